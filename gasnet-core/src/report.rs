@@ -1,0 +1,100 @@
+//! Messages for people. Each names the rank and the host.
+
+use std::fmt::{self, Write};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use crate::{Error, Rank, exit};
+
+const UNKNOWN: Rank = Rank::MAX;
+static RANK: AtomicU32 = AtomicU32::new(UNKNOWN);
+
+/// Ends the job with a message that gives the cause, the numbers and the cure.
+#[macro_export]
+macro_rules! fatal {
+    ($($text:tt)*) => { $crate::report::fatal(format_args!($($text)*)) };
+}
+
+/// Prints one line and carries on.
+#[macro_export]
+macro_rules! warn {
+    ($($text:tt)*) => { $crate::report::say("warning", format_args!($($text)*)) };
+}
+
+pub fn set_rank(rank: Rank) {
+    RANK.store(rank, Relaxed);
+}
+
+/// This process's job rank, once the bootstrap knows it.
+pub fn rank() -> Option<Rank> {
+    Some(RANK.load(Relaxed)).filter(|&rank| rank != UNKNOWN)
+}
+
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// One message, built without the allocator so that a signal handler can make it. Overlong text is cut.
+pub struct Line {
+    bytes: [u8; Self::CAPACITY],
+    len: usize,
+}
+
+impl Line {
+    const CAPACITY: usize = 4096;
+
+    /// `gasnet: LABEL: rank 3 on HOST: TEXT` and a newline.
+    pub fn new(label: &str, text: fmt::Arguments<'_>) -> Self {
+        let mut line = Self { bytes: [0; Self::CAPACITY], len: 0 };
+        let system = rustix::system::uname();
+        let host = system.nodename().to_bytes().escape_ascii();
+        let _ = match rank() {
+            Some(rank) => write!(line, "gasnet: {label}: rank {rank} on {host}: {text}"),
+            None => write!(line, "gasnet: {label}: on {host}: {text}"),
+        };
+        line.bytes[line.len] = b'\n';
+        line.len += 1;
+        line
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.bytes[..self.len]
+    }
+
+    /// One write, so that lines from different ranks do not mix.
+    pub fn print(&self) {
+        let _ = rustix::io::write(rustix::stdio::stderr(), self.as_bytes());
+    }
+}
+
+impl Write for Line {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        let kept = text.floor_char_boundary(Self::CAPACITY - 1 - self.len);
+        self.bytes[self.len..][..kept].copy_from_slice(&text.as_bytes()[..kept]);
+        self.len += kept;
+        Ok(())
+    }
+}
+
+#[cold]
+#[inline(never)]
+pub fn say(label: &str, text: fmt::Arguments<'_>) {
+    Line::new(label, text).print();
+}
+
+#[cold]
+#[inline(never)]
+pub fn fatal(text: fmt::Arguments<'_>) -> ! {
+    exit::fail(&Line::new("FATAL ERROR", text))
+}
+
+/// Ends the job for an error that nothing can recover from.
+pub trait OrFatal<T> {
+    fn or_fatal(self) -> T;
+}
+
+impl<T> OrFatal<T> for Result<T, Error> {
+    #[inline]
+    fn or_fatal(self) -> T {
+        self.unwrap_or_else(|error| exit::fail_with(&error))
+    }
+}

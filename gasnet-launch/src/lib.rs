@@ -1,0 +1,1 @@
+//! Bootstrap, host lists and the gasnetrun program.

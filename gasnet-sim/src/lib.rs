@@ -1,0 +1,1 @@
+//! A simulated network, and the checks that every network conduit must pass.
