@@ -1,1 +1,11 @@
-//! A simulated network, and the checks that every network conduit must pass.
+//! Test doubles for the conduit contract, and the checks that every network conduit must pass.
+//!
+//! Ranks are threads of one process: [`run_ranks`] starts them, and a [`SimulatedFabric`] gives each an adapter.
+
+mod bootstrap;
+pub mod contract;
+mod fabric;
+mod network;
+
+pub use bootstrap::{ThreadBootstrap, run_ranks};
+pub use fabric::{Behaviour, SimulatedFabric};

@@ -1,0 +1,242 @@
+//! The state of a simulated network: a test double that is as unkind as the contract allows.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+
+use gasnet_core::Rank;
+use gasnet_core::conduit::{
+    Access, Adapter, Class, DEFAULT_MAX_MEDIUM, Intake, Limits, LocalKey, MESSAGE_OVERHEAD, NativeAtomic, RemoteKey,
+    Ticket, Transfer,
+};
+
+use crate::network::SimulatedNetwork;
+
+/// How a [`SimulatedFabric`] behaves. The same seed and the same calls in the same order give the same run.
+#[derive(Clone, Copy, Debug)]
+pub struct Behaviour {
+    pub seed: u64,
+    pub limits: Limits,
+    /// The share of calls that are answered try-again, and of commits that join the backlog.
+    pub refusals: f64,
+    /// A packet waits for up to this many polls, which also reorders packets.
+    pub longest_delay: u64,
+    /// Message buffers that a rank has for each peer and class.
+    pub buffers: usize,
+    /// Whether a transfer needs polls by its target, as on software providers.
+    pub target_must_poll: bool,
+    /// The most that a rank may have registered.
+    pub pin_limit: Option<usize>,
+}
+
+impl Behaviour {
+    /// Has every optional ability, and generous limits.
+    pub fn capable(seed: u64) -> Self {
+        let limits = Limits {
+            max_message: DEFAULT_MAX_MEDIUM + MESSAGE_OVERHEAD,
+            request_credits: 1024,
+            credit_bytes: 256,
+            max_transfer: 1 << 30,
+            inline_put: 64,
+            needs_local_key: false,
+            orders_put_before_message: true,
+            atomics: true,
+            registers_address_space: true,
+        };
+        Self { seed, limits, refusals: 0.1, longest_delay: 8, buffers: 32, target_must_poll: false, pin_limit: None }
+    }
+
+    /// Has no optional ability, and the least of everything.
+    pub fn meagre(seed: u64) -> Self {
+        let limits = Limits {
+            max_message: 1024 + MESSAGE_OVERHEAD,
+            request_credits: 3,
+            credit_bytes: 512,
+            max_transfer: 4000,
+            inline_put: 0,
+            needs_local_key: true,
+            orders_put_before_message: false,
+            atomics: false,
+            registers_address_space: false,
+        };
+        Self { limits, refusals: 0.3, buffers: 1, target_must_poll: true, ..Self::capable(seed) }
+    }
+}
+
+/// A test double for a network, within one process. It delays, reorders and refuses, moves data only at delivery,
+/// and panics when its caller breaks the contract.
+#[derive(Clone)]
+pub struct SimulatedFabric {
+    pub(crate) behaviour: Behaviour,
+    pub(crate) state: Arc<Mutex<State>>,
+}
+
+impl SimulatedFabric {
+    pub fn new(size: Rank, behaviour: Behaviour) -> Self {
+        let hosts = (0..size).map(|_| Host::default()).collect();
+        let state = State { behaviour, random: fastrand::Rng::with_seed(behaviour.seed), hosts, serial: 0 };
+        Self { behaviour, state: Arc::new(Mutex::new(state)) }
+    }
+
+    /// Its `connect` makes no call to the bootstrap, so one thread can connect every rank.
+    pub fn adapter(&self, rank: Rank) -> Box<dyn Adapter> {
+        Box::new(SimulatedNetwork { fabric: self.clone(), rank })
+    }
+}
+
+pub(crate) struct Message {
+    pub from: Rank,
+    pub class: Class,
+    /// Whole words keep the bytes aligned.
+    pub words: Vec<u128>,
+    pub credits: u32,
+    /// The puts that must land first.
+    pub after: Vec<usize>,
+}
+
+pub(crate) enum Operation {
+    /// With the bytes, if they were taken inline.
+    Put(Option<Vec<u8>>),
+    Get,
+    Atomic(NativeAtomic),
+}
+
+pub(crate) struct Movement {
+    pub serial: usize,
+    pub from: Rank,
+    pub transfer: Transfer,
+    pub operation: Operation,
+}
+
+// SAFETY: the contract keeps a transfer's memory valid, for any thread, until its completion is reported.
+unsafe impl Send for Movement {}
+
+pub(crate) enum Packet {
+    Message(Message),
+    Movement(Movement),
+    Completion(Ticket),
+}
+
+pub(crate) struct Region {
+    pub range: Range<usize>,
+    pub access: Access,
+}
+
+#[derive(Default)]
+pub(crate) struct Host {
+    pub polls: u64,
+    /// By the poll at which each is due, then by serial number.
+    pub inbox: BTreeMap<(u64, usize), Packet>,
+    pub backlog: Vec<(Rank, Message)>,
+    pub reserved: HashMap<usize, (usize, Vec<u128>)>,
+    /// By peer and class.
+    pub buffers_out: HashMap<(Rank, usize), usize>,
+    pub credits_out: HashMap<Rank, u32>,
+    pub regions: HashMap<usize, Region>,
+    /// This rank's transfers that have not landed, by serial number.
+    pub unlanded: BTreeMap<usize, (Rank, usize, Option<Class>)>,
+}
+
+pub(crate) struct State {
+    behaviour: Behaviour,
+    pub random: fastrand::Rng,
+    pub hosts: Vec<Host>,
+    serial: usize,
+}
+
+impl State {
+    pub fn host(&mut self, rank: Rank) -> &mut Host {
+        &mut self.hosts[rank as usize]
+    }
+
+    /// A number that no other buffer, key or packet has had.
+    pub fn next_serial(&mut self) -> usize {
+        self.serial += 1;
+        self.serial
+    }
+
+    pub fn refuses(&mut self) -> bool {
+        self.random.f64() < self.behaviour.refusals
+    }
+
+    pub fn send(&mut self, to: Rank, packet: Packet) {
+        let (delay, serial) = (self.random.u64(..=self.behaviour.longest_delay), self.next_serial());
+        let host = self.host(to);
+        host.inbox.insert((host.polls + delay, serial), packet);
+    }
+
+    /// Takes one packet that `rank` may act on now.
+    pub fn receive(&mut self, rank: Rank, intake: Intake) -> Option<Packet> {
+        let host = &self.hosts[rank as usize];
+        let ready = |packet: &Packet| match packet {
+            Packet::Message(message) => {
+                let unlanded = &self.hosts[message.from as usize].unlanded;
+                intake.admits(message.class) && !message.after.iter().any(|put| unlanded.contains_key(put))
+            }
+            _ => true,
+        };
+        let (&key, _) = host.inbox.range(..(host.polls, 0)).find(|(_, packet)| ready(packet))?;
+        let packet = self.host(rank).inbox.remove(&key)?;
+        if let Packet::Message(message) = &packet {
+            let sender = self.host(message.from);
+            *sender.buffers_out.entry((rank, message.class as usize)).or_default() -= 1;
+            *sender.credits_out.entry(rank).or_default() -= message.credits;
+        }
+        Some(packet)
+    }
+
+    /// Panics unless the keys of a transfer are live and cover it.
+    pub fn check_keys(&self, Movement { from, transfer, operation, .. }: &Movement) {
+        let covering = |rank: Rank, key: usize, start: usize| {
+            let region = self.hosts[rank as usize].regions.get(&key);
+            let region = region.unwrap_or_else(|| panic!("rank {rank} has no key {key}: {transfer:?}"));
+            let inside = region.range.start <= start && start + transfer.len <= region.range.end;
+            assert!(inside, "key {key} of rank {rank} covers only {:?}: {transfer:?}", region.range);
+            region.access
+        };
+        let RemoteKey([key, ..]) = transfer.remote_key;
+        assert_eq!(transfer.remote_key, remote_key(key as usize), "a damaged remote key");
+        assert_eq!(covering(transfer.peer, key as usize, transfer.remote), Access::Remote, "{transfer:?}");
+        match (operation, transfer.local_key) {
+            (Operation::Put(Some(_)), _) => {}
+            (_, None) => assert!(!self.behaviour.limits.needs_local_key, "no local key: {transfer:?}"),
+            (_, Some(LocalKey(key))) => {
+                let writable = covering(*from, key, transfer.local.addr()) != Access::LocalRead;
+                assert!(writable || matches!(operation, Operation::Put(_)), "a read-only key: {transfer:?}");
+            }
+        }
+    }
+
+    /// Moves the data, and sends the completion on its way.
+    pub fn land(&mut self, movement: Movement) {
+        self.check_keys(&movement);
+        let Transfer { local, len, ticket, .. } = movement.transfer;
+        let remote = std::ptr::with_exposed_provenance_mut::<u8>(movement.transfer.remote);
+        // SAFETY: the remote range is registered, hence mapped, and the caller of put, get or atomic vouched for the
+        // local one. Both sides of an atomic were checked to be 8 aligned bytes.
+        unsafe {
+            match movement.operation {
+                Operation::Put(inline) => remote.copy_from(inline.as_ref().map_or(local, |bytes| bytes.as_ptr()), len),
+                Operation::Get => local.copy_from(remote, len),
+                Operation::Atomic(atomic) => {
+                    let word = AtomicU64::from_ptr(remote.cast());
+                    local.cast::<u64>().write(match atomic {
+                        NativeAtomic::FetchAdd(amount) => word.fetch_add(amount, SeqCst),
+                        NativeAtomic::CompareSwap { expected, new } => {
+                            word.compare_exchange(expected, new, SeqCst, SeqCst).unwrap_or_else(|found| found)
+                        }
+                    });
+                }
+            }
+        }
+        self.host(movement.from).unlanded.remove(&movement.serial);
+        self.send(movement.from, Packet::Completion(ticket));
+    }
+}
+
+/// Every word matters, so that a caller who carries only some is caught.
+pub(crate) fn remote_key(key: usize) -> RemoteKey {
+    let key = key as u64;
+    RemoteKey([key, !key, key << 32, !key << 32])
+}

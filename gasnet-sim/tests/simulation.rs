@@ -1,0 +1,68 @@
+//! The simulated network keeps the contract, and catches a caller who does not.
+
+use gasnet_core::bootstrap::Bootstrap;
+use gasnet_core::conduit::{Access, Class, Network, Route, Ticket, Transfer};
+use gasnet_sim::{Behaviour, SimulatedFabric, ThreadBootstrap, contract, run_ranks};
+
+fn check(behaviour: Behaviour) {
+    let fabric = SimulatedFabric::new(3, behaviour);
+    contract::check_all(3, |position| Ok(fabric.adapter(position.rank)));
+}
+
+fn lone_rank(behaviour: Behaviour) -> Box<dyn Network> {
+    let bootstrap = ThreadBootstrap::job(1).remove(0);
+    let fabric = SimulatedFabric::new(1, Behaviour { refusals: 0.0, buffers: 100, ..behaviour });
+    fabric.adapter(0).connect(&bootstrap, bootstrap.host_names()).unwrap()
+}
+
+#[test]
+fn a_capable_network_keeps_the_contract() {
+    check(Behaviour::capable(1));
+}
+
+#[test]
+fn a_meagre_network_keeps_the_contract() {
+    check(Behaviour::meagre(2));
+}
+
+#[test]
+#[should_panic(expected = "4 credits of 3")]
+fn overspending_credits_is_caught() {
+    let network = lone_rank(Behaviour::meagre(0));
+    for _ in 0..4 {
+        let message = network.reserve(Route { peer: 0, class: Class::Request, lane: 0 }, 16).unwrap().unwrap();
+        network.commit(message, 16).unwrap();
+    }
+}
+
+#[test]
+#[should_panic(expected = "covers only")]
+fn a_transfer_past_its_registration_is_caught() {
+    let network = lone_rank(Behaviour::capable(0));
+    let mut memory = [0u8; 32];
+    let local = memory.as_mut_ptr();
+    // SAFETY: the memory outlives the network's use of it, and holds both ranges of the get.
+    unsafe {
+        let remote_key = network.register(local, 16, Access::Remote).unwrap().remote;
+        let (remote, ticket) = (local.addr() + 9, Ticket(1));
+        let get =
+            Transfer { peer: 0, lane: 0, local, local_key: None, remote, remote_key, len: 8, precedes: None, ticket };
+        let _ = network.get(&get);
+    }
+}
+
+#[test]
+fn threads_exchange_through_the_bootstrap() {
+    let received = run_ranks(3, |bootstrap| {
+        let rank = bootstrap.rank() as u8;
+        assert_eq!(bootstrap.all_gather(&vec![rank; rank.into()]).unwrap(), [vec![], vec![1], vec![2, 2]]);
+        bootstrap.all_to_all(&[vec![rank, 0], vec![rank, 1], vec![rank, 2]]).unwrap()
+    });
+    assert_eq!(received[1], [[0, 1], [1, 1], [2, 1]]);
+}
+
+#[test]
+fn a_rank_that_leaves_fails_the_others_calls() {
+    let failed = run_ranks(3, |bootstrap| bootstrap.rank() == 1 || bootstrap.barrier().is_err());
+    assert_eq!(failed, [true; 3]);
+}
