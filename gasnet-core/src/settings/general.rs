@@ -10,6 +10,10 @@ crate::choice! {
     pub enum HostDetect { Conduit = "conduit", HostName = "hostname", HostId = "gethostid" }
 }
 
+crate::choice! {
+    pub enum BindingQuery { Thread = "thread", Process = "process" }
+}
+
 /// A cap on the segment, for each process or shared by a host's processes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct SegmentCap {
@@ -45,6 +49,7 @@ crate::settings! {
     MAX_SEGSIZE: SegmentCap = "0.85/H", "The largest segment.";
     SUPERNODE_MAXSIZE: u32 = "0", "The most processes that share memory; 0 is no cap, and 1 forces the network.";
     HOST_DETECT: HostDetect = "conduit", "How hosts are told apart. `conduit` uses the name and the boot id.";
+    HWLOC_QUERY: BindingQuery = "thread", "Whose CPU binding chooses a network adapter.";
     RCV_THREAD: bool = "0", "Run a progress thread that handles messages.";
     SND_THREAD: bool = "0", "Run a progress thread that only completes transfers.";
     THREAD_STACK_MIN: Size = "0", "The least stack of a progress thread.";

@@ -4,6 +4,8 @@
 //! A variable is read when asked for, never at load, because clients set some just before init.
 
 pub mod general;
+pub mod locality;
+pub mod per_rank;
 mod values;
 
 use std::marker::PhantomData;
