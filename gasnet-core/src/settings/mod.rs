@@ -6,12 +6,14 @@
 pub mod general;
 pub mod locality;
 pub mod per_rank;
+mod signal;
 mod values;
 
 use std::marker::PhantomData;
 
 use crate::report::OrFatal;
 use crate::{Error, Result};
+pub use signal::Signal;
 pub use values::{Amount, Bounded, Ranks, Size, Value, parse_integer, parse_real, parse_size};
 
 /// A setting, without its type.
