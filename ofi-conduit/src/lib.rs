@@ -1,1 +1,33 @@
-//! The libfabric conduit.
+//! The libfabric conduit: one reliable endpoint and one completion queue a rank, on a provider chosen at run time.
+
+mod buffers;
+mod connect;
+mod discovery;
+mod engine;
+mod fabric;
+mod frame;
+mod network;
+mod providers;
+pub mod settings;
+
+use gasnet_core::Result;
+use gasnet_core::conduit::{Adapter, Position, Survey};
+
+use discovery::Discovery;
+
+/// Loads libfabric, and chooses a provider and a device.
+pub fn probe(position: &Position) -> Result<Box<dyn Adapter>> {
+    let discovery = Discovery::new(position)?;
+    if settings::OFI_LIST_DEVICES.read()? && settings::OFI_LIST_DEVICES_NODES.read()?.contains(position.rank) {
+        gasnet_core::report::say("devices", format_args!("{}", discovery.listing()));
+    }
+    Ok(Box::new(connect::OfiAdapter { choice: discovery.choose()?, tuning: settings::Tuning::read()? }))
+}
+
+/// Every provider and device, and why each is used or not.
+pub fn survey(position: &Position) -> Survey {
+    match Discovery::new(position) {
+        Ok(discovery) => discovery.survey(),
+        Err(error) => Survey { library: error.text, candidates: Vec::new() },
+    }
+}

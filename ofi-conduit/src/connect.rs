@@ -1,0 +1,152 @@
+//! From a chosen device to a working network: the ranks agree, exchange addresses and test the way to a neighbour.
+
+use std::cell::Cell;
+use std::hash::{BuildHasher, RandomState};
+use std::time::{Duration, Instant};
+
+use gasnet_core::bootstrap::{Bootstrap, all_gather_words};
+use gasnet_core::conduit::{
+    Access, Adapter, Class, HostNames, Intake, Limits, MESSAGE_OVERHEAD, Network, PinLimit, Route, Sink, Ticket,
+};
+use gasnet_core::{Error, Rank, Result};
+use rustix::process::{Resource, getrlimit};
+
+use crate::discovery::Choice;
+use crate::engine::Engine;
+use crate::frame::Stamp;
+use crate::network::OfiNetwork;
+use crate::settings::Tuning;
+
+const CREDIT_BYTES: usize = 128;
+/// What all peers together may have on the way to one rank, unless that leaves each less than two messages.
+const REQUEST_BYTES: usize = 8 << 20;
+const REQUEST_BYTES_PER_PEER: usize = 1 << 20;
+const LARGEST_TRANSFER: usize = 1 << 30;
+/// Buffers are registered on demand, so segments must leave this much of the locked-memory limit.
+const PINNED_BUFFER_BYTES: usize = 16 << 20;
+
+pub struct OfiAdapter {
+    pub choice: Choice,
+    pub tuning: Tuning,
+}
+
+impl Adapter for OfiAdapter {
+    fn connect(self: Box<Self>, bootstrap: &dyn Bootstrap, host_names: HostNames) -> Result<Box<dyn Network>> {
+        let Self { choice, tuning } = *self;
+        let Choice { quirks, ordered, atomics, .. } = choice;
+        let medium = tuning.max_message - MESSAGE_OVERHEAD;
+        let terms =
+            format!("provider {} ({}) and Mediums of {medium} bytes", choice.info.provider(), choice.info.dialect());
+        agree(bootstrap, &host_names, &terms)?;
+
+        let mut engine = Engine::open(choice, &tuning, host_names)?;
+        for address in bootstrap.all_gather(&engine.endpoint.address()?)? {
+            engine.endpoint.add_peer(&address)?;
+        }
+        engine.post_receives()?;
+        let abilities = [atomics && engine.endpoint.has_atomics(), ordered, registers_address_space(&mut engine)];
+        let info = &engine.endpoint.info;
+        let [atomics, ordered, everything] = abilities.map(u64::from);
+        let mine = [atomics, ordered, everything, info.max_message() as u64, RandomState::new().hash_one(0)];
+        let least = |a: [u64; 5], b: [u64; 5]| std::array::from_fn(|i| a[i].min(b[i]));
+        let [atomics, ordered, everything, max_transfer, stamp] =
+            all_gather_words(bootstrap, mine)?.into_iter().fold(mine, least);
+
+        let window = (REQUEST_BYTES / bootstrap.size() as usize).min(REQUEST_BYTES_PER_PEER);
+        let limits = Limits {
+            max_message: tuning.max_message,
+            request_credits: (window / CREDIT_BYTES).max(2 * tuning.max_message.div_ceil(CREDIT_BYTES)) as u32,
+            credit_bytes: CREDIT_BYTES,
+            max_transfer: LARGEST_TRANSFER.min(max_transfer as usize),
+            inline_put: Engine::INLINE_PUT,
+            needs_local_key: info.needs_local_registration(),
+            orders_put_before_message: ordered == 1,
+            atomics: atomics == 1,
+            registers_address_space: everything == 1,
+        };
+        // Without a completion we could not tell when such a provider has finished with a send.
+        let inject_limit = if quirks.sends_need_polls { 0 } else { tuning.inject_limit.min(info.inject_size()) };
+        engine.stamp = Stamp(stamp as u32);
+
+        let network = OfiNetwork::new(engine, limits, quirks.pins.then(locked_memory_limit).flatten());
+        greet_neighbours(&network, bootstrap, tuning.connect_timeout)?;
+        network.with_engine(|engine| engine.inject_limit = inject_limit);
+        bootstrap.barrier()?;
+        Ok(Box::new(network))
+    }
+}
+
+fn agree(bootstrap: &dyn Bootstrap, host_names: &HostNames, terms: &str) -> Result<()> {
+    let all = bootstrap.all_gather(terms.as_bytes())?;
+    let describe =
+        |rank: usize| format!("rank {rank} on {} has {}", host_names[rank], String::from_utf8_lossy(&all[rank]));
+    match all.iter().position(|theirs| *theirs != all[0]) {
+        None => Ok(()),
+        Some(rank) => Err(Error::setting(format!(
+            "the ranks differ: {}, but {}; give all the same libfabric, FI_PROVIDER and GASNET_OFI_MAX_MEDIUM",
+            describe(0),
+            describe(rank)
+        ))),
+    }
+}
+
+fn registers_address_space(Engine { endpoint, .. }: &mut Engine) -> bool {
+    // SAFETY: the provider has said that regions need not be mapped, and this one is closed before anyone has its key.
+    !endpoint.info.registers_only_mapped_memory()
+        && unsafe {
+            let region = endpoint.register(std::ptr::null_mut(), usize::MAX, Access::Remote);
+            region.map(|region| endpoint.deregister(region.handle)).is_ok()
+        }
+}
+
+fn locked_memory_limit() -> Option<PinLimit> {
+    let limit = getrlimit(Resource::Memlock).current.filter(|_| !rustix::process::geteuid().is_root())? as usize;
+    let origin = format!("the locked-memory limit of {limit} bytes leaves after buffers; raise it with `ulimit -l`");
+    Some(PinLimit { bytes: limit.saturating_sub(PINNED_BUFFER_BYTES), origin })
+}
+
+/// Which classes have arrived.
+#[derive(Default)]
+struct Greetings([Cell<bool>; 2]);
+
+impl Sink for Greetings {
+    fn message(&self, class: Class, _: &mut [u8]) {
+        self.0[class as usize].set(true);
+    }
+
+    fn completed(&self, _: Ticket) {}
+}
+
+/// Sends a request to the next rank and a reply to the one before. Providers retry an unreachable peer for ever, so
+/// without this a wrong device or a firewall would hang the job.
+fn greet_neighbours(network: &OfiNetwork, bootstrap: &dyn Bootstrap, timeout: Duration) -> Result<()> {
+    let (rank, size) = (bootstrap.rank(), bootstrap.size());
+    let (next, previous) = ((rank + 1) % size, (rank + size - 1) % size);
+    let (greetings, start) = (Greetings::default(), Instant::now());
+    let wait_for = |peer: Rank, done: &dyn Fn() -> bool| {
+        while !done() {
+            if start.elapsed() > timeout {
+                return Err(Error::failed(network.with_engine(|Engine { endpoint, .. }| {
+                    format!(
+                        "no answer from {} in {} s through {}; check firewalls, choose another device with \
+                         GASNET_OFI_DEVICE, or raise GASNET_OFI_CONNECT_TIMEOUT",
+                        endpoint.name_peer(peer),
+                        timeout.as_secs(),
+                        endpoint.title
+                    )
+                })));
+            }
+            if !network.poll(Intake::Everything, &greetings)? {
+                std::thread::sleep(Duration::from_micros(200));
+            }
+        }
+        Ok(())
+    };
+    for (class, to, from) in [(Class::Request, next, previous), (Class::Reply, previous, next)] {
+        let message = network.reserve(Route { peer: to, class, lane: 0 }, 0)?.expect("no buffer is in use yet");
+        network.commit(message, 0)?;
+        wait_for(to, &|| !network.with_engine(|engine| engine.has_unfinished_sends()))?;
+        wait_for(from, &|| greetings.0[class as usize].get())?;
+    }
+    Ok(())
+}

@@ -1,0 +1,198 @@
+//! Choosing a provider and a device, and saying why the others were passed over.
+
+use gasnet_core::conduit::{Candidate, Position, Survey};
+use gasnet_core::settings::given;
+use gasnet_core::settings::per_rank::{self, Chosen};
+use gasnet_core::{Error, Result};
+
+use crate::fabric::{Info, Library, Needs};
+use crate::frame::frame_len;
+use crate::providers::{self, Quirks};
+use crate::settings::{self, Atomics};
+
+/// The offer to open.
+pub struct Choice {
+    pub info: Info,
+    pub quirks: &'static Quirks,
+    /// Whether a message follows an earlier put.
+    pub ordered: bool,
+    /// Whether the offer includes atomics.
+    pub atomics: bool,
+}
+
+pub struct Discovery {
+    library: &'static Library,
+    /// `FI_PROVIDER`, which libfabric applies itself.
+    filter: Option<String>,
+    provider: Option<String>,
+    device: Chosen<Option<String>>,
+    largest_packet: usize,
+    atomics: Atomics,
+    /// Best first.
+    offers: Vec<Info>,
+}
+
+impl Discovery {
+    pub fn new(position: &Position) -> Result<Self> {
+        let device = per_rank::read(&settings::OFI_DEVICE, &settings::OFI_DEVICE_TYPE, position)?;
+        let (largest_packet, atomics) = (frame_len(settings::max_message()?), settings::OFI_ATOMICS.read()?);
+        let set_universe = settings::OFI_SET_UNIVERSE_SIZE.read()?;
+        let library = Library::load(|| prepare_environment(position, set_universe))?;
+        let filter = given("FI_PROVIDER");
+        // A colon may stand for the semicolon, which shells would take.
+        let provider = Some(settings::OFI_PROVIDER.read()?.to_ascii_lowercase().replace(':', ";"));
+        let provider = provider.filter(|name| filter.is_none() && !matches!(name.as_str(), "generic" | "auto" | ""));
+        let mut offers = Info::offers(library, None, Needs::Everything, false, false);
+        offers.sort_by_key(|offer| providers::look_up(&offer.provider()).0);
+        Ok(Self { library, filter, provider, device, largest_packet, atomics, offers })
+    }
+
+    /// Why an offer cannot be used.
+    fn objection(&self, offer: &Info) -> Option<String> {
+        let name = offer.provider();
+        let (quirks, core) = (providers::look_up(&name).1, core_provider(&name));
+        let named = self.provider.is_some()
+            || self
+                .filter
+                .as_ref()
+                .is_some_and(|list| !list.starts_with('^') && list.to_ascii_lowercase().contains(core));
+        if let Some(why) = quirks.refused {
+            Some(format!("is refused: {why}"))
+        } else if offer.fabric() == "efa-direct" {
+            Some("is refused: efa-direct cannot send a message larger than a network packet".into())
+        } else if let Some(wanted) = self.provider.as_ref().filter(|wanted| **wanted != name && *wanted != core) {
+            Some(format!("is not GASNET_OFI_PROVIDER={wanted}"))
+        } else if let Some(why) = quirks.only_by_name.filter(|_| !named) {
+            Some(format!("is used only if FI_PROVIDER names it: {why}"))
+        } else if self.device.value.as_ref().is_some_and(|wanted| !wanted.eq_ignore_ascii_case(&offer.device())) {
+            Some(format!("is not {}={}", self.device.variable, self.device.text))
+        } else if offer.max_message() < self.largest_packet {
+            let (most, needed) = (offer.max_message(), self.largest_packet);
+            Some(format!("sends at most {most} bytes where {needed} are needed; lower GASNET_OFI_MAX_MEDIUM"))
+        } else {
+            (offer.key_size() > 8).then(|| format!("has keys of {} bytes, and 8 is the most", offer.key_size()))
+        }
+    }
+
+    fn best(&self) -> Option<usize> {
+        self.offers.iter().position(|offer| self.objection(offer).is_none())
+    }
+
+    pub fn choose(mut self) -> Result<Choice> {
+        let Some(best) = self.best() else { return Err(self.refusal()) };
+        let plain = self.offers.swap_remove(best);
+        let name = plain.provider();
+        let quirks = providers::look_up(&name).1;
+        let atomics = self.atomics == Atomics::Native || (self.atomics == Atomics::Auto && quirks.hardware_atomics);
+        // Some providers have either extra but not both.
+        let extras = [(quirks.one_stream, atomics), (false, atomics), (quirks.one_stream, false)];
+        for (ordered, atomics) in extras.into_iter().filter(|&(ordered, atomics)| ordered || atomics) {
+            let same = |offer: &Info| {
+                [Info::provider, Info::fabric, Info::device, Info::dialect]
+                    .iter()
+                    .all(|part| part(offer) == part(&plain))
+            };
+            let offers = Info::offers(self.library, Some(&name), Needs::Everything, ordered, atomics);
+            if let Some(info) = offers.into_iter().find(same) {
+                return Ok(Choice { info, quirks, ordered, atomics });
+            }
+        }
+        Ok(Choice { info: plain, quirks, ordered: false, atomics: false })
+    }
+
+    fn refusal(&self) -> Error {
+        let wishes = [
+            self.filter.as_ref().map(|list| format!("FI_PROVIDER={list}")),
+            self.provider.as_ref().map(|name| format!("GASNET_OFI_PROVIDER={name}")),
+            self.device.value.as_ref().map(|name| format!("{}={name}", self.device.variable)),
+        ];
+        let wishes = wishes.into_iter().flatten().collect::<Vec<_>>().join(" and ");
+        if wishes.is_empty() {
+            let cure = "install a libfabric with a provider for this network";
+            Error::unavailable(format!("no provider can be used; {cure}. {}", self.listing()))
+        } else {
+            Error::setting(format!("no provider and device match {wishes}; change or unset that. {}", self.listing()))
+        }
+    }
+
+    /// What a provider with no offer lacks.
+    fn lack(&self, provider: &str) -> String {
+        let listed = |list: &str| list.split([',', ';']).any(|name| name.eq_ignore_ascii_case(provider));
+        if let Some(list) = &self.filter
+            && list.strip_prefix('^').map_or_else(|| !listed(list), listed)
+        {
+            return format!("is left out by FI_PROVIDER={list}");
+        }
+        let steps = [
+            (Needs::Device, "finds no device on this host"),
+            (Needs::ReliableEndpoint, "lacks reliable unconnected endpoints (FI_EP_RDM)"),
+            (Needs::MessagesAndRma, "lacks messages or RMA (FI_MSG, FI_RMA)"),
+            (Needs::DeliveryComplete, "cannot tell when a put has arrived (FI_DELIVERY_COMPLETE)"),
+        ];
+        let unmet =
+            steps.iter().find(|(needs, _)| Info::offers(self.library, Some(provider), *needs, false, false).is_empty());
+        unmet.map_or("demands a mode that this conduit lacks, such as FI_MSG_PREFIX or FI_MR_RAW", |step| step.1).into()
+    }
+
+    pub fn survey(&self) -> Survey {
+        let best = self.best();
+        let mut candidates: Vec<Candidate> = Vec::new();
+        for (index, offer) in self.offers.iter().enumerate() {
+            let (name, chosen) = (format!("{} on {}", offer.provider(), offer.device()), best == Some(index));
+            let rank = if chosen { "is the best that can be used" } else { "could be used, but is not the best" };
+            // A device has an offer for each of its addresses.
+            candidates.retain(|earlier| !chosen || earlier.name != name);
+            if candidates.iter().all(|earlier| earlier.name != name) {
+                let details = vec![
+                    ("fabric", offer.fabric()),
+                    ("registration modes", offer.registration_modes()),
+                    ("inject size", offer.inject_size().to_string()),
+                    ("queue depth", offer.transmit_depth().to_string()),
+                ];
+                candidates.push(Candidate {
+                    name,
+                    chosen,
+                    reason: self.objection(offer).unwrap_or(rank.into()),
+                    details,
+                });
+            }
+        }
+        let offered = |name: &str| self.offers.iter().any(|offer| core_provider(&offer.provider()) == name);
+        // Names that start with `ofi_` or `off_` are layers over other providers.
+        for name in Info::providers(self.library) {
+            if !name.starts_with("ofi_") && !name.starts_with("off_") && !offered(&name) {
+                candidates.push(Candidate { reason: self.lack(&name), name, chosen: false, details: Vec::new() });
+            }
+        }
+        Survey { library: self.library.title(), candidates }
+    }
+
+    pub fn listing(&self) -> String {
+        let Survey { library, candidates } = self.survey();
+        let lines: String = candidates.iter().map(|one| format!("\n  {} {}", one.name, one.reason)).collect();
+        format!("{library} has:{}", if lines.is_empty() { " no providers" } else { &lines })
+    }
+}
+
+/// `tcp` for `tcp;ofi_rxm`.
+fn core_provider(name: &str) -> &str {
+    name.split_once(';').map_or(name, |(core, _)| core)
+}
+
+/// libfabric takes these only from the environment.
+fn prepare_environment(position: &Position, set_universe: bool) {
+    let size = position.size.to_string();
+    let mut defaults = providers::environment(position.threaded);
+    defaults.extend(set_universe.then_some(("FI_UNIVERSE_SIZE", size.as_str())));
+    // SAFETY: this runs once, during init, when a client may not be using the environment from other threads.
+    unsafe {
+        for (name, value) in defaults.into_iter().filter(|(name, _)| given(name).is_none()) {
+            std::env::set_var(name, value);
+        }
+        // It would take blanks as part of a name.
+        match given("FI_PROVIDER") {
+            Some(list) => std::env::set_var("FI_PROVIDER", list.split_whitespace().collect::<String>()),
+            None => std::env::remove_var("FI_PROVIDER"),
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Puts, gets and atomics. Their safety conditions are those of the contract's calls of the same names.
+
+use gasnet_core::Result;
+use gasnet_core::conduit::{NativeAtomic, Posted, RemoteKey, Transfer};
+
+use super::Engine;
+use super::flight::Operation;
+use crate::buffers::{Buffer, SMALL, Use};
+use crate::fabric::{Context, Endpoint, Region, Remote, Span};
+
+impl Engine {
+    /// Inline puts go from a buffer of ours, which is registered where that matters.
+    pub const INLINE_PUT: usize = SMALL;
+
+    pub fn remote_key(region: Region) -> RemoteKey {
+        RemoteKey([region.key, region.base as u64, 0, 0])
+    }
+
+    pub unsafe fn put(&mut self, transfer: &Transfer) -> Result<Posted> {
+        self.start(transfer, transfer.len <= Self::INLINE_PUT, |endpoint, context, remote, copy| {
+            // SAFETY: the caller vouches for the source and its key, and the flight keeps the copy and the context.
+            unsafe {
+                let source = copy.map_or_else(|| local(transfer), |copy| copy.span(transfer.len));
+                if copy.is_some() {
+                    source.start.copy_from_nonoverlapping(transfer.local, transfer.len);
+                }
+                endpoint.write(context, source, remote)
+            }
+        })
+    }
+
+    pub unsafe fn get(&mut self, transfer: &Transfer) -> Result<Posted> {
+        // SAFETY: the caller vouches for the destination and its key, and the flight keeps the context.
+        self.start(transfer, false, |endpoint, context, remote, _| unsafe {
+            endpoint.read(context, local(transfer), remote)
+        })
+    }
+
+    pub unsafe fn atomic(&mut self, transfer: &Transfer, operation: NativeAtomic) -> Result<Posted> {
+        self.start(transfer, true, |endpoint, context, remote, operands| {
+            let operands = operands.expect("a buffer was asked for").span(16);
+            // SAFETY: as in `get`, and the flight keeps the operands.
+            unsafe { endpoint.atomic(context, operation, operands, local(transfer), remote) }
+        })
+    }
+
+    #[inline]
+    fn start(
+        &mut self,
+        transfer: &Transfer,
+        with_buffer: bool,
+        post: impl FnOnce(&mut Endpoint, *mut Context, Remote, Option<&Buffer>) -> Result<bool>,
+    ) -> Result<Posted> {
+        let Some(context) = self.flight.transmit_context() else { return Ok(Posted::Again) };
+        let buffer = if with_buffer { self.pool.take(&mut self.endpoint, Use::Operand, SMALL)? } else { None };
+        let RemoteKey([key, base, ..]) = transfer.remote_key;
+        let remote = Remote { peer: transfer.peer, address: transfer.remote as u64 - base, key };
+        if post(&mut self.endpoint, context, remote, buffer.as_ref())? {
+            self.flight.begin(Operation::Transfer(transfer.peer, transfer.ticket, buffer));
+            return Ok(Posted::Pending);
+        }
+        buffer.into_iter().for_each(|buffer| self.pool.give_back(buffer));
+        Ok(Posted::Again)
+    }
+}
+
+/// # Safety
+/// The transfer's local key, if it has one, is live.
+unsafe fn local(transfer: &Transfer) -> Span {
+    // SAFETY: the caller's promise.
+    let descriptor = transfer.local_key.map_or(std::ptr::null_mut(), |key| unsafe { Endpoint::descriptor(key.0) });
+    Span { start: transfer.local, len: transfer.len, descriptor }
+}

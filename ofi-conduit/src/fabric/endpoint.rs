@@ -1,0 +1,244 @@
+//! An open endpoint with its domain, queue, address table and regions.
+
+use std::collections::HashMap;
+use std::ffi::c_void;
+use std::os::fd::RawFd;
+use std::ptr::{NonNull, null_mut};
+
+use gasnet_core::conduit::{Access, HostNames};
+use gasnet_core::{Error, Rank, Result};
+
+use super::{Info, call, sys};
+
+/// A registration. It lasts until `deregister`, or until the endpoint closes.
+#[derive(Clone, Copy, Debug)]
+pub struct Region {
+    pub handle: usize,
+    pub key: u64,
+    /// What a peer takes from an address to name it to the provider.
+    pub base: usize,
+}
+
+pub struct Endpoint {
+    pub info: Info,
+    /// The provider and the device, for messages.
+    pub title: String,
+    pub host_names: HostNames,
+    fabric: *mut sys::fid_fabric,
+    domain: *mut sys::fid_domain,
+    table: *mut sys::fid_av,
+    pub(super) queue: *mut sys::fid_cq,
+    pub(super) raw: *mut sys::fid_ep,
+    pub(super) addresses: Vec<sys::fi_addr_t>,
+    wait_descriptor: Option<RawFd>,
+    /// The key that we asked for, by the handle of each live region.
+    regions: HashMap<usize, u64>,
+    /// Keys are reused because some providers have few.
+    free_keys: Vec<u64>,
+}
+
+impl Endpoint {
+    /// `queue_len` is the most operations that will ever be in flight.
+    pub fn open(info: Info, host_names: HostNames, queue_len: usize, wait_object: bool) -> Result<Self> {
+        let title = format!("{} provider {} on device {}", info.library.title(), info.provider(), info.device());
+        let (fabric, domain, table, queue, raw, addresses, regions, free_keys) = Default::default();
+        let wait_descriptor = None;
+        let mut endpoint = Self {
+            info,
+            title,
+            host_names,
+            fabric,
+            domain,
+            table,
+            queue,
+            raw,
+            addresses,
+            wait_descriptor,
+            regions,
+            free_keys,
+        };
+        endpoint.open_parts(queue_len, wait_object)?;
+        Ok(endpoint)
+    }
+
+    fn open_parts(&mut self, queue_len: usize, wait_object: bool) -> Result<()> {
+        let (info, library, title) = (self.info.raw.as_ptr(), self.info.library, &self.title);
+        let step = |what: &str, code: i32| match code {
+            0 => Ok(()),
+            _ => Err(Error::unavailable(format!(
+                "{title} cannot {what}: {}; FI_LOG_LEVEL=warn says more, and gasnet-info lists other devices",
+                library.explain(code as isize)
+            ))),
+        };
+        let (type_, count) = (self.info.domain().av_type, self.host_names.len());
+        let mut table = sys::fi_av_attr { type_, count, ..Default::default() };
+        let mut queue = sys::fi_cq_attr { size: queue_len, format: sys::FI_CQ_FORMAT_MSG, ..Default::default() };
+        // SAFETY: each object is used only after the step that opened it has succeeded.
+        unsafe {
+            // Delivery-complete was asked for to learn that it exists. Only puts are to pay for it.
+            (*(*info).tx_attr).op_flags = sys::FI_COMPLETION.into();
+            step("open its fabric", (library.fabric)((*info).fabric_attr, &mut self.fabric, null_mut()))?;
+            step("open its domain", call!(self.fabric, ops => domain(info, &mut self.domain, null_mut())))?;
+            step("open an address table", call!(self.domain, ops => av_open(&mut table, &mut self.table, null_mut())))?;
+
+            let mut waitable = sys::fi_cq_attr { wait_obj: sys::FI_WAIT_FD, ..queue };
+            if wait_object && call!(self.domain, ops => cq_open(&mut waitable, &mut self.queue, null_mut())) == 0 {
+                let mut descriptor: RawFd = -1;
+                let code = call!(self.queue, fid.ops => control(sys::FI_GETWAIT as _, (&raw mut descriptor).cast()));
+                self.wait_descriptor = (code == 0).then_some(descriptor);
+            } else {
+                step("open a queue", call!(self.domain, ops => cq_open(&mut queue, &mut self.queue, null_mut())))?;
+            }
+
+            step("open an endpoint", call!(self.domain, ops => endpoint(info, &mut self.raw, null_mut())))?;
+            step("bind its address table", call!(self.raw, fid.ops => bind(self.table.cast(), 0)))?;
+            let both_ways = u64::from(sys::FI_SEND | sys::FI_RECV);
+            step("bind its queue", call!(self.raw, fid.ops => bind(self.queue.cast(), both_ways)))?;
+            step("enable its endpoint", call!(self.raw, fid.ops => control(sys::FI_ENABLE as _, null_mut())))
+        }
+    }
+
+    pub(super) fn failure(&self, what: &str, code: isize) -> String {
+        format!("{} cannot {what}: {}", self.title, self.info.library.explain(code))
+    }
+
+    /// Such as `rank 3 on node7`.
+    pub fn name_peer(&self, peer: Rank) -> String {
+        format!("rank {peer} on {}", self.host_names[peer as usize])
+    }
+
+    pub fn address(&self) -> Result<Vec<u8>> {
+        let mut address = vec![0u8; 512];
+        let mut len = address.len();
+        // SAFETY: the provider writes at most `len` bytes.
+        match unsafe { call!(self.raw, cm => getname(address.as_mut_ptr().cast(), &mut len)) } {
+            0 => Ok(address[..len].to_vec()),
+            code => Err(Error::failed(self.failure("give its address", code as isize))),
+        }
+    }
+
+    /// Adds the next rank, whose provider and dialect are the same as ours.
+    pub fn add_peer(&mut self, address: &[u8]) -> Result<()> {
+        // Some providers read an address as aligned words, or read past a short name.
+        let mut words = [0u64; 65];
+        let mut added = 0;
+        // SAFETY: the words hold any address that `address` returns, and a terminator.
+        let count = unsafe {
+            words.as_mut_ptr().cast::<u8>().copy_from(address.as_ptr(), address.len().min(512));
+            call!(self.table, ops => insert(words.as_ptr().cast(), 1, &mut added, 0, null_mut()))
+        };
+        if count != 1 {
+            let what = format!("use the address of {}", self.name_peer(self.addresses.len() as Rank));
+            let code = if count == 0 { libc::EHOSTUNREACH } else { count };
+            return Err(Error::failed(self.failure(&what, code as isize)));
+        }
+        self.addresses.push(added);
+        Ok(())
+    }
+
+    /// Whether the provider has both 64-bit atomics of the contract.
+    pub fn has_atomics(&self) -> bool {
+        let mut count = 0;
+        // SAFETY: only called on an endpoint that was opened with `FI_ATOMIC`; the calls only answer.
+        unsafe {
+            call!(self.raw, atomic => readwritevalid(sys::FI_UINT64, sys::FI_SUM, &mut count)) == 0
+                && call!(self.raw, atomic => compwritevalid(sys::FI_UINT64, sys::FI_CSWAP, &mut count)) == 0
+        }
+    }
+
+    pub fn wait_descriptor(&self) -> Option<RawFd> {
+        self.wait_descriptor
+    }
+
+    /// Arms the wait descriptor. False means that the queue needs reading first.
+    pub fn may_sleep(&mut self) -> bool {
+        let mut queue = self.queue.cast();
+        // SAFETY: the list holds our one open queue.
+        unsafe { call!(self.fabric, ops => trywait(&mut queue, 1)) == 0 }
+    }
+
+    /// # Safety
+    /// The range stays mapped until `deregister`, or until the endpoint is dropped.
+    pub unsafe fn register(&mut self, start: *mut u8, len: usize, access: Access) -> Result<Region> {
+        let (outward, inward) = (sys::FI_SEND | sys::FI_WRITE, sys::FI_RECV | sys::FI_READ);
+        let rights = u64::from(match access {
+            Access::LocalRead => outward,
+            Access::LocalWrite => outward | inward,
+            Access::Remote => outward | inward | sys::FI_REMOTE_READ | sys::FI_REMOTE_WRITE,
+        });
+        let wanted = self.free_keys.last().copied().unwrap_or(self.regions.len() as u64 + 1);
+        let mut region: *mut sys::fid_mr = null_mut();
+        // SAFETY: the caller keeps the range mapped, and the region is used only once it is open.
+        let key = unsafe {
+            let mut code =
+                call!(self.domain, mr => reg(start.cast(), len, rights, 0, wanted, 0, &mut region, null_mut()));
+            if code == 0 && self.info.binds_regions_to_endpoints() {
+                code = call!(region, fid.ops => bind(self.raw.cast(), 0));
+                if code == 0 {
+                    code = call!(region, fid.ops => control(sys::FI_ENABLE as _, null_mut()));
+                }
+                if code != 0 {
+                    close(region);
+                }
+            }
+            if code != 0 {
+                let text = self.failure(&format!("register {len} bytes at {start:p}"), code as isize);
+                let scarce = [libc::ENOMEM, libc::ENOSPC, libc::EAGAIN, libc::EPERM].contains(&-code);
+                let cure = "check the locked-memory limit (`ulimit -l`), or ask for less";
+                return Err(if scarce { Error::unavailable(format!("{text}; {cure}")) } else { Error::failed(text) });
+            }
+            (*region).key
+        };
+        let handle = region.expose_provenance();
+        self.free_keys.pop();
+        self.regions.insert(handle, wanted);
+        Ok(Region { handle, key, base: if self.info.uses_virtual_addresses() { 0 } else { start.addr() } })
+    }
+
+    /// # Safety
+    /// The handle is that of a live region.
+    pub unsafe fn descriptor(handle: usize) -> *mut c_void {
+        // SAFETY: the caller's promise.
+        unsafe { (*std::ptr::with_exposed_provenance::<sys::fid_mr>(handle)).mem_desc }
+    }
+
+    /// # Safety
+    /// No operation uses the region, now or later.
+    pub unsafe fn deregister(&mut self, handle: usize) {
+        if let Some(key) = self.regions.remove(&handle) {
+            self.free_keys.push(key);
+            // SAFETY: it was in the table, so it is open.
+            unsafe { close(std::ptr::with_exposed_provenance_mut::<sys::fid_mr>(handle)) }
+        }
+    }
+}
+
+/// # Safety
+/// The pointer is null, or an open libfabric object that is not used again.
+unsafe fn close<T>(object: *mut T) {
+    if let Some(object) = NonNull::new(object.cast::<sys::fid>()) {
+        // SAFETY: every object starts with its `fid`.
+        unsafe { call!(object.as_ptr(), ops => close()) };
+    }
+}
+
+impl Drop for Endpoint {
+    fn drop(&mut self) {
+        // SAFETY: each object is closed once, before those that it depends on.
+        unsafe {
+            // A region that is bound to the endpoint must go first, and one with posted receives must go after it.
+            let bound = self.info.binds_regions_to_endpoints();
+            if !bound {
+                close(self.raw);
+            }
+            self.regions.keys().for_each(|&handle| close(std::ptr::with_exposed_provenance_mut::<sys::fid_mr>(handle)));
+            if bound {
+                close(self.raw);
+            }
+            close(self.queue);
+            close(self.table);
+            close(self.domain);
+            close(self.fabric);
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! Asking libfabric what it offers.
+
+use std::ffi::CString;
+use std::ptr::{NonNull, null, null_mut};
+
+use super::{Library, sys, text};
+
+/// What we ask of a provider. Each includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Needs {
+    Device,
+    ReliableEndpoint,
+    MessagesAndRma,
+    DeliveryComplete,
+    Everything,
+}
+
+/// Every registration mode that we can follow.
+const REGISTRATION_MODES: u32 =
+    sys::FI_MR_LOCAL | sys::FI_MR_VIRT_ADDR | sys::FI_MR_ALLOCATED | sys::FI_MR_PROV_KEY | sys::FI_MR_ENDPOINT;
+
+/// One offer: a provider on a device, with its limits and modes.
+pub struct Info {
+    pub(super) library: &'static Library,
+    pub(super) raw: NonNull<sys::fi_info>,
+}
+
+impl Info {
+    /// The providers built in, whether or not they can run here.
+    pub fn providers(library: &'static Library) -> Vec<String> {
+        let mut names: Vec<_> =
+            Self::query(library, sys::FI_PROV_ATTR_ONLY, null()).iter().map(Self::provider).collect();
+        names.dedup();
+        names
+    }
+
+    /// The offers of one provider, or of all. `ordered` asks that messages follow puts.
+    pub fn offers(
+        library: &'static Library,
+        provider: Option<&str>,
+        needs: Needs,
+        ordered: bool,
+        atomics: bool,
+    ) -> Vec<Self> {
+        let hints = Self::copy(library, null());
+        // SAFETY: a fresh `fi_info` has all its attribute blocks, and frees the name with `free`.
+        unsafe {
+            let info = &mut *hints.raw.as_ptr();
+            let (domain, transmit) = (&mut *info.domain_attr, &mut *info.tx_attr);
+            if let Some(name) = provider.and_then(|name| CString::new(name).ok()) {
+                (*info.fabric_attr).prov_name = libc::strdup(name.as_ptr());
+            }
+            info.mode = !0;
+            domain.mr_mode = !3;
+            if needs >= Needs::ReliableEndpoint {
+                (*info.ep_attr).type_ = sys::FI_EP_RDM;
+            }
+            if needs >= Needs::MessagesAndRma {
+                info.caps = u64::from(sys::FI_MSG | sys::FI_RMA | if atomics { sys::FI_ATOMIC } else { 0 });
+            }
+            if needs >= Needs::DeliveryComplete {
+                transmit.op_flags = sys::FI_DELIVERY_COMPLETE.into();
+            }
+            if needs >= Needs::Everything {
+                info.mode = sys::FI_CONTEXT | sys::FI_CONTEXT2 | sys::FI_ASYNC_IOV | sys::FI_RX_CQ_DATA;
+                domain.mr_mode = REGISTRATION_MODES as _;
+                // One lock covers all our calls, so the provider needs none, and no thread of its own.
+                domain.threading = sys::FI_THREAD_DOMAIN;
+                domain.data_progress = sys::FI_PROGRESS_MANUAL;
+                domain.resource_mgmt = sys::FI_RM_ENABLED;
+            }
+            if ordered {
+                transmit.msg_order = sys::FI_ORDER_SAW.into();
+                (*info.rx_attr).msg_order = sys::FI_ORDER_SAW.into();
+            }
+        }
+        Self::query(library, 0, hints.raw.as_ptr())
+    }
+
+    fn query(library: &'static Library, flags: u64, hints: *const sys::fi_info) -> Vec<Self> {
+        let mut first = null_mut();
+        // SAFETY: the hints are null or valid. The list is ours to read and free, and stays null on failure.
+        unsafe {
+            (library.getinfo)(library.api(), null(), null(), flags, hints, &mut first);
+            let list = std::iter::successors(first.as_ref(), |info| info.next.as_ref());
+            let offers = list.map(|info| Self::copy(library, info)).collect();
+            (library.freeinfo)(first);
+            offers
+        }
+    }
+
+    fn copy(library: &'static Library, original: *const sys::fi_info) -> Self {
+        // SAFETY: the original is null, which asks for a blank, or comes from the library.
+        Self { library, raw: NonNull::new(unsafe { (library.dupinfo)(original) }).expect("out of memory") }
+    }
+
+    fn attributes<T>(&self, pick: impl Fn(&sys::fi_info) -> *mut T) -> &T {
+        // SAFETY: the `fi_info` is ours, and the library fills in every block that we pick.
+        unsafe { &*pick(self.raw.as_ref()) }
+    }
+
+    pub(super) fn domain(&self) -> &sys::fi_domain_attr {
+        self.attributes(|info| info.domain_attr)
+    }
+
+    fn has_mode(&self, bit: u32) -> bool {
+        self.domain().mr_mode as u32 & bit != 0
+    }
+
+    pub fn provider(&self) -> String {
+        // SAFETY: the library's names are null or C strings.
+        unsafe { text(self.attributes(|info| info.fabric_attr).prov_name) }
+    }
+
+    pub fn fabric(&self) -> String {
+        // SAFETY: as in `provider`.
+        unsafe { text(self.attributes(|info| info.fabric_attr).name) }
+    }
+
+    pub fn device(&self) -> String {
+        // SAFETY: as in `provider`.
+        unsafe { text(self.domain().name) }
+    }
+
+    /// What must be equal, besides the provider, for two endpoints to talk.
+    pub fn dialect(&self) -> String {
+        let endpoint = self.attributes(|info| info.ep_attr);
+        // SAFETY: the `fi_info` is ours.
+        let format = unsafe { self.raw.as_ref() }.addr_format;
+        format!("protocol {}.{}, address format {format}", endpoint.protocol, endpoint.protocol_version)
+    }
+
+    pub fn max_message(&self) -> usize {
+        self.attributes(|info| info.ep_attr).max_msg_size
+    }
+
+    pub fn inject_size(&self) -> usize {
+        self.attributes(|info| info.tx_attr).inject_size
+    }
+
+    pub fn transmit_depth(&self) -> usize {
+        self.attributes(|info| info.tx_attr).size
+    }
+
+    pub fn receive_depth(&self) -> usize {
+        self.attributes(|info| info.rx_attr).size
+    }
+
+    pub fn key_size(&self) -> usize {
+        self.domain().mr_key_size
+    }
+
+    pub fn needs_local_registration(&self) -> bool {
+        self.has_mode(sys::FI_MR_LOCAL)
+    }
+
+    /// Whether peers name memory by its address, and not by its offset in the region.
+    pub fn uses_virtual_addresses(&self) -> bool {
+        self.has_mode(sys::FI_MR_VIRT_ADDR)
+    }
+
+    pub fn registers_only_mapped_memory(&self) -> bool {
+        self.has_mode(sys::FI_MR_ALLOCATED)
+    }
+
+    pub fn binds_regions_to_endpoints(&self) -> bool {
+        self.has_mode(sys::FI_MR_ENDPOINT)
+    }
+
+    pub fn registration_modes(&self) -> String {
+        let names = [
+            (sys::FI_MR_LOCAL, "local"),
+            (sys::FI_MR_VIRT_ADDR, "virtual addresses"),
+            (sys::FI_MR_ALLOCATED, "allocated"),
+            (sys::FI_MR_PROV_KEY, "provider keys"),
+            (sys::FI_MR_ENDPOINT, "endpoint"),
+        ];
+        let modes: Vec<_> = names.iter().filter(|(bit, _)| self.has_mode(*bit)).map(|(_, name)| *name).collect();
+        if modes.is_empty() { "none".into() } else { modes.join(", ") }
+    }
+}
+
+impl Drop for Info {
+    fn drop(&mut self) {
+        // SAFETY: `copy` made it, and nothing else frees it.
+        unsafe { (self.library.freeinfo)(self.raw.as_ptr()) }
+    }
+}

@@ -1,0 +1,110 @@
+//! Loading libfabric.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ptr::{null, null_mut};
+use std::sync::OnceLock;
+
+use gasnet_core::{Error, Result};
+
+use super::sys::{fi_fabric_attr, fi_info, fid_fabric};
+use super::text;
+
+/// The version that `sys` describes. Later libraries keep its behaviour for us.
+const NEWEST_API: u32 = 1 << 16 | 17;
+
+type GetInfo = unsafe extern "C" fn(u32, *const c_char, *const c_char, u64, *const fi_info, *mut *mut fi_info) -> c_int;
+
+pub struct Library {
+    version: u32,
+    pub(super) getinfo: GetInfo,
+    pub(super) dupinfo: unsafe extern "C" fn(*const fi_info) -> *mut fi_info,
+    pub(super) freeinfo: unsafe extern "C" fn(*mut fi_info),
+    pub(super) fabric: unsafe extern "C" fn(*mut fi_fabric_attr, *mut *mut fid_fabric, *mut c_void) -> c_int,
+    strerror: unsafe extern "C" fn(c_int) -> *const c_char,
+}
+
+impl Library {
+    /// The first call runs `prepare`, then loads the library for good.
+    pub fn load(prepare: impl FnOnce()) -> Result<&'static Self> {
+        static LOADED: OnceLock<Result<Library>> = OnceLock::new();
+        let load = || {
+            prepare();
+            keeping_signal_handlers(Self::open)
+        };
+        LOADED.get_or_init(load).as_ref().map_err(Error::clone)
+    }
+
+    fn open() -> Result<Self> {
+        // SAFETY: each symbol version fixes its function's signature, and the library is never closed.
+        unsafe {
+            let handle = libc::dlopen(c"libfabric.so.1".as_ptr(), libc::RTLD_NOW);
+            if handle.is_null() {
+                return Err(loader_error("install libfabric, or add its directory to LD_LIBRARY_PATH"));
+            }
+            let library = Self {
+                version: symbol::<extern "C" fn() -> u32>(handle, c"fi_version", c"FABRIC_1.0")?(),
+                getinfo: symbol(handle, c"fi_getinfo", c"FABRIC_1.3")?,
+                dupinfo: symbol(handle, c"fi_dupinfo", c"FABRIC_1.3")?,
+                freeinfo: symbol(handle, c"fi_freeinfo", c"FABRIC_1.3")?,
+                fabric: symbol(handle, c"fi_fabric", c"FABRIC_1.1")?,
+                strerror: symbol(handle, c"fi_strerror", c"FABRIC_1.0")?,
+            };
+            // The first query loads the providers, some of which install handlers too.
+            let mut providers = null_mut();
+            (library.getinfo)(library.api(), null(), null(), super::sys::FI_PROV_ATTR_ONLY, null(), &mut providers);
+            (library.freeinfo)(providers);
+            Ok(library)
+        }
+    }
+
+    pub(super) fn api(&self) -> u32 {
+        self.version.min(NEWEST_API)
+    }
+
+    /// Such as `libfabric 1.17`.
+    pub fn title(&self) -> String {
+        format!("libfabric {}.{}", self.version >> 16, self.version & 0xFFFF)
+    }
+
+    /// The library's words for an error number of either sign.
+    pub(super) fn explain(&self, code: isize) -> String {
+        // SAFETY: it returns a static string for any number.
+        unsafe { text((self.strerror)(code.unsigned_abs() as c_int)) }
+    }
+}
+
+fn loader_error(cure: &str) -> Error {
+    // SAFETY: `dlerror` returns null or a string.
+    Error::unavailable(format!("cannot load libfabric: {}; {cure}", unsafe { text(libc::dlerror()) }))
+}
+
+/// # Safety
+/// `handle` is an open library, and `F` is the type of a pointer to the function.
+unsafe fn symbol<F>(handle: *mut c_void, name: &CStr, version: &CStr) -> Result<F> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let address = libc::dlvsym(handle, name.as_ptr(), version.as_ptr());
+        if address.is_null() {
+            return Err(loader_error("install libfabric 1.15 or later"));
+        }
+        Ok(std::mem::transmute_copy(&address))
+    }
+}
+
+/// The psm libraries, which libfabric may link, take over fatal signals as they load, and would hide the client's
+/// handlers and our own.
+fn keeping_signal_handlers<T>(load: impl FnOnce() -> T) -> T {
+    let signals = [libc::SIGABRT, libc::SIGBUS, libc::SIGILL, libc::SIGINT, libc::SIGSEGV, libc::SIGTERM];
+    // SAFETY: zeroes are a valid `sigaction`, and a null new action only reads.
+    let before = signals.map(|signal| unsafe {
+        let mut action = std::mem::zeroed();
+        libc::sigaction(signal, null(), &mut action);
+        (signal, action)
+    });
+    let loaded = load();
+    for (signal, action) in before {
+        // SAFETY: the action was in force a moment ago.
+        unsafe { libc::sigaction(signal, &action, null_mut()) };
+    }
+    loaded
+}

@@ -1,0 +1,33 @@
+//! libfabric behind Rust types. Its inline functions are calls through tables, which are made here.
+
+mod endpoint;
+mod info;
+mod library;
+mod operations;
+mod sys;
+
+pub use endpoint::{Endpoint, Region};
+pub use info::{Info, Needs};
+pub use library::Library;
+pub use operations::{Context, Remote, Span};
+
+/// Calls an entry of one of a libfabric object's tables. The object is the first argument.
+macro_rules! call {
+    ($object:expr, $($table:ident).+ => $entry:ident($($argument:expr),*)) => {
+        (*(*$object).$($table).+).$entry.expect(concat!("the provider lacks ", stringify!($entry)))(
+            $object.cast(),
+            $($argument),*
+        )
+    };
+}
+use call;
+
+/// # Safety
+/// The pointer is null or a C string.
+unsafe fn text(pointer: *const libc::c_char) -> String {
+    if pointer.is_null() {
+        return String::new();
+    }
+    // SAFETY: the caller's promise.
+    unsafe { std::ffi::CStr::from_ptr(pointer) }.to_string_lossy().into()
+}

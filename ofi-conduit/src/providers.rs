@@ -1,0 +1,73 @@
+//! What providers cannot tell us about themselves. Everything else is negotiated.
+
+#[derive(Clone, Copy, Debug)]
+pub struct Quirks {
+    /// As libfabric gives it.
+    pub name: &'static str,
+    /// Why it is used only when asked for by name.
+    pub only_by_name: Option<&'static str>,
+    /// Why it is never used.
+    pub refused: Option<&'static str>,
+    /// A peer's traffic is one ordered stream, so `FI_ORDER_SAW` also orders the placing of data.
+    pub one_stream: bool,
+    /// A send that does not fit the socket moves on only while the sender polls, and completes without the peer's help.
+    pub sends_need_polls: bool,
+    /// The adapter does atomics without the target's CPU.
+    pub hardware_atomics: bool,
+    /// The queue's descriptor can be trusted, and having one does not slow polling down.
+    pub wait_object: bool,
+    /// Registration pins pages, which count against the locked-memory limit.
+    pub pins: bool,
+}
+
+const PLAIN: Quirks = Quirks {
+    name: "",
+    only_by_name: None,
+    refused: None,
+    one_stream: false,
+    sends_need_polls: false,
+    hardware_atomics: false,
+    wait_object: false,
+    pins: false,
+};
+
+const SOCKETS: Quirks = Quirks { one_stream: true, sends_need_polls: true, wait_object: true, ..PLAIN };
+
+const UNKNOWN: Quirks = Quirks { only_by_name: Some("this conduit does not know it"), ..PLAIN };
+
+/// Best first.
+const KNOWN: &[Quirks] = &[
+    Quirks { name: "cxi", hardware_atomics: true, ..PLAIN },
+    Quirks { name: "psm2", ..PLAIN },
+    Quirks { name: "opx", ..PLAIN },
+    Quirks { name: "efa", pins: true, ..PLAIN },
+    Quirks { name: "verbs;ofi_rxm", one_stream: true, wait_object: true, pins: true, ..PLAIN },
+    Quirks { name: "tcp", ..SOCKETS },
+    Quirks { name: "tcp;ofi_rxm", ..SOCKETS },
+    Quirks { name: "net", ..SOCKETS },
+    Quirks { name: "net;ofi_rxm", ..SOCKETS },
+    Quirks { name: "sockets", ..PLAIN },
+    Quirks { name: "udp;ofi_rxd", ..PLAIN },
+    Quirks { name: "psm3", only_by_name: Some("it also offers itself on plain Ethernet"), ..PLAIN },
+    Quirks { name: "shm", only_by_name: Some("it reaches only this host"), ..PLAIN },
+];
+
+/// A provider's place in the order of choice, and its quirks.
+pub fn look_up(name: &str) -> (usize, &'static Quirks) {
+    KNOWN.iter().enumerate().find(|(_, known)| known.name == name).unwrap_or((KNOWN.len(), &UNKNOWN))
+}
+
+/// Providers' own variables, set before libfabric loads unless the user has set them.
+pub fn environment(threaded: bool) -> Vec<(&'static str, &'static str)> {
+    // The default lets a peer's first message wait 10 ms for its connection.
+    let mut variables = vec![("FI_OFI_RXM_CM_PROGRESS_INTERVAL", "1000")];
+    if threaded {
+        // psm2 would bind all of the process's threads to one core.
+        variables.push(("HFI_NO_CPUAFFINITY", "1"));
+    }
+    if std::path::Path::new("/sys/class/cxi").exists() {
+        // cxi registers the local side of transfers itself, and its default cache is too small for a segment.
+        variables.extend([("FI_MR_CACHE_MAX_SIZE", "-1"), ("FI_MR_CACHE_MAX_COUNT", "-1")]);
+    }
+    variables
+}

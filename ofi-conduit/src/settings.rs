@@ -1,0 +1,79 @@
+//! The settings of the libfabric conduit.
+
+use gasnet_core::conduit::MESSAGE_OVERHEAD;
+use gasnet_core::settings::per_rank::Selector;
+use gasnet_core::settings::{Bounded, Ranks, Size, Value};
+use gasnet_core::{Result, choice};
+
+choice! {
+    pub enum Atomics { Auto = "auto", Native = "native", Messages = "messages" }
+}
+
+/// The Medium limit, in bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct MediumLimit(usize);
+
+impl Value for MediumLimit {
+    fn allowed() -> String {
+        "a size from 512 to 1M".into()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        <Size>::parse(text).map(|size| size.0).filter(|bytes| (512..=1 << 20).contains(bytes)).map(Self)
+    }
+}
+
+gasnet_core::settings! {
+    title: "libfabric";
+    without_effect: [
+        OFI_BBUF_SIZE, OFI_BBUF_THRESHOLD, OFI_INJECT_LIMIT, OFI_NUM_BBUFS, OFI_NUM_INITIAL_REPLY_BUFFS,
+        OFI_NUM_INITIAL_REQUEST_BUFFS, OFI_RECEIVE_BUFF_SIZE, OFI_RMA_INJECT_LIMIT, OFI_RMA_POLL_FREQ, OFI_RX_CQ_SIZE,
+    ];
+    OFI_PROVIDER: String = "generic", "The provider, unless `FI_PROVIDER` is set. `generic` takes the best one.";
+    OFI_DEVICE: Option<String> = "", "The device; else the provider's first. `GASNET_OFI_DEVICE_<n>` overrides it.";
+    OFI_DEVICE_TYPE: Selector = "Socket", "What gives a process its `<n>` in `GASNET_OFI_DEVICE_<n>`.";
+    OFI_LIST_DEVICES: bool = "0", "Print the providers and devices at start-up.";
+    OFI_LIST_DEVICES_NODES: Ranks = "*", "The ranks that print them.";
+    OFI_MAX_MEDIUM: MediumLimit = "64K", "The largest Medium payload.";
+    OFI_ATOMICS: Atomics = "auto", "How remote atomics travel. `auto` is native only where the adapter does them.";
+    OFI_CONNECT_TIMEOUT: Bounded<1, 86400> = "60", "Seconds for the exchange that tests the network at start-up.";
+    OFI_SET_UNIVERSE_SIZE: bool = "1", "Set `FI_UNIVERSE_SIZE` to the job's size, unless it is set.";
+    OFI_AM_INJECT_LIMIT: Option<Size> = "", "The largest message sent without a completion; else the provider's.";
+    OFI_TX_CQ_SIZE: Bounded<0, 65536> = "0", "Sends and transfers in flight; 0 is the provider's most, up to 1024.";
+    OFI_NUM_RECEIVE_BUFFS: Bounded<1, 4096> = "64", "Receives kept posted.";
+    OFI_MAX_REQUEST_BUFFS: Bounded<1, 65536> = "1024", "The most request buffers of each size.";
+    OFI_MAX_REPLY_BUFFS: Bounded<1, 65536> = "1024", "The most reply buffers of each size.";
+}
+
+/// The largest message that this rank's settings ask for.
+pub(crate) fn max_message() -> Result<usize> {
+    Ok(OFI_MAX_MEDIUM.read()?.0 + MESSAGE_OVERHEAD)
+}
+
+/// The settings that size the endpoint, read once.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Tuning {
+    pub max_message: usize,
+    pub inject_limit: usize,
+    pub depth: usize,
+    pub receives: usize,
+    /// By class.
+    pub send_buffers: [usize; 2],
+    pub connect_timeout: std::time::Duration,
+}
+
+impl Tuning {
+    pub fn read() -> Result<Self> {
+        Ok(Self {
+            max_message: max_message()?,
+            inject_limit: OFI_AM_INJECT_LIMIT.read()?.map_or(usize::MAX, |size| size.0),
+            depth: match OFI_TX_CQ_SIZE.read()?.0 {
+                0 => 1024,
+                depth => depth as usize,
+            },
+            receives: OFI_NUM_RECEIVE_BUFFS.read()?.0 as usize,
+            send_buffers: [OFI_MAX_REQUEST_BUFFS.read()?.0 as usize, OFI_MAX_REPLY_BUFFS.read()?.0 as usize],
+            connect_timeout: std::time::Duration::from_secs(OFI_CONNECT_TIMEOUT.read()?.0 as u64),
+        })
+    }
+}
