@@ -4,6 +4,7 @@ pub mod bootstrap;
 pub mod conduit;
 mod error;
 pub mod exit;
+pub mod memory;
 pub mod report;
 pub mod settings;
 

@@ -3,8 +3,10 @@
 //! No conduit call waits: it answers done, pending or try-again. Core owns every wait loop.
 
 mod network;
+mod shared;
 
 pub use network::*;
+pub use shared::*;
 
 /// Requests may wait for replies to drain. Replies never wait for a resource that requests hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,0 +1,54 @@
+//! What the shared-memory layer provides. It lies under every network, and also carries messages to oneself.
+
+use std::os::fd::BorrowedFd;
+use std::ptr::NonNull;
+
+use super::{Class, Intake};
+use crate::Result;
+
+/// The memory that one neighbourhood shares. Neighbours are numbered from 0 in rank order.
+pub trait SharedMemory: Send + Sync + 'static {
+    /// What one thread keeps for sending, such as lanes of its own.
+    type Sender: Send;
+
+    /// A reserved message buffer. It goes to `commit` or `cancel` before its sender reserves another.
+    type Slot: Slot;
+
+    /// The largest message.
+    const MAX_MESSAGE: usize = super::DEFAULT_MAX_MEDIUM + super::MESSAGE_OVERHEAD;
+
+    fn sender(&self) -> Self::Sender;
+
+    /// Returns a buffer of at least `len` bytes, or `None` for try-again.
+    fn reserve(&self, sender: &Self::Sender, neighbour: usize, class: Class, len: usize) -> Option<Self::Slot>;
+
+    /// Sends the first `len` bytes, and rings the neighbour's bell if it is armed.
+    fn commit(&self, sender: &Self::Sender, slot: Self::Slot, len: usize);
+
+    fn cancel(&self, sender: &Self::Sender, slot: Self::Slot);
+
+    /// Whether a poll would find a message. Writes nothing.
+    fn has_mail(&self) -> bool;
+
+    /// Delivers a bounded batch of messages, and returns whether there were any. `deliver` may send and poll.
+    fn poll(&self, intake: Intake, deliver: impl FnMut(Class, &mut [u8])) -> bool;
+
+    /// Maps a zero-filled segment for each neighbour, without touching it, and returns where they start here.
+    /// Every neighbour makes this call once, with the same sizes.
+    fn map_segments(&self, sizes: &[usize]) -> Result<Vec<usize>>;
+
+    /// Asks the next sender to ring the bell. A message that is committed at this very moment may not ring it.
+    fn arm_bell(&self);
+
+    /// Readable from when the bell rings until `silence_bell`.
+    fn bell(&self) -> BorrowedFd<'_>;
+
+    fn ring_own_bell(&self);
+
+    fn silence_bell(&self);
+}
+
+pub trait Slot {
+    /// Eight bytes past a multiple of [`super::MESSAGE_ALIGN`], so that what follows core's header is aligned.
+    fn bytes(&self) -> NonNull<u8>;
+}

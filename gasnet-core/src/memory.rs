@@ -1,0 +1,68 @@
+//! How much memory this process may use.
+
+use std::fs;
+use std::path::Path;
+
+/// The most memory that the processes of this host, or of this job's cgroup, can hold.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MemoryLimit {
+    pub bytes: u64,
+    /// For messages: "this host's memory", or the cgroup file.
+    pub origin: String,
+}
+
+pub fn physical() -> u64 {
+    let info = rustix::system::sysinfo();
+    info.totalram as u64 * u64::from(info.mem_unit)
+}
+
+pub fn limit() -> MemoryLimit {
+    let host = MemoryLimit { bytes: physical(), origin: "this host's memory".into() };
+    let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    cgroup_limit(&groups, Path::new("/sys/fs/cgroup")).filter(|group| group.bytes < host.bytes).unwrap_or(host)
+}
+
+/// The tightest limit on the process's cgroup or an ancestor, in version 1 or 2.
+fn cgroup_limit(groups: &str, root: &Path) -> Option<MemoryLimit> {
+    let places = groups.lines().filter_map(|line| {
+        let (controllers, group) = line.split_once(':')?.1.split_once(':')?;
+        let group = Path::new(group.trim_start_matches('/'));
+        match controllers {
+            "" => Some((root.to_owned(), group, "memory.max")),
+            _ if controllers.split(',').any(|name| name == "memory") => {
+                Some((root.join("memory"), group, "memory.limit_in_bytes"))
+            }
+            _ => None,
+        }
+    });
+    places
+        .flat_map(|(mount, group, name)| group.ancestors().map(move |group| mount.join(group).join(name)))
+        .filter_map(|file| {
+            let bytes = fs::read_to_string(&file).ok()?.trim().parse().ok()?;
+            Some(MemoryLimit { bytes, origin: format!("the cgroup limit in {}", file.display()) })
+        })
+        .min_by_key(|limit| limit.bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_tightest_ancestor_bounds_a_cgroup() {
+        let root = tempfile::tempdir().unwrap();
+        for (file, text) in [
+            ("job/memory.max", "4096\n"),
+            ("job/step/memory.max", "max\n"),
+            ("memory/old/memory.limit_in_bytes", "8192\n"),
+        ] {
+            let path = root.path().join(file);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, text).unwrap();
+        }
+        let bytes = |groups| cgroup_limit(groups, root.path()).map(|limit| limit.bytes);
+        assert_eq!(bytes("0::/job/step\n"), Some(4096));
+        assert_eq!(bytes("5:cpu,memory:/old\n1:name=systemd:/job\n"), Some(8192));
+        assert_eq!(bytes("0::/elsewhere\n"), None);
+    }
+}
