@@ -202,7 +202,8 @@ pub trait Network: Send + Sync {
     /// Called before a thread sleeps, by one thread at a time.
     fn rest(&self) -> Result<Rest<'_>>;
 
-    /// Fails with [`crate::ErrorKind::Unavailable`] when a pinning limit is in the way.
+    /// Fails with [`crate::ErrorKind::Unavailable`] when a pinning limit is in the way, or when the device cannot
+    /// take read-only memory. Core then copies.
     ///
     /// # Safety
     /// The range stays mapped until `deregister`.

@@ -1,7 +1,7 @@
 //! Checks of puts, gets and atomics.
 
 use gasnet_core::conduit::{Access, Class, Intake, NativeAtomic, Posted, Registration, RemoteKey, Route, Transfer};
-use gasnet_core::{Rank, Result};
+use gasnet_core::{ErrorKind, Rank, Result};
 
 use super::driver::{Driver, Note, pattern};
 use super::messages::lengths;
@@ -161,9 +161,17 @@ pub fn put_from_read_only_memory(driver: &Driver<'_>) {
     let target = Area::new(driver, len, Access::Remote);
     let place = target.places()[driver.next_rank() as usize];
     // SAFETY: a static is always mapped.
-    let register = || unsafe { driver.network.register(source, len, Access::LocalRead) }.unwrap().local;
-    let local_key = driver.limits.needs_local_key.then(register);
-    put(driver, Transfer { local_key, ..transfer(driver, source, len, place) });
+    let register = || unsafe { driver.network.register(source, len, Access::LocalRead) };
+    let registered = driver.limits.needs_local_key.then(register).transpose();
+    let local_key = registered.as_ref().ok().and_then(|keys| keys.map(|keys| keys.local));
+    let bounce = Area::new(driver, len, Access::LocalWrite);
+    if let Err(refusal) = registered {
+        assert_eq!(refusal.kind, ErrorKind::Unavailable, "{refusal}");
+        bounce.write(0, &CONSTANT[..len]);
+        put(driver, bounce.transfer(0, len, place));
+    } else {
+        put(driver, Transfer { local_key, ..transfer(driver, source, len, place) });
+    }
     driver.complete_transfers();
     if let Some(key) = local_key {
         // SAFETY: the put is complete.
