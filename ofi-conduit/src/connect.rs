@@ -64,8 +64,8 @@ impl Adapter for OfiAdapter {
             atomics: atomics == 1,
             registers_address_space: everything == 1,
         };
-        // Without a completion we could not tell when such a provider has finished with a send.
-        let inject_limit = if quirks.sends_need_polls { 0 } else { tuning.inject_limit.min(info.inject_size()) };
+        let counts_sends = quirks.sends_need_polls || quirks.safe_depth.is_some();
+        let inject_limit = if counts_sends { 0 } else { tuning.inject_limit.min(info.inject_size()) };
         engine.stamp = Stamp(stamp as u32);
 
         let network = OfiNetwork::new(engine, limits, quirks.pins.then(locked_memory_limit).flatten());

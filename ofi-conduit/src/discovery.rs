@@ -7,7 +7,7 @@ use gasnet_core::{Error, Result};
 
 use crate::fabric::{Info, Library, Needs};
 use crate::frame::frame_len;
-use crate::providers::{self, Quirks};
+use crate::providers::{self, AtomicSupport, Quirks};
 use crate::settings::{self, Atomics};
 
 /// The offer to open.
@@ -47,18 +47,18 @@ impl Discovery {
         Ok(Self { library, filter, provider, device, largest_packet, atomics, offers })
     }
 
+    /// The providers that the user asked for.
+    fn named(&self) -> impl Iterator<Item = &str> {
+        let list = self.filter.iter().filter(|list| !list.starts_with('^')).chain(&self.provider);
+        list.flat_map(|list| list.split(',')).map(core_provider)
+    }
+
     /// Why an offer cannot be used.
     fn objection(&self, offer: &Info) -> Option<String> {
         let name = offer.provider();
         let (quirks, core) = (providers::look_up(&name).1, core_provider(&name));
-        let named = self.provider.is_some()
-            || self
-                .filter
-                .as_ref()
-                .is_some_and(|list| !list.starts_with('^') && list.to_ascii_lowercase().contains(core));
-        if let Some(why) = quirks.refused {
-            Some(format!("is refused: {why}"))
-        } else if offer.fabric() == "efa-direct" {
+        let named = self.named().any(|wanted| wanted.eq_ignore_ascii_case(core));
+        if offer.fabric() == "efa-direct" {
             Some("is refused: efa-direct cannot send a message larger than a network packet".into())
         } else if let Some(wanted) = self.provider.as_ref().filter(|wanted| **wanted != name && *wanted != core) {
             Some(format!("is not GASNET_OFI_PROVIDER={wanted}"))
@@ -83,7 +83,10 @@ impl Discovery {
         let plain = self.offers.swap_remove(best);
         let name = plain.provider();
         let quirks = providers::look_up(&name).1;
-        let atomics = self.atomics == Atomics::Native || (self.atomics == Atomics::Auto && quirks.hardware_atomics);
+        let atomics = matches!(
+            (self.atomics, quirks.atomics),
+            (Atomics::Auto | Atomics::Native, AtomicSupport::Hardware) | (Atomics::Native, AtomicSupport::Software)
+        );
         // Some providers have either extra but not both.
         let extras = [(quirks.one_stream, atomics), (false, atomics), (quirks.one_stream, false)];
         for (ordered, atomics) in extras.into_iter().filter(|&(ordered, atomics)| ordered || atomics) {
@@ -159,9 +162,13 @@ impl Discovery {
         }
         let offered = |name: &str| self.offers.iter().any(|offer| core_provider(&offer.provider()) == name);
         // Names that start with `ofi_` or `off_` are layers over other providers.
-        for name in Info::providers(self.library) {
-            if !name.starts_with("ofi_") && !name.starts_with("off_") && !offered(&name) {
-                candidates.push(Candidate { reason: self.lack(&name), name, chosen: false, details: Vec::new() });
+        let is_layer = |name: &str| name.starts_with("ofi_") || name.starts_with("off_");
+        let built_in = Info::providers(self.library);
+        let without_offer = built_in.iter().filter(|name| !offered(name)).map(|name| (name.as_str(), self.lack(name)));
+        let absent = self.named().filter(|name| !built_in.iter().any(|built| built.eq_ignore_ascii_case(name)));
+        for (name, reason) in absent.map(|name| (name, "is not built into it".into())).chain(without_offer) {
+            if !is_layer(name) {
+                candidates.push(Candidate { name: name.into(), chosen: false, reason, details: Vec::new() });
             }
         }
         Survey { library: self.library.title(), candidates }
@@ -181,9 +188,8 @@ fn core_provider(name: &str) -> &str {
 
 /// libfabric takes these only from the environment.
 fn prepare_environment(position: &Position, set_universe: bool) {
-    let size = position.size.to_string();
     let mut defaults = providers::environment(position.threaded);
-    defaults.extend(set_universe.then_some(("FI_UNIVERSE_SIZE", size.as_str())));
+    defaults.extend(set_universe.then(|| ("FI_UNIVERSE_SIZE".into(), position.size.to_string())));
     // SAFETY: this runs once, during init, when a client may not be using the environment from other threads.
     unsafe {
         for (name, value) in defaults.into_iter().filter(|(name, _)| given(name).is_none()) {

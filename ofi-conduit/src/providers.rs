@@ -1,19 +1,30 @@
 //! What providers cannot tell us about themselves. Everything else is negotiated.
 
+use gasnet_core::settings::given;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AtomicSupport {
+    /// The adapter does them without the target's CPU.
+    Hardware,
+    /// If it has them, they are no faster than our own messages.
+    Software,
+    Broken,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Quirks {
     /// As libfabric gives it.
     pub name: &'static str,
     /// Why it is used only when asked for by name.
     pub only_by_name: Option<&'static str>,
-    /// Why it is never used.
-    pub refused: Option<&'static str>,
     /// A peer's traffic is one ordered stream, so `FI_ORDER_SAW` also orders the placing of data.
     pub one_stream: bool,
     /// A send that does not fit the socket moves on only while the sender polls, and completes without the peer's help.
     pub sends_need_polls: bool,
-    /// The adapter does atomics without the target's CPU.
-    pub hardware_atomics: bool,
+    /// The most sends and transfers that it can be trusted with at once. Where that is less than it claims, every send
+    /// asks for a completion, so that it can be counted.
+    pub safe_depth: Option<usize>,
+    pub atomics: AtomicSupport,
     /// The queue's descriptor can be trusted, and having one does not slow polling down.
     pub wait_object: bool,
     /// Registration pins pages, which count against the locked-memory limit.
@@ -23,10 +34,10 @@ pub struct Quirks {
 const PLAIN: Quirks = Quirks {
     name: "",
     only_by_name: None,
-    refused: None,
     one_stream: false,
     sends_need_polls: false,
-    hardware_atomics: false,
+    safe_depth: None,
+    atomics: AtomicSupport::Software,
     wait_object: false,
     pins: false,
 };
@@ -37,17 +48,19 @@ const UNKNOWN: Quirks = Quirks { only_by_name: Some("this conduit does not know 
 
 /// Best first.
 const KNOWN: &[Quirks] = &[
-    Quirks { name: "cxi", hardware_atomics: true, ..PLAIN },
+    Quirks { name: "cxi", atomics: AtomicSupport::Hardware, ..PLAIN },
     Quirks { name: "psm2", ..PLAIN },
     Quirks { name: "opx", ..PLAIN },
     Quirks { name: "efa", pins: true, ..PLAIN },
     Quirks { name: "verbs;ofi_rxm", one_stream: true, wait_object: true, pins: true, ..PLAIN },
     Quirks { name: "tcp", ..SOCKETS },
-    Quirks { name: "tcp;ofi_rxm", ..SOCKETS },
+    // What `tcp` was called until it replaced `tcp;ofi_rxm` in libfabric 1.18.
     Quirks { name: "net", ..SOCKETS },
+    Quirks { name: "tcp;ofi_rxm", ..SOCKETS },
     Quirks { name: "net;ofi_rxm", ..SOCKETS },
     Quirks { name: "sockets", ..PLAIN },
-    Quirks { name: "udp;ofi_rxd", ..PLAIN },
+    // Before libfabric 2.4 it drops a send, and reports success, when its queue is full.
+    Quirks { name: "udp;ofi_rxd", safe_depth: Some(64), atomics: AtomicSupport::Broken, ..PLAIN },
     Quirks { name: "psm3", only_by_name: Some("it also offers itself on plain Ethernet"), ..PLAIN },
     Quirks { name: "shm", only_by_name: Some("it reaches only this host"), ..PLAIN },
 ];
@@ -58,16 +71,24 @@ pub fn look_up(name: &str) -> (usize, &'static Quirks) {
 }
 
 /// Providers' own variables, set before libfabric loads unless the user has set them.
-pub fn environment(threaded: bool) -> Vec<(&'static str, &'static str)> {
+pub fn environment(threaded: bool) -> Vec<(String, String)> {
     // The default lets a peer's first message wait 10 ms for its connection.
-    let mut variables = vec![("FI_OFI_RXM_CM_PROGRESS_INTERVAL", "1000")];
+    let mut fixed = vec![("FI_OFI_RXM_CM_PROGRESS_INTERVAL", "1000")];
+    if given("FI_OFI_RXM_USE_SRX").is_none() {
+        // Over tcp the default is 64 MiB of buffers. This is the default over verbs.
+        fixed.push(("FI_OFI_RXM_MSG_RX_SIZE", "128"));
+    }
     if threaded {
         // psm2 would bind all of the process's threads to one core.
-        variables.push(("HFI_NO_CPUAFFINITY", "1"));
+        fixed.push(("HFI_NO_CPUAFFINITY", "1"));
     }
     if std::path::Path::new("/sys/class/cxi").exists() {
         // cxi registers the local side of transfers itself, and its default cache is too small for a segment.
-        variables.extend([("FI_MR_CACHE_MAX_SIZE", "-1"), ("FI_MR_CACHE_MAX_COUNT", "-1")]);
+        fixed.extend([("FI_MR_CACHE_MAX_SIZE", "-1"), ("FI_MR_CACHE_MAX_COUNT", "-1")]);
     }
-    variables
+    // Where `net` is chosen in place of `tcp`, it keeps to the interface and the ports that the user allowed.
+    let inherited = ["IFACE", "PORT_LOW_RANGE", "PORT_HIGH_RANGE"]
+        .into_iter()
+        .filter_map(|name| Some((format!("FI_NET_{name}"), given(&format!("FI_TCP_{name}"))?)));
+    fixed.into_iter().map(|(name, value)| (name.into(), value.into())).chain(inherited).collect()
 }

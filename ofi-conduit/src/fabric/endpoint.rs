@@ -183,9 +183,14 @@ impl Endpoint {
             }
             if code != 0 {
                 let text = self.failure(&format!("register {len} bytes at {start:p}"), code as isize);
-                let scarce = [libc::ENOMEM, libc::ENOSPC, libc::EAGAIN, libc::EPERM].contains(&-code);
-                let cure = "check the locked-memory limit (`ulimit -l`), or ask for less";
-                return Err(if scarce { Error::unavailable(format!("{text}; {cure}")) } else { Error::failed(text) });
+                return Err(match -code {
+                    libc::ENOMEM | libc::ENOSPC | libc::EAGAIN | libc::EPERM => Error::unavailable(format!(
+                        "{text}; check the locked-memory limit (`ulimit -l`), or ask for less"
+                    )),
+                    // A provider's registration cache asks for every right, which read-only memory cannot give.
+                    libc::EFAULT if access == Access::LocalRead => Error::unavailable(text),
+                    _ => Error::failed(text),
+                });
             }
             (*region).key
         };
