@@ -1,0 +1,145 @@
+//! Every flag and what it does. `--help`, the closing summary and the manual's table come from here.
+
+use Effect::{Choice, Feature, Inert, OtherNetwork, Setting, SwitchSetting, Value};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Effect {
+    /// Turns the cargo feature of the same name on or off.
+    Feature(&'static str),
+    /// A yes or no that shapes the generated files.
+    Choice(&'static str),
+    /// Text that goes into the generated files.
+    Value(&'static str),
+    /// Its value replaces the built-in default of this environment variable.
+    Setting(&'static str),
+    /// Like `Setting`, for a yes or no.
+    SwitchSetting(&'static str),
+    /// A conduit of the original that we lack, with what serves its network.
+    OtherNetwork(&'static str),
+    /// Accepted without effect, for this reason.
+    Inert(&'static str),
+}
+
+pub struct Flag {
+    /// Separated by blanks, and without `--enable-` or `--with-`, which mean the same.
+    names: &'static str,
+    pub effect: Effect,
+}
+
+impl Flag {
+    pub fn names(&self) -> impl Iterator<Item = &'static str> + use<> {
+        self.names.split_whitespace()
+    }
+
+    pub fn takes_text(&self) -> bool {
+        matches!(self.effect, Value(_) | Setting(_))
+    }
+
+    pub fn meaning(&self) -> String {
+        match self.effect {
+            Feature(text) => format!("Cargo feature: {text}."),
+            Choice(text) | Value(text) => format!("{text}."),
+            Setting(variable) | SwitchSetting(variable) => format!("Sets the default of {variable}."),
+            OtherNetwork(text) => format!("No such conduit here; {text}."),
+            Inert(reason) => format!("No effect, because {reason}."),
+        }
+    }
+}
+
+/// The table's own spelling of `name`, and its row.
+pub fn find(name: &str) -> Option<(&'static str, &'static Flag)> {
+    FLAGS.iter().find_map(|flag| Some((flag.names().find(|known| *known == name)?, flag)))
+}
+
+/// Autoconf's own options that take a value, beside `--prefix`.
+pub const AUTOCONF_OPTIONS: &str = "exec-prefix bindir sbindir libexecdir sysconfdir sharedstatedir localstatedir \
+    runstatedir libdir includedir oldincludedir datarootdir datadir infodir localedir mandir docdir htmldir dvidir \
+    pdfdir psdir program-prefix program-suffix program-transform-name build host target cache-file";
+
+const fn flag(names: &'static str, effect: Effect) -> Flag {
+    Flag { names, effect }
+}
+
+#[rustfmt::skip]
+pub static FLAGS: &[Flag] = &[
+    flag("smp", Feature("jobs on one host, without a network")),
+    flag("ibv", Feature("InfiniBand and RoCE, through verbs")),
+    flag("ofi", Feature("Omni-Path, Slingshot, EFA and TCP, through libfabric")),
+    flag("auto-conduit-detect", Choice("On: build every conduit that is not disabled. Off: only those enabled")),
+    flag("default-network", Value("The conduit of gasnetcc and gasnetcxx; the first one built unless given")),
+    flag("seq par parsync", Choice("Install the .pc and .mak files of this thread mode; all are on")),
+    flag("pthreads", Choice("Off: leave out par and parsync")),
+    flag("segment-fast segment-large segment-everything", Choice("The segment mode; fast unless given")),
+    flag("debug", Choice("Build with assertions, and define GASNET_DEBUG")),
+    flag("cargo-profile", Value("release, or dev, which builds faster; dev with --enable-debug")),
+    flag("pshm", Choice("Off: ranks on one host use the network")),
+    flag("shared", Choice("Off: install only the static archive")),
+    flag("cc cxx", Value("The compiler that clients are told to use")),
+    flag("cflags cxxflags cppflags ldflags libs", Value("Added to the flags that clients are told to use")),
+
+    flag("max-segsize", Setting("GASNET_MAX_SEGSIZE")),
+    flag("host-detect", Setting("GASNET_HOST_DETECT")),
+    flag("smp-spawner", Setting("GASNET_SMP_SPAWNER")),
+    flag("ibv-spawner", Setting("GASNET_IBV_SPAWNER")),
+    flag("ofi-spawner", Setting("GASNET_OFI_SPAWNER")),
+    flag("ssh-cmd", Setting("GASNET_SSH_CMD")),
+    flag("ssh-options", Setting("GASNET_SSH_OPTIONS")),
+    flag("ssh-nodefile", Setting("GASNET_SSH_NODEFILE")),
+    flag("ssh-out-degree", Setting("GASNET_SSH_OUT_DEGREE")),
+    flag("mpirun-cmd", Setting("MPIRUN_CMD")),
+    flag("pmirun-cmd", Setting("PMIRUN_CMD")),
+    flag("ibv-ports", Setting("GASNET_IBV_PORTS")),
+    flag("ibv-physmem-max", Setting("GASNET_PHYSMEM_MAX")),
+    flag("ibv-odp", SwitchSetting("GASNET_USE_ODP")),
+    flag("ofi-provider", Setting("GASNET_OFI_PROVIDER")),
+    flag("ofi-max-medium", Setting("GASNET_OFI_MAX_MEDIUM")),
+
+    flag("udp", OtherNetwork("ofi serves Ethernet, with FI_PROVIDER=tcp")),
+    flag("mpi", OtherNetwork("ibv serves InfiniBand and ofi the other networks, and mpirun can start both")),
+    flag("ucx mxm", OtherNetwork("ibv serves InfiniBand")),
+    flag("psm", OtherNetwork("ofi serves Omni-Path, with FI_PROVIDER=psm2")),
+    flag("aries gemini", OtherNetwork("ofi serves Cray networks that libfabric has a provider for")),
+
+    flag("ibv-home ibv-cflags ibv-libs ibv-ldflags ibv-rpath ofi-home ofi-cflags ofi-libs ofi-ldflags ofi-rpath \
+          pmi pmi-home pmi-libs pmi-ldflags pmi-rpath pmi-version pmi2-fast-barrier",
+        Inert("network and PMI libraries are found at run time, on the library path")),
+    flag("mpi-compat mpi-cc mpi-cflags mpi-libs", Inert("mpirun starts ranks through PMI, and MPI is never linked")),
+    flag("rpath", Inert("programs always get a run path, which LD_LIBRARY_PATH overrides")),
+    flag("pshm-posix pshm-sysv pshm-file pshm-xpmem pshm-hugetlbfs mmap",
+        Inert("shared memory always comes from memfd_create")),
+    flag("hugetlbfs hugetlbfs-home hugetlbfs-cflags hugetlbfs-libs hugetlbfs-ldflags hugetlbfs-rpath",
+        Inert("libhugetlbfs is not used")),
+    flag("large-pshm max-pthreads-per-node", Inert("the build sets no such limit")),
+    flag("maxeps", Inert("GASNET_MAXEPS is the same in every build")),
+    flag("aligned-segments", Inert("segments are never placed at one address on all ranks")),
+    flag("trace stats srclines debug-malloc system-debug-malloc valgrind gasnet-verbose",
+        Inert("this instrumentation is not offered")),
+    flag("memory-kinds kind-cuda-uva kind-hip kind-ze cuda-home cuda-cflags cuda-libs cuda-ldflags cuda-rpath \
+          hip-home hip-cflags hip-libs hip-ldflags hip-rpath ze-home ze-cflags ze-libs ze-ldflags ze-rpath",
+        Inert("device memory is not supported")),
+    flag("ibv-multirail ibv-max-hcas", Inert("GASNET_IBV_PORTS chooses among all adapters at run time")),
+    flag("ibv-rcv-thread ibv-snd-thread", Inert("every build has the progress thread, which runs only when asked for")),
+    flag("ibv-conn-thread ibv-xrc ibv-srq ibv-atomics ibv-serialize-poll-cq ibv-fenced-puts ibv-physmem-probe \
+          ibv-max-medium fh-cflags",
+        Inert("it tunes a part of the original's ibv conduit that ours does not share")),
+    flag("ofi-num-completions ofi-thread-domain ofi-multi-cq ofi-retry-recvmsg ofi-mr-virt-addr ofi-mr-prov-key \
+          ofi-mr-scalable ofi-av-map",
+        Inert("the conduit adapts to the provider at run time")),
+    flag("ucx-home ucx-cflags ucx-libs ucx-ldflags ucx-rpath ucx-max-medium ucx-spawner gasnet-cspawn-cmd",
+        Inert("its conduit is not offered")),
+    flag("hwloc hwloc-home hwloc-cflags hwloc-libs hwloc-ldflags hwloc-rpath hwloc-utils hwloc-utils-home plpa",
+        Inert("topology and affinity come from the kernel")),
+    flag("backtrace backtrace-execinfo backtrace-gdb backtrace-gstack backtrace-pstack backtrace-pgdbg backtrace-idb \
+          backtrace-dbx backtrace-lldb backtrace-printstack",
+        Inert("backtraces are chosen at run time")),
+    flag("fork pdeathsig rwlock tls threadinfo-opt cache-line-bytes force-generic-atomicops force-os-atomicops \
+          force-compiler-atomicops force-native-timers force-gettimeofday force-posix-realtime force-yield-membars \
+          force-slow-membars force-true-weakatomics force-generic-semaphores",
+        Inert("Linux and the compiler supply this primitive")),
+    flag("conservative-local-copy loopback-memsync throttle-poll bug3480-workaround arch-sgi-ip27 allow-libcpp \
+          allow-gcc32 allow-gcc4 ultrasparc-probe ppc64-probe",
+        Inert("it works around a system that we do not run on")),
+    flag("cpp cxxcpp cxxlibs cxxldflags perl tool-prefix cross-compile dev-warnings full-path-expansion static \
+          dependency-tracking maintainer-mode silent-rules option-checking",
+        Inert("cargo builds the library")),
+];

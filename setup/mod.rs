@@ -1,0 +1,19 @@
+//! The parts of `configure.rs`: [`flags`] is the table, [`arguments`] reads a command line against it, [`choices`]
+//! decides, and the rest write files.
+
+pub mod arguments;
+pub mod build_tree;
+pub mod choices;
+pub mod compile;
+mod files;
+mod flags;
+pub mod layout;
+pub mod report;
+mod template;
+
+pub type Result<T = ()> = std::result::Result<T, String>;
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+pub const CONDUITS: [&str; 3] = ["smp", "ibv", "ofi"];
+pub const THREAD_MODES: [&str; 3] = ["seq", "par", "parsync"];
+pub const SEGMENT_MODES: [&str; 3] = ["fast", "large", "everything"];

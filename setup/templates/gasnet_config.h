@@ -1,0 +1,16 @@
+/* The choices of one build of gasnet-rs. Written by configure. */
+#ifndef GASNETRS_CONFIG_H
+#define GASNETRS_CONFIG_H
+
+/* The library serves every segment mode, so a client may define another. */
+#if !defined(GASNET_SEGMENT_FAST) && !defined(GASNET_SEGMENT_LARGE) && !defined(GASNET_SEGMENT_EVERYTHING)
+#define GASNET_SEGMENT_@SEGMENT@ 1
+#endif
+
+#define GASNET_@DEBUG@ 1
+#define GASNET_PSHM @PSHM@
+#define GASNETI_CONDUITS "@CONDUITS@"
+#define GASNETI_CONFIGURE_ARGS "@ARGUMENTS@"
+#define GASNETI_BUILD_ID "@BUILD_ID@"
+
+#endif
