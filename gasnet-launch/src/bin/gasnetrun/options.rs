@@ -1,0 +1,103 @@
+//! The command line.
+
+use std::ffi::OsString;
+
+use gasnet_core::settings::{Bounded, Value};
+use gasnet_core::{Error, Rank, Result};
+use gasnet_launch::settings::{MAX_RANKS, Spawner};
+use lexopt::Arg;
+
+pub const USAGE: &str = "\
+usage: gasnetrun -n RANKS [options] [--] program [arguments]
+
+  -n N, -np N     the number of ranks
+  -N N            the number of hosts (default: as many of the listed hosts as there are ranks)
+  -c N            CPUs for each rank under mpi and pmi; 0 turns binding off
+  -E A,B          variables that mpi and pmi must forward (ssh forwards all)
+  -spawner=NAME   fork, ssh, mpi or pmi
+  -v              show the placement and the settings; twice, also each rank's start and end
+  -t              show the placement and the commands, and run nothing
+  -k              the same as -v: there are no temporary files to keep
+  -h, --help      this text
+  --version       the version
+
+Hosts come from GASNET_SSH_NODEFILE, GASNET_SSH_SERVERS or GASNET_NODEFILE, or else from PBS, LSF, SGE, Slurm
+or OAR. With none, the ranks start on this host. The mpi and pmi spawners run MPIRUN_CMD and PMIRUN_CMD.";
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Options {
+    pub ranks: Rank,
+    pub hosts: Option<Rank>,
+    pub cpus: Option<u32>,
+    pub forwarded: Vec<String>,
+    pub spawner: Option<Spawner>,
+    pub verbosity: u32,
+    pub dry_run: bool,
+    pub command: Vec<OsString>,
+}
+
+pub enum Request {
+    Run(Options),
+    Help,
+    Version,
+}
+
+type Count = Bounded<1, MAX_RANKS>;
+
+pub fn parse(arguments: Vec<OsString>) -> Result<Request> {
+    read(&mut lexopt::Parser::from_args(arguments))
+        .map_err(|error| Error::setting(format!("{error}; see gasnetrun --help")))
+}
+
+fn read(parser: &mut lexopt::Parser) -> Result<Request, lexopt::Error> {
+    let mut options = Options::default();
+    loop {
+        let (name, attached) = match take_single_dash_word(parser) {
+            Some(option) => option,
+            None => match parser.next()? {
+                Some(Arg::Short(letter)) => (letter.to_string(), None),
+                Some(Arg::Long(word)) => (word.to_owned(), None),
+                Some(Arg::Value(program)) => {
+                    options.command = [program].into_iter().chain(parser.raw_args()?).collect();
+                    break;
+                }
+                None => return Err("no program is given".into()),
+            },
+        };
+        let mut text = || attached.clone().map_or_else(|| parser.value().map(|text| text.to_string_lossy().into()), Ok);
+        match name.as_str() {
+            "n" | "np" => options.ranks = value::<Count>(&name, &text()?)?.0 as Rank,
+            "N" => options.hosts = Some(value::<Count>(&name, &text()?)?.0 as Rank),
+            "c" => options.cpus = Some(value(&name, &text()?)?),
+            "E" => options.forwarded.extend(text()?.split(',').map(|name| name.trim().to_owned())),
+            "spawner" => options.spawner = Some(value(&name, &text()?)?),
+            "v" => options.verbosity += 1,
+            "k" => options.verbosity = options.verbosity.max(1),
+            "t" => options.dry_run = true,
+            "h" | "help" => return Ok(Request::Help),
+            "version" => return Ok(Request::Version),
+            _ => return Err(format!("there is no option {name:?}").into()),
+        }
+    }
+    match options.hosts {
+        _ if options.ranks == 0 => Err("-n must give the number of ranks".into()),
+        Some(hosts) if hosts > options.ranks => {
+            Err(format!("-N {hosts} is more hosts than -n {} can fill", options.ranks).into())
+        }
+        _ => Ok(Request::Run(options)),
+    }
+}
+
+/// The original's long options have one dash.
+fn take_single_dash_word(parser: &mut lexopt::Parser) -> Option<(String, Option<String>)> {
+    let mut rest = parser.try_raw_args()?;
+    let text = rest.peek()?.to_str()?.strip_prefix('-')?;
+    let word = ["np", "spawner", "help"].into_iter().find(|word| text.starts_with(word))?;
+    let attached = Some(text[word.len()..].trim_start_matches('=').to_owned()).filter(|text| !text.is_empty());
+    rest.next();
+    Some((word.to_owned(), attached))
+}
+
+fn value<T: Value>(option: &str, text: &str) -> Result<T, String> {
+    T::parse(text.trim()).ok_or_else(|| format!("-{option} {text:?} is not understood: use {}", T::allowed()))
+}

@@ -1,0 +1,123 @@
+//! The fork and ssh spawners, whose ranks we start ourselves.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use gasnet_core::{Error, Rank, Result, report};
+use gasnet_launch::hosts::HostList;
+use gasnet_launch::plan::{self, Job, Share, display_command};
+use gasnet_launch::settings::{self, MAX_RANKS_PER_HOST};
+use gasnet_launch::supervisor;
+
+use crate::options::Options;
+
+/// Never prompt, and notice a host that has died. OpenSSH keeps the first value that it sees, so the user's win.
+const SSH_DEFAULTS: [&str; 5] = [
+    "BatchMode=yes",
+    "StrictHostKeyChecking=accept-new",
+    "ConnectTimeout=15",
+    "ServerAliveInterval=30",
+    "RequestTTY=no",
+];
+
+pub fn launch(options: &Options, list: Option<HostList>) -> Result<i32> {
+    let shares = place(options, list.as_ref())?;
+    let is_here = |share: &Share| ["localhost", &report::host_name()].contains(&share.host.as_str());
+    let asks_for_login = [&settings::SSH_CMD.about, &settings::SSH_OPTIONS.about, &settings::SSH_REMOTE_PATH.about]
+        .iter()
+        .any(|setting| setting.given().is_some());
+    let is_local = list.is_none() || (shares.iter().all(is_here) && !asks_for_login);
+    let mut job = Job {
+        size: options.ranks,
+        command: options.command.clone(),
+        environment: Vec::new(),
+        directory: OsString::new(),
+        remote_shell: Vec::new(),
+        launcher: OsString::new(),
+        out_degree: settings::SSH_OUT_DEGREE.read()?,
+        login_limit_ms: (settings::SSH_TIMEOUT.read()?.0 * 1e3) as u64,
+        status_signal: settings::STATUS_SIGNAL.read()?.0,
+        verbose: settings::SPAWN_VERBOSE.read()?,
+    };
+    if !is_local {
+        add_remote_parts(&mut job)?;
+    }
+    let describe = || {
+        let mut lines = vec![format!("program: {}", display_command(&job.command))];
+        lines.extend(list.iter().map(|list| format!("hosts from {}", list.source)));
+        lines.extend(
+            shares.iter().map(|share| format!("{}: ranks {}-{}", share.host, share.first, share.ranks().end - 1)),
+        );
+        if !is_local {
+            describe_logins(&job, &report::host_name(), &shares, &mut lines);
+        }
+        lines.join("\n")
+    };
+    match crate::announce(options, describe)? {
+        false => Ok(0),
+        true if is_local => supervisor::run_local(&job),
+        true => supervisor::run_remote(&job, &shares),
+    }
+}
+
+/// Consecutive ranks on each host, the first hosts taking the remainder.
+fn place(options: &Options, list: Option<&HostList>) -> Result<Vec<Share>> {
+    let here = [report::host_name()];
+    let hosts = list.map_or(&here[..], |list| &list.hosts);
+    let count = options.hosts.map_or(hosts.len().min(options.ranks as usize), |count| count as usize);
+    if count > hosts.len() {
+        return Err(Error::setting(match list {
+            Some(list) => format!("-N asks for {count} hosts, but {} names {}", list.source, hosts.len()),
+            None => format!("-N asks for {count} hosts, but there is only this 1; list hosts in GASNET_SSH_SERVERS"),
+        }));
+    }
+    let share = |(host, ranks): (&String, std::ops::Range<usize>)| Share {
+        host: host.clone(),
+        first: ranks.start as Rank,
+        count: ranks.len() as Rank,
+    };
+    let shares: Vec<_> = hosts.iter().zip(plan::balanced(options.ranks as usize, count)).map(share).collect();
+    match &shares[0] {
+        Share { host, count, .. } if i64::from(*count) > MAX_RANKS_PER_HOST => Err(Error::setting(format!(
+            "{count} ranks on {host} is over the limit of {MAX_RANKS_PER_HOST} a host; list more hosts"
+        ))),
+        _ => Ok(shares),
+    }
+}
+
+fn add_remote_parts(job: &mut Job) -> Result<()> {
+    let directory = match settings::SSH_REMOTE_PATH.read()? {
+        Some(path) => PathBuf::from(path),
+        None => working_directory()?,
+    };
+    let travels = |name: &OsString| name != "PWD" && !crate::belongs_to_host(&name.to_string_lossy());
+    job.environment = std::env::vars_os().filter(|(name, _)| travels(name)).collect();
+    job.environment.extend(directory.is_absolute().then(|| ("PWD".into(), directory.clone().into())));
+    job.directory = directory.into();
+    job.launcher = crate::own_path()?;
+    let program = settings::SSH_CMD.read()?;
+    let is_openssh = Path::new(&program).ends_with("ssh") || Path::new(&program).ends_with("oarsh");
+    let given = crate::split_words(settings::SSH_OPTIONS.about.name, &settings::SSH_OPTIONS.read()?)?;
+    let defaults =
+        SSH_DEFAULTS.iter().filter(|_| is_openssh).flat_map(|option| ["-o".to_owned(), (*option).to_owned()]);
+    job.remote_shell = [program].into_iter().chain(given).chain(defaults).map(Into::into).collect();
+    Ok(())
+}
+
+/// As the user's shell names it, because an automounter's real path may exist only on this host.
+fn working_directory() -> Result<PathBuf> {
+    let real = std::env::current_dir()
+        .map_err(|error| Error::failed(format!("cannot find the working directory: {error}")))?;
+    let named = std::env::var_os("PWD").map(PathBuf::from).filter(|named| named.is_absolute());
+    Ok(named.filter(|named| named.canonicalize().is_ok_and(|resolved| resolved == real)).unwrap_or(real))
+}
+
+fn describe_logins(job: &Job, from: &str, shares: &[Share], lines: &mut Vec<String>) {
+    let mut logins = std::collections::VecDeque::from([(from, shares)]);
+    while let Some((from, shares)) = logins.pop_front() {
+        for subtree in job.subtrees(shares) {
+            lines.push(format!("{from} runs: {}", display_command(&job.login_command(&subtree[0].host))));
+            logins.push_back((&subtree[0].host, &subtree[1..]));
+        }
+    }
+}

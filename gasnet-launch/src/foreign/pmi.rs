@@ -1,0 +1,156 @@
+//! The wire protocols PMI-1 and PMI-2, as Hydra and Slurm serve them on an inherited socket. They need no library.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{BorrowedFd, RawFd};
+
+use gasnet_core::settings::given;
+use gasnet_core::{Error, Rank, Result};
+use rustix::fs::FileType;
+use rustix::net::SendFlags;
+
+use super::{Manager, TICKET_KEY, mpi};
+use crate::settings::PmiVersion;
+
+/// PMI-2 puts each message's length first, in this many characters.
+const LENGTH_WIDTH: usize = 6;
+
+struct Pmi {
+    socket: File,
+    is_version_2: bool,
+    rank: Rank,
+    size: Rank,
+    /// The name of the job's key-value store.
+    store: String,
+}
+
+struct Answer {
+    text: String,
+    separator: char,
+}
+
+impl Answer {
+    fn get(&self, key: &str) -> Option<&str> {
+        self.text.split(self.separator).find_map(|pair| pair.strip_prefix(key)?.strip_prefix('='))
+    }
+
+    fn require(&self, key: &str) -> Result<String> {
+        self.get(key).map(str::to_owned).ok_or_else(|| self.refusal())
+    }
+
+    fn refusal(&self) -> Error {
+        Error::failed(format!("the PMI server answered {:?}", self.text))
+    }
+}
+
+fn inherited_socket() -> Option<(BorrowedFd<'static>, u64)> {
+    let number = given("PMI_FD")?.parse::<RawFd>().ok().filter(|&number| number >= 0)?;
+    // SAFETY: the launcher handed this descriptor over, and `fstat` fails harmlessly if it has been closed.
+    let socket = unsafe { BorrowedFd::borrow_raw(number) };
+    let stat = rustix::fs::fstat(socket).ok()?;
+    (FileType::from_raw_mode(stat.st_mode) == FileType::Socket).then_some((socket, stat.st_ino))
+}
+
+pub fn socket_id() -> Option<u64> {
+    inherited_socket().map(|(_, inode)| inode)
+}
+
+fn server_is_slurm() -> bool {
+    given("PMI_JOBID").is_some() && given("SLURM_STEP_ID").is_some() && given("MPI_LOCALNRANKS").is_none()
+}
+
+/// Slurm takes one `init` from a process, so a program's MPI could not follow ours.
+pub fn serves_one_client_only() -> bool {
+    server_is_slurm() && inherited_socket().is_some()
+}
+
+pub fn open(version: PmiVersion) -> Result<Box<dyn Manager>> {
+    let (socket, _) = inherited_socket().ok_or_else(|| Error::unavailable("PMI_FD names no socket"))?;
+    let number =
+        |name| given(name).and_then(|text| text.parse().ok()).ok_or(Error::failed(format!("{name} is not set")));
+    // A copy, since the program's MPI may use and close the original.
+    let socket = socket.try_clone_to_owned().map_err(trouble)?.into();
+    let (rank, size) = (number("PMI_RANK")?, number("PMI_SIZE")?);
+    let mut pmi = Pmi { socket, is_version_2: false, rank, size, store: String::new() };
+    if version == PmiVersion::Two || (version == PmiVersion::Auto && server_is_slurm()) {
+        pmi.ask(&["cmd=init", "pmi_version=2", "pmi_subversion=0"])?;
+        pmi.is_version_2 = true;
+        let job = given("PMI_JOBID").map(|job| format!("pmijobid={job}"));
+        let rank = format!("pmirank={rank}");
+        pmi.ask(&[&["cmd=fullinit"], job.as_deref().as_slice(), &[&rank, "threaded=FALSE"]].concat())?;
+        pmi.store = pmi.ask(&["cmd=job-getid"])?.require("jobid")?;
+    } else {
+        pmi.ask(&["cmd=init", "pmi_version=1", "pmi_subversion=1"])?;
+        pmi.store = pmi.ask(&["cmd=get_my_kvsname"])?.require("kvsname")?;
+    }
+    Ok(Box::new(pmi))
+}
+
+fn trouble(error: io::Error) -> Error {
+    Error::failed(format!("lost the PMI server: {error}"))
+}
+
+impl Pmi {
+    fn ask(&self, fields: &[&str]) -> Result<Answer> {
+        let request = if self.is_version_2 {
+            let body = fields.join(";") + ";";
+            format!("{:<LENGTH_WIDTH$}{body}", body.len())
+        } else {
+            fields.join(" ") + "\n"
+        };
+        rustix::io::retry_on_intr(|| rustix::net::send(&self.socket, request.as_bytes(), SendFlags::NOSIGNAL))
+            .map_err(|error| trouble(error.into()))?;
+        let text = String::from_utf8_lossy(&self.read_answer().map_err(trouble)?).into_owned();
+        let answer = Answer { text, separator: if self.is_version_2 { ';' } else { ' ' } };
+        if answer.get("rc").is_none_or(|code| code == "0") { Ok(answer) } else { Err(answer.refusal()) }
+    }
+
+    /// Reads nothing beyond the answer: what follows may be meant for the program's MPI.
+    fn read_answer(&self) -> io::Result<Vec<u8>> {
+        let read = |count| {
+            let mut bytes = vec![0; count];
+            (&self.socket).read_exact(&mut bytes).map(|()| bytes)
+        };
+        if self.is_version_2 {
+            return read(String::from_utf8_lossy(&read(LENGTH_WIDTH)?).trim().parse().map_err(io::Error::other)?);
+        }
+        let mut line = Vec::new();
+        while line.pop_if(|last| *last == b'\n').is_none() {
+            line.extend(read(1)?);
+        }
+        Ok(line)
+    }
+}
+
+impl Manager for Pmi {
+    fn rank(&self) -> Rank {
+        self.rank
+    }
+
+    fn size(&self) -> Rank {
+        self.size
+    }
+
+    fn broadcast(&self, text: Option<&str>) -> Result<String> {
+        let store = format!("{}={}", if self.is_version_2 { "jobid" } else { "kvsname" }, self.store);
+        let key = format!("key={}", TICKET_KEY.to_string_lossy());
+        let value = format!("value={}", text.unwrap_or_default());
+        let (put, fence, get): (&[&str], _, &[&str]) = if self.is_version_2 {
+            (&["cmd=kvs-put", &key, &value], "cmd=kvs-fence", &["cmd=kvs-get", &store, "srcid=0", &key])
+        } else {
+            (&["cmd=put", &store, &key, &value], "cmd=barrier_in", &["cmd=get", &store, &key])
+        };
+        if text.is_some() {
+            self.ask(put)?;
+        }
+        self.ask(&[fence])?;
+        text.map_or_else(|| self.ask(get)?.require("value"), |text| Ok(text.to_owned()))
+    }
+
+    fn finalize(&self, job_ended_in_order: bool) {
+        // The program's MPI shares the connection, and may have said this or be about to.
+        if !mpi::was_initialized() || (mpi::is_running() && !job_ended_in_order) {
+            let _ = self.ask(&["cmd=finalize"]);
+        }
+    }
+}

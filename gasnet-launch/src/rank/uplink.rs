@@ -1,0 +1,169 @@
+//! A rank's connection to its supervisor.
+
+use std::fs::File;
+use std::io;
+use std::net::TcpStream;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::Duration;
+
+use gasnet_core::exit::{Herald, SignalsBlocked};
+use gasnet_core::report::Line;
+use gasnet_core::{Error, Rank, Result};
+use rustix::net::SendFlags;
+use rustix::net::sockopt::{self, Timeout};
+
+use super::Seat;
+use crate::foreign::{self, Manager};
+use crate::settings;
+use crate::ticket::Ticket;
+use crate::wire::{self, Field, Order, PROTOCOL, Report};
+
+/// For each of rank 0's addresses, some of which may lead nowhere from here.
+const CONNECT_LIMIT: Duration = Duration::from_secs(4);
+const WELCOME_LIMIT: Duration = Duration::from_secs(60);
+
+pub struct Uplink {
+    pub rank: Rank,
+    /// Every rank left by itself, with status 0.
+    pub ended_in_order: AtomicBool,
+    socket: File,
+    is_sending: AtomicBool,
+    manager: Option<Box<dyn Manager>>,
+    finalizes_mpi: bool,
+    syncs_files: bool,
+}
+
+impl Uplink {
+    pub fn connect(seat: Seat) -> Result<&'static Self> {
+        let socket = reach(&seat.ticket, seat.rank)?;
+        if seat.manager.is_none() {
+            // From here on the watcher sees to the launcher's death, provided that the process is running.
+            let _ = rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::CONT));
+        }
+        Ok(Box::leak(Box::new(Self {
+            rank: seat.rank,
+            ended_in_order: AtomicBool::new(false),
+            socket,
+            is_sending: AtomicBool::new(false),
+            manager: seat.manager,
+            finalizes_mpi: settings::MPI_FINALIZE.read()?,
+            syncs_files: settings::FS_SYNC.read()?,
+        })))
+    }
+
+    /// The supervisor is a thread of rank 0.
+    pub fn is_foreign(&self) -> bool {
+        self.manager.is_some()
+    }
+
+    /// False if the supervisor is gone. Safe in a signal handler.
+    pub fn send(&self, report: &Report<'_>) -> bool {
+        let _so_that_no_handler_waits_for_its_own_thread = SignalsBlocked::new();
+        while self.is_sending.swap(true, Acquire) {
+            std::thread::yield_now();
+        }
+        let sent = send_frame(&self.socket, report);
+        self.is_sending.store(false, Release);
+        sent
+    }
+
+    pub fn receive(&self, frame: &mut Vec<u8>) -> io::Result<()> {
+        wire::read_frame(&mut &self.socket, frame)
+    }
+}
+
+impl Herald for Uplink {
+    fn report_failure(&self, status: i32, cause: &Line) -> bool {
+        self.send(&Report::Failing { status, text: cause.as_bytes() })
+    }
+
+    fn announce(&self, status: i32, ends_job: bool, note: Option<&Line>) {
+        if !self.send(&Report::Leaving { rank: self.rank, status, ends_job, note: note.map_or(b"", Line::as_bytes) }) {
+            gasnet_core::exit::release(status);
+        }
+    }
+
+    fn sign_off(&self, in_control: bool) {
+        let in_order = self.ended_in_order.load(Relaxed);
+        if in_order && in_control && self.finalizes_mpi {
+            foreign::finalize_mpi();
+        }
+        if self.syncs_files {
+            rustix::fs::sync();
+        }
+        if let Some(manager) = &self.manager {
+            manager.finalize(in_order);
+        }
+    }
+}
+
+/// Gathers small fields on the stack, so that a frame usually takes one system call.
+fn send_frame(socket: &File, report: &Report<'_>) -> bool {
+    let send_all = |mut bytes: &[u8]| {
+        while !bytes.is_empty() {
+            match rustix::io::retry_on_intr(|| rustix::net::send(socket, bytes, SendFlags::NOSIGNAL)) {
+                Ok(count) => bytes = &bytes[count..],
+                Err(_) => return false,
+            }
+        }
+        true
+    };
+    let (mut buffer, mut filled, mut intact) = ([0; 512], 0, true);
+    report.put_frame(&mut |bytes| match buffer.get_mut(filled..filled + bytes.len()) {
+        Some(room) => {
+            room.copy_from_slice(bytes);
+            filled += bytes.len();
+        }
+        None => intact = intact && send_all(&buffer[..std::mem::take(&mut filled)]) && send_all(bytes),
+    });
+    intact && send_all(&buffer[..filled])
+}
+
+/// Tries the supervisor's local socket, then each of its addresses.
+fn reach(ticket: &Ticket, rank: Rank) -> Result<File> {
+    let local = || {
+        let socket = UnixStream::connect_addr(&ticket.local_address()?)?;
+        // On a host other than the supervisor's, anybody could have taken its name.
+        if !ticket.addresses.is_empty() && sockopt::socket_peercred(&socket)?.uid != rustix::process::geteuid() {
+            return Err(io::ErrorKind::PermissionDenied.into());
+        }
+        introduce(socket.into(), ticket, rank)
+    };
+    let mut failures = match local() {
+        Ok(socket) => return Ok(socket),
+        Err(error) if ticket.addresses.is_empty() => {
+            return Err(Error::failed(format!("cannot join the job: {error}")));
+        }
+        Err(_) => Vec::new(),
+    };
+    for address in &ticket.addresses {
+        let remote = TcpStream::connect_timeout(address, CONNECT_LIMIT).and_then(|socket| {
+            socket.set_nodelay(true)?;
+            sockopt::set_socket_timeout(&socket, Timeout::Recv, Some(WELCOME_LIMIT))?;
+            introduce(socket.into(), ticket, rank)
+        });
+        match remote {
+            Ok(socket) => return Ok(socket),
+            Err(error) => failures.push(format!("{address}: {error}")),
+        }
+    }
+    Err(Error::failed(format!(
+        "cannot reach rank 0 ({}); allow TCP between the hosts, or set GASNET_MASTERIP to an address of its host",
+        failures.join("; ")
+    )))
+}
+
+fn introduce(socket: OwnedFd, ticket: &Ticket, rank: Rank) -> io::Result<File> {
+    let (mut socket, mut answer) = (File::from(socket), Vec::new());
+    send_frame(&socket, &Report::Hello { token: ticket.token, protocol: PROTOCOL, rank });
+    wire::read_frame(&mut socket, &mut answer)?;
+    sockopt::set_socket_timeout(&socket, Timeout::Recv, None)?;
+    match Order::from_frame(&answer) {
+        Some(Order::Welcome {}) => Ok(socket),
+        Some(Order::Refused { why }) => Err(io::Error::other(String::from_utf8_lossy(why))),
+        _ => Err(io::ErrorKind::InvalidData.into()),
+    }
+}

@@ -1,0 +1,91 @@
+//! The thread that sleeps on a rank's connection. It ends a rank that never calls the library again, and does so
+//! outside any signal handler, where flushing streams is safe.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread::sleep;
+use std::time::Duration;
+
+use gasnet_core::report::Line;
+use gasnet_core::{Result, exit};
+
+use super::uplink::Uplink;
+use super::{signals, spawn_thread};
+use crate::disposition;
+use crate::supervisor::{FAILURE_PATIENCE, KILL_DELAY};
+use crate::wire::{Field, Order};
+
+/// Lets a foreign launcher see rank 0's own fate before the other ranks end.
+const LOSS_DELAY: Duration = Duration::from_millis(200);
+/// How long a rank may take to write out its files after an orderly end.
+const FLUSH_LIMIT: Duration = Duration::from_secs(60);
+
+/// Returns the answers to collectives.
+pub fn start(uplink: &'static Uplink) -> Result<Receiver<Vec<u8>>> {
+    let (sender, answers) = mpsc::channel();
+    spawn_thread("gasnet-watcher", move || watch(uplink, &sender))?;
+    Ok(answers)
+}
+
+fn watch(uplink: &Uplink, answers: &Sender<Vec<u8>>) {
+    // Reserved now, because the heap may be unusable by the time that the job ends.
+    let mut frame = Vec::with_capacity(256);
+    while uplink.receive(&mut frame).is_ok() {
+        match Order::from_frame(&frame) {
+            Some(Order::Quit { status, patience_ms }) => quit(status, Duration::from_millis(patience_ms)),
+            Some(Order::Release { status, orderly }) => {
+                uplink.ended_in_order.store(orderly, Relaxed);
+                return see_out(status, orderly);
+            }
+            Some(Order::Signal { signal }) => disposition::send(std::process::id(), signal),
+            _ => _ = answers.send(frame.clone()),
+        }
+    }
+    exit::dismiss(1);
+    if uplink.is_foreign() {
+        if uplink.rank == 1 {
+            let cause = "rank 0 ended without calling exit; it was probably killed, and the launcher may say why";
+            Line::new("FATAL ERROR", format_args!("{cause}")).print();
+        }
+        sleep(LOSS_DELAY);
+    }
+    exit::release(1);
+    quit(1, FAILURE_PATIENCE);
+    sleep(FAILURE_PATIENCE + KILL_DELAY);
+    exit::end_process(1);
+}
+
+fn quit(status: i32, patience: Duration) {
+    exit::dismiss(status);
+    if exit::is_leaving() {
+        return;
+    }
+    let leave = move || {
+        if signals::client_handles_quit() {
+            disposition::send(std::process::id(), libc::SIGQUIT);
+            sleep(patience);
+        }
+        exit::quit(status, None)
+    };
+    // On a thread of its own, since this one has yet to hear the release.
+    if spawn_thread("gasnet-quit", leave).is_err() {
+        exit::end_process(status);
+    }
+}
+
+/// Ends the process if its exit gets stuck.
+fn see_out(status: i32, orderly: bool) {
+    if !exit::is_leaving() {
+        quit(status, Duration::ZERO);
+    }
+    exit::release(status);
+    sleep(if orderly { FLUSH_LIMIT } else { FAILURE_PATIENCE });
+    if signals::exit_is_left_to_libc() {
+        return;
+    }
+    if orderly {
+        let limit = FLUSH_LIMIT.as_secs();
+        Line::new("FATAL ERROR", format_args!("flushing files or finalising MPI took over {limit} s at exit")).print();
+    }
+    exit::end_process(if orderly { 1 } else { status });
+}

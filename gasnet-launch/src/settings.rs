@@ -1,0 +1,79 @@
+//! The settings of start-up and exit.
+
+use gasnet_core::settings::{Bounded, Signal, Value, parse_real};
+
+pub use crate::signal_names::SignalSet;
+
+/// The most ranks in a job.
+pub const MAX_RANKS: i64 = 1 << 20;
+/// The most ranks that one supervisor starts.
+pub const MAX_RANKS_PER_HOST: i64 = 4096;
+
+gasnet_core::choice! {
+    pub enum Spawner { Fork = "fork", Ssh = "ssh", Mpi = "mpi", Pmi = "pmi" }
+}
+
+gasnet_core::choice! {
+    pub enum PmiVersion { Auto = "auto", One = "1", Two = "2", Pmix = "x" }
+}
+
+gasnet_core::choice! {
+    pub enum MpiThread { Single = "single", Funneled = "funneled", Serialized = "serialized", Multiple = "multiple" }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Seconds(pub f64);
+
+impl Seconds {
+    const MOST: f64 = 1e6;
+}
+
+impl Value for Seconds {
+    fn allowed() -> String {
+        format!("seconds, from 0 to {}", Self::MOST)
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        parse_real(text).filter(|seconds| (0.0..=Self::MOST).contains(seconds)).map(Self)
+    }
+}
+
+gasnet_core::settings! {
+    title: "Launch and exit";
+    without_effect: [];
+    PSHM_NODES: Option<Bounded<1, MAX_RANKS_PER_HOST>> = "",
+        "How many ranks a program forks when it is started without a launcher. One if unset.";
+    SMP_SPAWNER: Spawner = "fork", "How `gasnetrun_smp` starts ranks.";
+    IBV_SPAWNER: Spawner = "ssh", "How `gasnetrun_ibv` starts ranks.";
+    OFI_SPAWNER: Spawner = "ssh", "How `gasnetrun_ofi` starts ranks.";
+    SPAWN_VERBOSE: bool = "0", "Log the start and the end of each rank.";
+    SSH_NODEFILE: Option<String> = "", "A file of hosts, one a line. It comes before every other host list.";
+    SSH_SERVERS: Option<String> = "", "Hosts, separated by commas or blanks.";
+    NODEFILE: Option<String> = "", "A file of hosts, used if neither of the two above is set; also `%H` in `MPIRUN_CMD`.";
+    SSH_KEEPDUP: bool = "0", "Keep repeated hosts, so that the list places each rank.";
+    SSH_CMD: String = "ssh", "The remote shell.";
+    SSH_OPTIONS: String = "", "Its options, quoted as in a shell.";
+    SSH_OUT_DEGREE: u32 = "32", "The most connections that one host opens; 0 opens all from the launcher.";
+    SSH_REMOTE_PATH: Option<String> = "", "The ranks' working directory, in place of the launcher's.";
+    SSH_REMOTE_LAUNCHER: Option<String> = "", "The path of `gasnetrun` on the other hosts, if it differs.";
+    SSH_TIMEOUT: Seconds = "60", "How long one host may take to log in.";
+    MASTERIP: Option<String> = "", "Under `srun` or `mpirun`, the address at which other hosts reach rank 0.";
+    PMI_VERSION: PmiVersion = "auto", "Under `srun` or `mpirun`, the protocol to use: PMI-1, PMI-2 or PMIx.";
+    PMIX_LIBRARY: String = "libpmix.so.2", "The PMIx client library.";
+    MPI_THREAD: MpiThread = "multiple", "The thread level, where GASNet has to initialise the program's MPI.";
+    MPI_FINALIZE: bool = "1", "Finalise MPI at a collective exit, if the program has not.";
+    CATCH_EXIT: bool = "1", "A plain `exit` ends the whole job. With 0 it waits for the other ranks, then runs `atexit` handlers.";
+    NO_CATCH_SIGNAL: SignalSet = "", "Signals to leave alone.";
+    STATUS_SIGNAL: Signal = "SIGUSR2", "The signal that makes each rank say what it waits for.";
+    EXITTIMEOUT: Option<Seconds> = "",
+        "How long ranks may run on after one exits with status 0, and how long a `SIGQUIT` handler may take.";
+    EXITTIMEOUT_MIN: Seconds = "2", "The constant term of the default `GASNET_EXITTIMEOUT`.";
+    EXITTIMEOUT_FACTOR: Seconds = "0.1", "What each rank adds to it.";
+    EXITTIMEOUT_MAX: Seconds = "480", "Its cap.";
+    FS_SYNC: bool = "0", "Call `sync` at exit.";
+}
+
+/// Refuses a malformed value now, rather than in the middle of an exit.
+pub fn check_all() -> gasnet_core::Result<()> {
+    GROUP.settings.iter().try_for_each(|setting| setting.check())
+}

@@ -1,0 +1,281 @@
+//! The root's decisions: start-up collectives, the job's status, and when ranks are told to quit or killed.
+//! It does no I/O and reads no clock.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use gasnet_core::{Rank, Result};
+
+use crate::settings;
+use crate::wire::{Field, Order, Report};
+
+/// After a failure these three add up to less than a second.
+const FAILURE_GRACE: Duration = Duration::from_millis(200);
+pub const FAILURE_PATIENCE: Duration = Duration::from_millis(350);
+pub const KILL_DELAY: Duration = Duration::from_millis(250);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Timing {
+    /// How long ranks may run on after one left with status 0, and then how long their `SIGQUIT` handlers may take.
+    pub exit_timeout: Duration,
+    /// How long those handlers may take after a failure.
+    pub failure_patience: Duration,
+}
+
+impl Timing {
+    pub fn from_settings(size: Rank) -> Result<Self> {
+        let given = settings::EXITTIMEOUT.read()?.map(|seconds| Duration::from_secs_f64(seconds.0));
+        let scaled = settings::EXITTIMEOUT_MIN.read()?.0 + f64::from(size) * settings::EXITTIMEOUT_FACTOR.read()?.0;
+        let default = Duration::from_secs_f64(scaled.min(settings::EXITTIMEOUT_MAX.read()?.0));
+        Ok(Self { exit_timeout: given.unwrap_or(default), failure_patience: given.unwrap_or(FAILURE_PATIENCE) })
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Action {
+    /// An encoded [`Order`].
+    Order(Vec<u8>),
+    Print {
+        is_stderr: bool,
+        bytes: Vec<u8>,
+    },
+}
+
+/// The collective in progress.
+#[derive(Default)]
+struct Round {
+    frames: Vec<Vec<u8>>,
+    arrived: usize,
+}
+
+pub struct Coordinator {
+    timing: Timing,
+    round: Round,
+    has_left: Vec<bool>,
+    staying: usize,
+    /// Who joined first, and with which build.
+    first_member: Option<(String, Vec<u8>)>,
+    absence: Option<Vec<u8>>,
+    status: i32,
+    /// Explains the status if ranks have to be told to quit and no failure was reported.
+    note: Vec<u8>,
+    explained: bool,
+    told_to_quit: bool,
+    interrupted: bool,
+    released: bool,
+    quit_at: Option<Instant>,
+    kill_at: Option<Instant>,
+    actions: VecDeque<Action>,
+}
+
+impl Coordinator {
+    pub fn new(size: Rank, timing: Timing) -> Self {
+        Self {
+            timing,
+            round: Round::default(),
+            has_left: vec![false; size as usize],
+            staying: size as usize,
+            first_member: None,
+            absence: None,
+            status: 0,
+            note: Vec::new(),
+            explained: false,
+            told_to_quit: false,
+            interrupted: false,
+            released: false,
+            quit_at: None,
+            kill_at: None,
+            actions: VecDeque::new(),
+        }
+    }
+
+    pub fn status(&self) -> i32 {
+        self.status
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.quit_at.into_iter().chain(self.kill_at).min()
+    }
+
+    pub fn next_action(&mut self) -> Option<Action> {
+        self.actions.pop_front()
+    }
+
+    /// Takes an encoded [`Report`].
+    pub fn hear(&mut self, frame: &[u8], now: Instant) {
+        match Report::from_frame(frame) {
+            Some(Report::Joined { rank, host, build }) => self.admit(rank, host, build, now),
+            Some(Report::Gather { rank, .. } | Report::Scatter { rank, .. }) => self.contribute(rank, frame, now),
+            Some(Report::Failing { status, text }) => self.record_failure(status, text),
+            Some(Report::Leaving { rank, status, ends_job, note }) => {
+                if !self.told_to_quit && self.status == 0 && (status & 0xFF != 0 || self.quit_at.is_none()) {
+                    (self.status, self.note) = (status & 0xFF, note.to_vec());
+                }
+                if ends_job {
+                    self.end_job(now);
+                }
+                self.count_out(rank, now);
+            }
+            Some(Report::Absent { rank, text }) => {
+                self.absence.get_or_insert_with(|| text.to_vec());
+                self.check_absence(now);
+                self.count_out(rank, now);
+            }
+            Some(Report::Interrupted { signal, text }) => self.interrupt(signal, text, now),
+            Some(Report::Output { is_stderr, bytes }) => {
+                self.actions.push_back(Action::Print { is_stderr, bytes: bytes.to_vec() });
+            }
+            Some(Report::Hello { .. } | Report::InputTaken {} | Report::Done {}) | None => {
+                self.abort(
+                    "the launcher got a message that it does not know; use one GASNet install on all hosts",
+                    now,
+                );
+            }
+        }
+    }
+
+    pub fn tick(&mut self, now: Instant) {
+        if self.quit_at.take_if(|due| *due <= now).is_some() {
+            let note = std::mem::take(&mut self.note);
+            self.explain(&note);
+            self.told_to_quit = true;
+            let patience = if self.status == 0 { self.timing.exit_timeout } else { self.timing.failure_patience };
+            self.order(&Order::Quit { status: self.status, patience_ms: patience.as_millis() as u64 });
+            bring_forward(&mut self.kill_at, now + patience + KILL_DELAY);
+        }
+        if self.kill_at.take_if(|due| *due <= now).is_some() {
+            self.told_to_quit = true;
+            self.release(now);
+            self.kill_at = None;
+            self.order(&Order::Kill { everything: self.interrupted });
+        }
+    }
+
+    fn order(&mut self, order: &Order<'_>) {
+        self.actions.push_back(Action::Order(order.to_frame()));
+    }
+
+    fn explain(&mut self, text: &[u8]) {
+        if !text.is_empty() && !std::mem::replace(&mut self.explained, true) {
+            self.actions.push_back(Action::Print { is_stderr: true, bytes: text.to_vec() });
+        }
+    }
+
+    fn record_failure(&mut self, status: i32, text: &[u8]) {
+        // Once the ranks are released they all exit with the job's status, which is no news.
+        if self.told_to_quit || (self.released && self.status != 0) {
+            return;
+        }
+        if self.status == 0 {
+            self.status = status;
+        }
+        self.explain(text);
+    }
+
+    fn abort(&mut self, why: &str, now: Instant) {
+        self.record_failure(1, format!("gasnet: FATAL ERROR: {why}\n").as_bytes());
+        self.end_job(now);
+    }
+
+    fn end_job(&mut self, now: Instant) {
+        if !self.told_to_quit && !self.released {
+            let grace = if self.status == 0 { self.timing.exit_timeout } else { FAILURE_GRACE };
+            bring_forward(&mut self.quit_at, now + grace);
+        }
+    }
+
+    fn interrupt(&mut self, signal: i32, text: &[u8], now: Instant) {
+        if self.status == 0 {
+            self.status = 128 + signal;
+            self.explain(text);
+        }
+        let is_repeat = std::mem::replace(&mut self.interrupted, true);
+        if is_repeat || self.told_to_quit || self.released {
+            bring_forward(&mut self.kill_at, now + FAILURE_PATIENCE + KILL_DELAY);
+        }
+        self.end_job(now);
+    }
+
+    fn count_out(&mut self, rank: Rank, now: Instant) {
+        if self.has_left.get_mut(rank as usize).is_some_and(|left| !std::mem::replace(left, true)) {
+            self.staying -= 1;
+            if self.staying == 0 {
+                self.release(now);
+            }
+        }
+    }
+
+    fn release(&mut self, now: Instant) {
+        if !std::mem::replace(&mut self.released, true) {
+            self.quit_at = None;
+            self.kill_at = self.interrupted.then(|| now + KILL_DELAY);
+            self.order(&Order::Release { status: self.status, orderly: self.status == 0 && !self.told_to_quit });
+        }
+    }
+
+    fn admit(&mut self, rank: Rank, host: &[u8], build: &[u8], now: Instant) {
+        let who = format!("rank {rank} on {}", host.escape_ascii());
+        let (first, first_build) = self.first_member.get_or_insert_with(|| (who.clone(), build.to_vec()));
+        if first_build != build {
+            let why = format!(
+                "{who} loaded GASNet {}, but {first} loaded {}; give every host the same library, \
+                 and check LD_LIBRARY_PATH",
+                build.escape_ascii(),
+                first_build.escape_ascii()
+            );
+            self.abort(&why, now);
+        }
+        self.check_absence(now);
+    }
+
+    fn check_absence(&mut self, now: Instant) {
+        if let Some(text) = self.absence.take_if(|_| self.first_member.is_some()) {
+            self.record_failure(1, &text);
+            self.end_job(now);
+        }
+    }
+
+    fn contribute(&mut self, rank: Rank, frame: &[u8], now: Instant) {
+        let size = self.has_left.len();
+        self.round.frames.resize(size, Vec::new());
+        if let Some(slot) = self.round.frames.get_mut(rank as usize) {
+            *slot = frame.to_vec();
+            self.round.arrived += 1;
+        }
+        // A job that has already failed must not get past its start.
+        if self.round.arrived == size && self.status == 0 {
+            match answer_round(&std::mem::take(&mut self.round).frames) {
+                Some(orders) => self.actions.extend(orders.into_iter().map(Action::Order)),
+                None => {
+                    self.abort("the ranks took different steps at start-up; give all the same GASNET_ settings", now)
+                }
+            }
+        }
+    }
+}
+
+fn bring_forward(deadline: &mut Option<Instant>, latest: Instant) {
+    *deadline = Some(deadline.map_or(latest, |due| due.min(latest)));
+}
+
+/// The encoded orders that answer one report from each rank, unless those are of different kinds.
+fn answer_round(frames: &[Vec<u8>]) -> Option<Vec<Vec<u8>>> {
+    let (mut parts, mut rows) = (Vec::new(), Vec::new());
+    for frame in frames {
+        match Report::from_frame(frame)? {
+            Report::Gather { part, .. } => parts.push(part),
+            Report::Scatter { parts, .. } if parts.len() == frames.len() => rows.push(parts),
+            _ => return None,
+        }
+    }
+    let column = |rank: Rank| Order::Scattered { rank, parts: rows.iter().map(|row| row[rank as usize]).collect() };
+    match (parts.is_empty(), rows.is_empty()) {
+        (false, true) => Some(vec![Order::Gathered { parts }.to_frame()]),
+        (true, false) => Some((0..rows.len() as Rank).map(|rank| column(rank).to_frame()).collect()),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+#[path = "coordinator_tests.rs"]
+mod tests;

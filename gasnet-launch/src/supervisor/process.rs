@@ -1,0 +1,85 @@
+//! A supervisor's child processes.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitStatus};
+
+use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions};
+
+use crate::disposition;
+
+/// A command whose process cannot outlive the supervisor.
+pub fn command(words: &[OsString], own_session: bool) -> Command {
+    let mut command = Command::new(&words[0]);
+    let supervisor = process::getpid();
+    let prepare = move || {
+        if own_session {
+            process::setsid()?;
+        }
+        die_with(supervisor)
+    };
+    // SAFETY: the closure makes only system calls.
+    unsafe { command.args(&words[1..]).pre_exec(prepare) };
+    command
+}
+
+pub fn die_with(parent: Pid) -> io::Result<()> {
+    process::set_parent_process_death_signal(Some(Signal::KILL))?;
+    if process::getppid() == Some(parent) { Ok(()) } else { Err(rustix::io::Errno::SRCH.into()) }
+}
+
+/// One child that has ended, if any has.
+pub fn reap() -> Option<(u32, ExitStatus)> {
+    let (pid, status) = process::wait(WaitOptions::NOHANG).ok()??;
+    Some((pid.as_raw_pid().cast_unsigned(), ExitStatus::from_raw(status.as_raw())))
+}
+
+pub fn is_stopped(pid: u32) -> bool {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
+    stat.rsplit_once(") ").is_some_and(|(_, fields)| fields.starts_with(['T', 't']))
+}
+
+/// Raises the soft limit on open files only if it has to, since ranks inherit it.
+pub fn allow_descriptors(count: u64) {
+    let limit = process::getrlimit(Resource::Nofile);
+    if limit.current.is_some_and(|current| current < count) {
+        let current = Some(count.min(limit.maximum.unwrap_or(count)));
+        let _ = process::setrlimit(Resource::Nofile, Rlimit { current, ..limit });
+    }
+}
+
+/// Adopts whatever the ranks leave behind, so that a failed job can end it.
+pub struct Orphanage {
+    /// Children from before the job, such as a shell's `>(tee log)`.
+    bystanders: Vec<u32>,
+}
+
+impl Orphanage {
+    pub fn open() -> Self {
+        let _ = process::set_child_subreaper(Some(process::getpid()));
+        Self { bystanders: children() }
+    }
+
+    pub fn kill_all(&self) {
+        // Each death may hand over another generation.
+        while let Some(orphan) = children().into_iter().find(|child| !self.bystanders.contains(child)) {
+            let ended = Pid::from_raw(orphan.cast_signed()).is_some_and(|pid| {
+                process::kill_process(pid, Signal::KILL).is_ok()
+                    && rustix::io::retry_on_intr(|| process::waitpid(Some(pid), WaitOptions::empty())).is_ok()
+            });
+            if !ended {
+                return;
+            }
+        }
+    }
+}
+
+pub fn kill(pid: u32) {
+    disposition::send(pid, libc::SIGKILL);
+}
+
+fn children() -> Vec<u32> {
+    let list = std::fs::read_to_string(format!("/proc/self/task/{}/children", std::process::id())).unwrap_or_default();
+    list.split_whitespace().filter_map(|pid| pid.parse().ok()).collect()
+}

@@ -1,0 +1,137 @@
+//! The standard streams of remote ranks.
+
+use std::io::IsTerminal;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags};
+use rustix::io::Errno;
+
+const CHUNK: usize = 64 * 1024;
+/// A longer line is passed on in pieces.
+const LONGEST_LINE: usize = 1 << 20;
+/// An unfinished line, such as a prompt, is passed on after this much silence.
+const PROMPT_DELAY: Duration = Duration::from_millis(500);
+
+/// Reads a pipe and hands on whole lines.
+pub struct LineReader {
+    pipe: Option<OwnedFd>,
+    unfinished: Vec<u8>,
+    heard_at: Instant,
+}
+
+impl LineReader {
+    pub fn new(pipe: impl Into<OwnedFd>) -> Self {
+        let pipe = pipe.into();
+        let _ = rustix::io::ioctl_fionbio(&pipe, true);
+        Self { pipe: Some(pipe), unfinished: Vec::new(), heard_at: Instant::now() }
+    }
+
+    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        self.pipe.as_ref().map(AsFd::as_fd)
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        (!self.unfinished.is_empty()).then(|| self.heard_at + PROMPT_DELAY)
+    }
+
+    /// What is ready to be passed on. One read empties a pipe of the default size.
+    pub fn read_lines(&mut self) -> Vec<u8> {
+        let mut chunk = [0; CHUNK];
+        let mut whole = 0;
+        match self.pipe.as_ref().map(|pipe| rustix::io::read(pipe, &mut chunk)) {
+            Some(Ok(count @ 1..)) => {
+                let last_newline = chunk[..count].iter().rposition(|&byte| byte == b'\n');
+                whole = last_newline.map_or(0, |index| self.unfinished.len() + index + 1);
+                self.unfinished.extend_from_slice(&chunk[..count]);
+                self.heard_at = Instant::now();
+            }
+            Some(Err(Errno::AGAIN | Errno::INTR)) => {}
+            _ => self.pipe = None,
+        }
+        if self.pipe.is_none() || self.unfinished.len() > LONGEST_LINE || self.heard_at.elapsed() >= PROMPT_DELAY {
+            whole = self.unfinished.len();
+        }
+        self.unfinished.drain(..whole).collect()
+    }
+
+    /// Everything so far, finished or not.
+    pub fn read_rest(&mut self) -> Vec<u8> {
+        let mut rest = self.read_lines();
+        rest.append(&mut self.unfinished);
+        rest
+    }
+}
+
+/// Feeds rank 0 one chunk at a time.
+pub struct InputWriter {
+    pipe: Option<OwnedFd>,
+    unwritten: Vec<u8>,
+}
+
+impl InputWriter {
+    pub fn new(pipe: impl Into<OwnedFd>) -> Self {
+        let pipe = pipe.into();
+        let _ = rustix::io::ioctl_fionbio(&pipe, true);
+        Self { pipe: Some(pipe), unwritten: Vec::new() }
+    }
+
+    /// An empty chunk is the end of the file.
+    pub fn offer(&mut self, chunk: &[u8]) {
+        self.unwritten = chunk.to_vec();
+        self.pipe.take_if(|_| chunk.is_empty());
+    }
+
+    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        self.pipe.as_ref().filter(|_| !self.unwritten.is_empty()).map(AsFd::as_fd)
+    }
+
+    /// True when the chunk has now gone.
+    pub fn write(&mut self) -> bool {
+        match self.descriptor().map(|pipe| rustix::io::write(pipe, &self.unwritten)) {
+            Some(Ok(count)) => {
+                self.unwritten.drain(..count);
+                return self.unwritten.is_empty();
+            }
+            Some(Err(Errno::AGAIN | Errno::INTR)) | None => {}
+            Some(Err(_)) => self.pipe = None,
+        }
+        false
+    }
+}
+
+/// A job in the background that read its terminal would be stopped.
+pub fn may_read_stdin() -> bool {
+    // SAFETY: both calls only query this process.
+    !std::io::stdin().is_terminal() || unsafe { libc::tcgetpgrp(libc::STDIN_FILENO) == libc::getpgrp() }
+}
+
+/// The next chunk of the launcher's input, empty at its end.
+pub fn read_stdin() -> Option<Vec<u8>> {
+    let mut chunk = [0; CHUNK];
+    match rustix::io::read(rustix::stdio::stdin(), &mut chunk) {
+        Err(Errno::AGAIN | Errno::INTR) => None,
+        outcome => Some(chunk[..outcome.unwrap_or(0)].to_vec()),
+    }
+}
+
+/// Waits for a slow reader, unless `interrupted` comes true.
+pub fn print(is_stderr: bool, mut bytes: &[u8], interrupted: fn() -> bool) -> Result<(), Errno> {
+    let stream = if is_stderr { rustix::stdio::stderr() } else { rustix::stdio::stdout() };
+    while !bytes.is_empty() {
+        let limit = interrupted().then(rustix::event::Timespec::default);
+        match rustix::event::poll(&mut [PollFd::new(&stream, PollFlags::OUT)], limit.as_ref()) {
+            Ok(0) => break,
+            Err(Errno::INTR) => continue,
+            _ => {}
+        }
+        // Only this much is sure to fit without blocking.
+        let piece = if limit.is_some() { &bytes[..bytes.len().min(libc::PIPE_BUF)] } else { bytes };
+        match rustix::io::write(stream, piece) {
+            Ok(count) => bytes = &bytes[count..],
+            Err(Errno::AGAIN | Errno::INTR) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
+}

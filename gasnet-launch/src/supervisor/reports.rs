@@ -1,0 +1,51 @@
+//! Reports on their way to the root.
+
+use std::fmt;
+
+use crate::wire::{Field, Report};
+
+pub struct Reports {
+    frames: Vec<Vec<u8>>,
+    verbose: bool,
+}
+
+impl Reports {
+    pub fn new(verbose: bool) -> Self {
+        Self { frames: Vec::new(), verbose }
+    }
+
+    pub fn forward(&mut self, frame: Vec<u8>) {
+        self.frames.push(frame);
+    }
+
+    pub fn push(&mut self, report: &Report<'_>) {
+        self.forward(report.to_frame());
+    }
+
+    pub fn output(&mut self, is_stderr: bool, bytes: &[u8]) {
+        if !bytes.is_empty() {
+            self.push(&Report::Output { is_stderr, bytes });
+        }
+    }
+
+    /// Under `GASNET_SPAWN_VERBOSE`.
+    pub fn log(&mut self, text: fmt::Arguments<'_>) {
+        if self.verbose {
+            self.output(true, format!("gasnet: launch: {text}\n").as_bytes());
+        }
+    }
+
+    /// Ends the job as the signal would.
+    pub fn interrupt(&mut self, signal: i32, cause: fmt::Arguments<'_>) {
+        let text = format!("gasnet: the launcher on {} {cause}\n", gasnet_core::report::host_name());
+        self.push(&Report::Interrupted { signal, text: text.as_bytes() });
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.frames.is_empty()
+    }
+
+    pub fn take(&mut self) -> Vec<Vec<u8>> {
+        std::mem::take(&mut self.frames)
+    }
+}

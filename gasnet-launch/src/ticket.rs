@@ -1,0 +1,60 @@
+//! Where a rank finds its supervisor, and the secret that admits it. A ticket travels in the environment or through
+//! PMI, never on a command line.
+
+use std::fmt;
+use std::io;
+use std::net::SocketAddr;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net;
+
+use gasnet_core::Rank;
+
+/// Holds `RANK,SIZE,TICKET` for a rank that `gasnetrun` started.
+pub const VARIABLE: &str = "_GASNET_TICKET";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Ticket {
+    pub token: u128,
+    /// Names an abstract socket, which leaves no file behind. Anyone on the host can see this name.
+    pub socket: u128,
+    /// For ranks on other hosts.
+    pub addresses: Vec<SocketAddr>,
+}
+
+impl Ticket {
+    pub fn random() -> io::Result<Self> {
+        let random = || {
+            let mut bytes = [0; 16];
+            rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
+            io::Result::Ok(u128::from_le_bytes(bytes))
+        };
+        Ok(Self { token: random()?, socket: random()?, addresses: Vec::new() })
+    }
+
+    pub fn local_address(&self) -> io::Result<net::SocketAddr> {
+        net::SocketAddr::from_abstract_name(format!("gasnet-{:x}", self.socket))
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut fields = text.split(',');
+        let mut number = || u128::from_str_radix(fields.next()?, 16).ok();
+        let (token, socket) = (number()?, number()?);
+        Some(Self { token, socket, addresses: fields.map(|field| field.parse().ok()).collect::<Option<_>>()? })
+    }
+
+    pub fn for_rank(&self, rank: Rank, size: Rank) -> String {
+        format!("{rank},{size},{self}")
+    }
+
+    pub fn parse_for_rank(text: &str) -> Option<(Rank, Rank, Self)> {
+        let mut fields = text.splitn(3, ',');
+        Some((fields.next()?.parse().ok()?, fields.next()?.parse().ok()?, Self::parse(fields.next()?)?))
+    }
+}
+
+impl fmt::Display for Ticket {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:x},{:x}", self.token, self.socket)?;
+        self.addresses.iter().try_for_each(|address| write!(f, ",{address}"))
+    }
+}

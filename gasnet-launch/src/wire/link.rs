@@ -1,0 +1,101 @@
+//! A supervisor's end of a connection. It never blocks.
+
+use std::collections::VecDeque;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
+
+use rustix::buffer::spare_capacity;
+use rustix::io::Errno;
+
+use super::frame_length;
+
+/// Shared, since an order usually goes to many links.
+pub type Frame = Arc<Vec<u8>>;
+
+const LEAST_READ: usize = 4096;
+const MOST_READ: usize = 1 << 20;
+
+pub struct Link {
+    reader: OwnedFd,
+    /// Only where the two directions are separate pipes.
+    writer: Option<OwnedFd>,
+    inbox: Vec<u8>,
+    outbox: VecDeque<Frame>,
+    /// How much of the first frame in the outbox has gone.
+    sent: usize,
+    backlog: usize,
+    at_end: bool,
+}
+
+impl Link {
+    pub fn new(reader: impl Into<OwnedFd>, writer: Option<OwnedFd>) -> Self {
+        let reader = reader.into();
+        for end in [Some(&reader), writer.as_ref()].into_iter().flatten() {
+            let _ = rustix::io::ioctl_fionbio(end, true);
+        }
+        Self { reader, writer, inbox: Vec::new(), outbox: VecDeque::new(), sent: 0, backlog: 0, at_end: false }
+    }
+
+    pub fn reader(&self) -> BorrowedFd<'_> {
+        self.reader.as_fd()
+    }
+
+    pub fn writer(&self) -> BorrowedFd<'_> {
+        self.writer.as_ref().unwrap_or(&self.reader).as_fd()
+    }
+
+    /// Bytes that wait to be sent.
+    pub fn backlog(&self) -> usize {
+        self.backlog
+    }
+
+    /// Nothing more will arrive, though frames may still wait in the inbox.
+    pub fn is_at_end(&self) -> bool {
+        self.at_end
+    }
+
+    pub fn send(&mut self, frame: impl Into<Frame>) {
+        let frame = frame.into();
+        self.backlog += frame.len();
+        self.outbox.push_back(frame);
+        self.flush();
+    }
+
+    pub fn flush(&mut self) {
+        while let Some(frame) = self.outbox.front() {
+            let count = match rustix::io::write(self.writer(), &frame[self.sent..]) {
+                Ok(count) => count,
+                Err(Errno::AGAIN | Errno::INTR) => return,
+                // The peer is gone, which reading will tell once its last words are in.
+                Err(_) => frame.len() - self.sent,
+            };
+            self.backlog -= count;
+            self.sent += count;
+            if self.sent == frame.len() {
+                self.outbox.pop_front();
+                self.sent = 0;
+            }
+        }
+    }
+
+    /// Reads once. False if nothing was there.
+    pub fn fill(&mut self) -> bool {
+        self.inbox.reserve(frame_length(&self.inbox).unwrap_or(0).clamp(LEAST_READ, MOST_READ));
+        match rustix::io::read(&self.reader, spare_capacity(&mut self.inbox)) {
+            Ok(1..) => return true,
+            Err(Errno::AGAIN | Errno::INTR) => {}
+            Ok(0) | Err(_) => self.at_end = true,
+        }
+        false
+    }
+
+    /// What has arrived and is not yet taken.
+    pub fn inbox(&mut self) -> &mut Vec<u8> {
+        &mut self.inbox
+    }
+
+    pub fn next_frame(&mut self) -> Option<Vec<u8>> {
+        let length = frame_length(&self.inbox).filter(|&length| length <= self.inbox.len())?;
+        Some(self.inbox.drain(..length).collect())
+    }
+}

@@ -1,0 +1,75 @@
+//! What ranks and supervisors say to each other. Reports travel towards the root, and orders away from it.
+
+mod codec;
+mod link;
+
+use gasnet_core::Rank;
+
+pub(crate) use codec::record;
+pub use codec::{Field, Sink, frame_length, read_frame};
+pub use link::{Frame, Link};
+
+/// Changes whenever a message does. `Hello` and `Refused` never change.
+pub const PROTOCOL: u32 = 1;
+
+codec::messages! {
+    Report {
+        /// A rank's first words, which only its own supervisor sees.
+        0 Hello { token: u128, protocol: u32, rank: Rank }
+        1 Joined { rank: Rank, host: &'a [u8], build: &'a [u8] }
+        /// A rank's part in an all-gather.
+        2 Gather { rank: Rank, part: &'a [u8] }
+        /// A rank's parts in an all-to-all.
+        3 Scatter { rank: Rank, parts: Vec<&'a [u8]> }
+        /// A message for the user. It sets the job's status, but ends nothing yet.
+        4 Failing { status: i32, text: &'a [u8] }
+        5 Leaving { rank: Rank, status: i32, ends_job: bool, note: &'a [u8] }
+        /// A process ended with status 0 and never joined. That is a failure only if another joins.
+        6 Absent { rank: Rank, text: &'a [u8] }
+        7 Interrupted { signal: i32, text: &'a [u8] }
+        8 Output { is_stderr: bool, bytes: &'a [u8] }
+        /// Rank 0 is ready for more input.
+        9 InputTaken {}
+        /// Everything below this supervisor has ended.
+        10 Done {}
+    }
+}
+
+codec::messages! {
+    Order {
+        0 Refused { why: &'a [u8] }
+        1 Welcome {}
+        2 Gathered { parts: Vec<&'a [u8]> }
+        3 Scattered { rank: Rank, parts: Vec<&'a [u8]> }
+        /// The job has ended. A `SIGQUIT` handler may take this long.
+        4 Quit { status: i32, patience_ms: u64 }
+        /// The ranks may end. `orderly` means that all of them left by themselves, with status 0.
+        5 Release { status: i32, orderly: bool }
+        /// Kill the ranks that have not left or, with `everything`, whatever still runs.
+        6 Kill { everything: bool }
+        7 Signal { signal: i32 }
+        /// For rank 0. No bytes is the end of the file.
+        8 Input { bytes: &'a [u8] }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_frame_decodes_whole_and_never_in_part(rank: Rank, parts: Vec<Vec<u8>>, cut: prop::sample::Index) {
+            let report = Report::Scatter { rank, parts: parts.iter().map(Vec::as_slice).collect() };
+            let frame = report.to_frame();
+            prop_assert_eq!(frame_length(&frame), Some(frame.len()));
+            prop_assert_eq!(Report::from_frame(&frame[..cut.index(frame.len())]), None);
+            prop_assert_eq!(Report::from_frame(&frame), Some(report));
+        }
+    }
+}
