@@ -1,5 +1,6 @@
 //! Everything that is written once for all conduits. This crate knows no network: see [`conduit`].
 
+pub mod arithmetic;
 pub mod bootstrap;
 pub mod conduit;
 mod error;
