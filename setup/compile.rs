@@ -10,7 +10,7 @@ use super::{Result, build_tree, files};
 pub const ARCHIVE: &str = "libgasnet.a";
 pub const SHARED_OBJECT: &str = "libgasnet.so.1";
 /// Each package, with the program of it that is installed.
-pub const PROGRAMS: &[(&str, &str)] = &[("gasnet-launch", "gasnetrun")];
+pub const PROGRAMS: &[(&str, &str)] = &[("gasnet-launch", "gasnetrun"), ("gasnet-tools", "gasnet-info")];
 
 pub fn all(choices: &Choices) -> Result {
     let target = build_tree::cargo_target_directory()?;

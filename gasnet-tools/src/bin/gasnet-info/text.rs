@@ -1,0 +1,58 @@
+//! The findings as an indented outline, so that the text and the JSON cannot differ.
+
+use serde_json::{Map, Value};
+
+/// A longer list is cut in the text.
+const MOST_ITEMS: usize = 16;
+
+pub fn outline(findings: &Value) -> String {
+    let mut text = String::new();
+    findings.as_object().into_iter().for_each(|fields| add_fields(&mut text, fields, 0));
+    text
+}
+
+fn add_fields(text: &mut String, fields: &Map<String, Value>, depth: usize) {
+    for (key, value) in fields {
+        let label = format!("{}{}:", "  ".repeat(depth), label(key));
+        match value {
+            Value::Object(setting) if setting.contains_key("is_set") => {
+                let mark = if setting["is_set"] == true { "  (set)" } else { "" };
+                *text += format!("{label} {}{mark}", scalar(key, &setting["value"])).trim_end();
+                *text += "\n";
+            }
+            Value::Object(inner) => {
+                *text += &format!("{label}\n");
+                add_fields(text, inner, depth + 1);
+            }
+            _ => *text += &format!("{label} {}\n", scalar(key, value)),
+        }
+    }
+}
+
+/// Our own keys are in lower case. Others are the names of variables and devices.
+fn label(key: &str) -> String {
+    let is_ours = key.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
+    if is_ours { key.trim_end_matches("_bytes").replace('_', " ") } else { key.to_owned() }
+}
+
+fn scalar(key: &str, value: &Value) -> String {
+    match value {
+        Value::Null => "none".into(),
+        Value::Bool(yes) => if *yes { "yes" } else { "no" }.into(),
+        Value::String(text) => text.clone(),
+        Value::Number(number) if key.ends_with("_bytes") => size(number.as_f64().unwrap_or_default()),
+        Value::Array(items) if items.is_empty() => "none".into(),
+        Value::Array(items) => {
+            let shown: Vec<_> = items.iter().take(MOST_ITEMS).map(|item| scalar(key, item)).collect();
+            let rest = if items.len() > MOST_ITEMS { format!(", ... ({} in all)", items.len()) } else { "".into() };
+            shown.join(", ") + &rest
+        }
+        _ => value.to_string(),
+    }
+}
+
+fn size(bytes: f64) -> String {
+    let units = ["B", "KiB", "MiB", "GiB", "TiB"];
+    let power = (1..units.len() as i32).take_while(|&power| bytes >= 1024f64.powi(power)).last().unwrap_or(0);
+    format!("{:.1} {}", bytes / 1024f64.powi(power), units[power as usize])
+}
