@@ -7,6 +7,7 @@ mod backtrace;
 mod bytes;
 mod client;
 mod crash;
+mod describe;
 mod environment;
 mod freeze;
 mod limits;

@@ -66,6 +66,23 @@ int gasnett_count0s_uint32_t(uint32_t _word);
 int gasnett_count0s_uint64_t(uint64_t _word);
 #define gasnett_count0s_uintptr_t(word) gasnett_count0s_uint64_t(word)
 
+/* The names of the GEX_DT_, GEX_OP_ or GEX_TI_ bits. Each returns the bytes needed, and stores nothing in a null
+ * buffer. */
+size_t gasnett_format_dt(char *_buffer, uint32_t _types);
+size_t gasnett_format_op(char *_buffer, uint32_t _operations);
+size_t gasnett_format_ti(char *_buffer, uint32_t _fields);
+
+/* Non-contiguous transfers as text, in a buffer of the size that the matching _bufsz call gives. */
+size_t gasnetrs_description_size(size_t _items);
+#define gasnett_format_memveclist_bufsz(count) gasnetrs_description_size(count)
+#define gasnett_format_addrlist_bufsz(count) gasnetrs_description_size(count)
+#define gasnett_format_putsgets_bufsz(levels) gasnetrs_description_size(levels)
+void gasnett_format_memveclist(char *_buffer, size_t _count, const void *_memvecs);
+void gasnett_format_addrlist(char *_buffer, size_t _count, void *const _starts[], size_t _bytes);
+void gasnett_format_putsgets(char *_buffer, void *_unused, const void *_team, uint32_t _rank, const void *_to,
+                             const ptrdiff_t _to_strides[], const void *_from, const ptrdiff_t _from_strides[],
+                             size_t _element, const size_t _counts[], size_t _levels);
+
 /* `_function` may be null. */
 GASNETT_FORMAT_PRINTF(gasnetrs_fatal_at, 4, 5,
 void gasnetrs_fatal_at(const char *_function, const char *_file, int _line, const char *_format, ...)) GASNETT_NORETURN;
