@@ -24,9 +24,10 @@ pub fn install(choices: &Choices, destdir: &str) -> Result {
         Layout { choices, root: format!("{destdir}{}", choices.prefix).into(), prefix: choices.prefix.clone() };
     layout.write_text()?;
     layout.write_binaries(&choices.build.join("lib"), &choices.build.join("bin"))?;
-    let (docs, manual) = (choices.source.join("docs"), layout.root.join("share/doc/GASNet"));
-    for page in files::list(&docs)? {
-        files::copy(&docs.join(&page), &manual.join(&page), DATA)?;
+    let manual = layout.root.join("share/doc/GASNet");
+    for (from, to) in [("docs", manual.clone()), ("examples", manual.join("examples"))] {
+        let from = choices.source.join(from);
+        files::list(&from)?.iter().try_for_each(|file| files::copy(&from.join(file), &to.join(file), DATA))?;
     }
     files::copy(&choices.source.join("LICENSE"), &manual.join("LICENSE"), DATA)?;
     println!("Installed gasnet-rs {VERSION} in {}", layout.root.display());

@@ -21,7 +21,9 @@ example: all
 	bin/gasnetrun_@CONDUIT@ -n 4 ./word_count $(srcdir)/LICENSE
 
 check:
-	cd $(srcdir) && MAKEFLAGS= GASNET_TEST_PROFILE=release cargo test --workspace --all-features --no-fail-fast
+	$(srcdir)/.ci/install-packages
+	cd $(srcdir) && MAKEFLAGS= GASNET_TEST_PROFILE=release \
+	  cargo test --workspace --all-features --no-fail-fast -- --include-ignored
 
 dist:
 	$(srcdir)/setup/dist gasnet-rs-@VERSION@

@@ -9,6 +9,11 @@
 
 #define GASNET_@DEBUG@ 1
 #define GASNET_PSHM @PSHM@
+
+/* UPC++ and Caffeine search this file's text for these. */
+#define GASNETI_EX_SPEC_VERSION_MAJOR 0
+#define GASNETI_EX_SPEC_VERSION_MINOR 19
+#define GASNETI_RELEASE_VERSION 2025.8.0
 #define GASNETI_CONDUITS "@CONDUITS@"
 #define GASNETI_CONFIGURE_ARGS "@ARGUMENTS@"
 #define GASNETI_BUILD_ID "@BUILD_ID@"
