@@ -2,6 +2,7 @@
 
 pub mod arithmetic;
 pub mod bootstrap;
+pub mod coll;
 pub mod conduit;
 mod error;
 pub mod exit;

@@ -1,0 +1,121 @@
+//! One member's call of a collective.
+
+use std::ptr;
+
+use super::Reduction;
+use super::header::Signature;
+use super::reduction::Method;
+use crate::Rank;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Barrier,
+    Broadcast,
+    ReduceToOne,
+    ReduceToAll,
+    Scatter,
+    Gather,
+    GatherAll,
+    Exchange,
+}
+
+impl Kind {
+    pub const ALL: [Self; 8] = {
+        use Kind::*;
+        [Barrier, Broadcast, ReduceToOne, ReduceToAll, Scatter, Gather, GatherAll, Exchange]
+    };
+
+    #[inline]
+    pub fn has_root(self) -> bool {
+        matches!(self, Self::Broadcast | Self::ReduceToOne | Self::Scatter | Self::Gather)
+    }
+
+    /// How many times the operation's size a member's source and destination hold.
+    #[inline]
+    pub fn blocks(self, members: usize, is_root: bool) -> (usize, usize) {
+        let at_root = usize::from(is_root);
+        match self {
+            Self::Barrier => (0, 0),
+            Self::Broadcast => (at_root, 1),
+            Self::ReduceToOne => (1, at_root),
+            Self::ReduceToAll => (1, 1),
+            Self::Scatter => (at_root * members, 1),
+            Self::Gather => (1, at_root * members),
+            Self::GatherAll => (1, members),
+            Self::Exchange => (members, members),
+        }
+    }
+}
+
+/// What the members do together around the data's movement.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Synchrony {
+    /// They first compare their calls, so that a disagreement cannot hang them.
+    pub compare: bool,
+    /// No data moves until all have started.
+    pub on_entry: bool,
+    /// None completes until all data has moved.
+    pub on_exit: bool,
+}
+
+impl Synchrony {
+    #[inline]
+    pub(super) fn bits(self) -> u8 {
+        u8::from(self.compare) | u8::from(self.on_entry) << 1 | u8::from(self.on_exit) << 2
+    }
+
+    pub(super) fn from_bits(bits: u8) -> Self {
+        Self { compare: bits & 1 != 0, on_entry: bits & 2 != 0, on_exit: bits & 4 != 0 }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Operation {
+    pub(super) signature: Signature,
+    pub(super) source: *const u8,
+    pub(super) destination: *mut u8,
+    pub(super) method: Option<Method>,
+}
+
+// SAFETY: whoever makes an operation lends its buffers and its function to every thread until it completes.
+unsafe impl Send for Operation {}
+
+impl Operation {
+    #[inline]
+    pub fn barrier() -> Self {
+        // SAFETY: a barrier has no buffers.
+        unsafe { Self::moving(Kind::Barrier, 0, ptr::null_mut(), ptr::null(), 0) }
+    }
+
+    /// # Safety
+    /// Until the operation completes, the buffers are valid for [`Kind::blocks`] times `bytes`, and nothing else
+    /// writes the source or touches the destination. They start at one address, or one is this member's own block of
+    /// the other, or they are disjoint.
+    #[inline]
+    pub unsafe fn moving(kind: Kind, root: Rank, destination: *mut u8, source: *const u8, bytes: usize) -> Self {
+        Self { signature: Signature::new(kind, root, bytes), source, destination, method: None }
+    }
+
+    /// Reduces to `root`, or else to all. `bytes` is a whole number of elements.
+    ///
+    /// # Safety
+    /// As for [`Self::moving`].
+    #[inline]
+    pub unsafe fn reducing(
+        reduction: Reduction,
+        root: Option<Rank>,
+        destination: *mut u8,
+        source: *const u8,
+        bytes: usize,
+    ) -> Self {
+        let kind = if root.is_some() { Kind::ReduceToOne } else { Kind::ReduceToAll };
+        let signature = Signature::new(kind, root.unwrap_or(0), bytes).reducing(reduction.element, reduction.code);
+        Self { signature, source, destination, method: Some(reduction.method) }
+    }
+
+    /// Adds to what the members do together.
+    #[inline]
+    pub fn with(self, synchrony: Synchrony) -> Self {
+        Self { signature: self.signature.with(synchrony), ..self }
+    }
+}

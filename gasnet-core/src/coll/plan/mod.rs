@@ -1,0 +1,166 @@
+//! Turns a collective into one member's steps.
+//!
+//! Between any two members, sends and receives are planned in the same order, so messages need no tags. A send may
+//! have to wait until its receiver has reached the matching step, so members that send to each other do both in one step.
+#![forbid(unsafe_code)]
+
+mod blocks;
+mod rooted;
+mod symmetric;
+mod tree;
+
+use self::tree::Shape;
+use super::header::Signature;
+use super::{Kind, Operation, Roster};
+use crate::Rank;
+
+/// Broadcasts and reductions to one flow through their trees in slices of this size.
+const PIPELINE_SLICE: usize = 64 << 10;
+/// A reduction to all is done in slices that stay in the cache.
+const REDUCTION_SLICE: usize = 512 << 10;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Buffer {
+    Source,
+    Destination,
+    Temporary,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Place {
+    pub buffer: Buffer,
+    pub offset: usize,
+}
+
+const SOURCE: Place = Place { buffer: Buffer::Source, offset: 0 };
+const DESTINATION: Place = Place { buffer: Buffer::Destination, offset: 0 };
+const TEMPORARY: Place = Place { buffer: Buffer::Temporary, offset: 0 };
+
+impl Place {
+    #[inline]
+    pub fn plus(self, bytes: usize) -> Self {
+        Self { offset: self.offset + bytes, ..self }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Send {
+    pub to: Rank,
+    pub place: Place,
+    pub len: usize,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Receive {
+    pub from: Rank,
+    pub place: Place,
+    pub len: usize,
+    pub action: Action,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Action {
+    Store,
+    /// Stores the reduction of the message and of `mine`. The operand from the lower ranks stands on the left.
+    Reduce {
+        mine: Place,
+        mine_is_left: bool,
+    },
+}
+
+pub(super) enum Step {
+    Transfer(Option<Send>, Option<Receive>),
+    Copy { to: Place, from: Place, len: usize },
+}
+
+/// The steps for one slice of an operation.
+#[derive(Default)]
+pub(super) struct Plan {
+    pub steps: Vec<Step>,
+    /// The slice's length.
+    pub slice: usize,
+    /// How much temporary space the steps use.
+    pub temporary: usize,
+    /// The operation, the slice's offset, and whether the source is the destination.
+    made_for: Option<(Signature, usize, bool)>,
+}
+
+impl Plan {
+    #[inline]
+    pub fn prepare(&mut self, roster: &Roster, me: Rank, operation: &Operation, offset: usize) {
+        let in_place = operation.source == operation.destination;
+        let purpose = Some((operation.signature, offset, in_place));
+        if self.made_for != purpose {
+            self.made_for = purpose;
+            self.make(roster, me, operation.signature, offset, in_place);
+        }
+    }
+
+    fn make(&mut self, roster: &Roster, me: Rank, signature: Signature, offset: usize, in_place: bool) {
+        let (kind, bytes, element, root) = (signature.kind(), signature.bytes(), signature.element(), signature.root());
+        let whole_elements = |limit: usize| (limit / element).max(1) * element;
+        let full_slice = match kind {
+            Kind::Broadcast | Kind::ReduceToOne => whole_elements(PIPELINE_SLICE),
+            Kind::ReduceToAll => whole_elements(REDUCTION_SLICE),
+            _ => bytes.max(1),
+        };
+        self.steps.clear();
+        (self.slice, self.temporary) = (full_slice.min(bytes - offset), 0);
+
+        let (synchrony, everyone) = (signature.synchrony(), roster.everyone(me).around(root));
+        if offset == 0 && synchrony.compare {
+            self.signal_round(everyone, 1);
+        }
+        if offset == 0 && synchrony.on_entry {
+            self.barrier(roster, me);
+        }
+        let slices = bytes.div_ceil(full_slice);
+        // A neighbourhood's ranks need not be consecutive, so its stage would change the order of the operands.
+        let in_order = signature.reduction().needs_rank_order();
+        let (local, leaders) = if in_order { (everyone, None) } else { roster.stages(me, root) };
+        match kind {
+            Kind::Barrier => self.barrier(roster, me),
+            Kind::Broadcast => self.broadcast(local, leaders, slices, me == root),
+            Kind::ReduceToOne => self.reduce_to_one(local, leaders, slices, me == root),
+            Kind::ReduceToAll if in_order || roster.is_one_group() => self.reduce_among(everyone, SOURCE, element),
+            Kind::ReduceToAll => {
+                let held = self.fan_in(local, Shape::Binomial, SOURCE, DESTINATION);
+                if let Some(leaders) = leaders {
+                    self.reduce_among(leaders, held, element);
+                }
+                self.fan_out(local, Shape::Binomial, DESTINATION, self.slice);
+            }
+            Kind::Scatter => self.scatter(everyone),
+            Kind::Gather => self.gather(everyone),
+            Kind::GatherAll => self.gather_all(everyone),
+            Kind::Exchange => self.exchange(everyone, in_place),
+        }
+        if offset + self.slice == bytes && synchrony.on_exit {
+            self.barrier(roster, me);
+        }
+    }
+
+    fn send(&mut self, to: Rank, place: Place, len: usize) {
+        self.steps.push(Step::Transfer(Some(Send { to, place, len }), None));
+    }
+
+    fn receive(&mut self, from: Rank, place: Place, len: usize, action: Action) {
+        if place.buffer == Buffer::Temporary {
+            self.temporary = self.temporary.max(place.offset + len);
+        }
+        self.steps.push(Step::Transfer(None, Some(Receive { from, place, len, action })));
+    }
+
+    fn swap(&mut self, send: Send, receive: Receive) {
+        self.steps.push(Step::Transfer(Some(send), Some(receive)));
+    }
+
+    fn copy(&mut self, to: Place, from: Place, len: usize) {
+        if to.buffer == Buffer::Temporary {
+            self.temporary = self.temporary.max(to.offset + len);
+        }
+        if to != from {
+            self.steps.push(Step::Copy { to, from, len });
+        }
+    }
+}

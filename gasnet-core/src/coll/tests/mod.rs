@@ -1,0 +1,4 @@
+mod model;
+mod results;
+mod scale;
+mod simulation;
