@@ -39,10 +39,9 @@ impl Adapter for OfiAdapter {
             format!("provider {} ({}) and Mediums of {medium} bytes", choice.info.provider(), choice.info.dialect());
         agree(bootstrap, &host_names, &terms)?;
 
-        let mut engine = Engine::open(choice, &tuning, host_names)?;
-        for address in bootstrap.all_gather(&engine.endpoint.address()?)? {
-            engine.endpoint.add_peer(&address)?;
-        }
+        let mut engine = Engine::open(&choice, &tuning, host_names.clone())?;
+        let addresses = bootstrap.all_gather(&engine.endpoint.address()?)?;
+        engine.endpoint.add_peers(&addresses)?;
         engine.post_receives()?;
         let abilities = [atomics && engine.endpoint.has_atomics(), ordered, registers_address_space(&mut engine)];
         let info = &engine.endpoint.info;
@@ -68,9 +67,18 @@ impl Adapter for OfiAdapter {
         let inject_limit = if counts_sends { 0 } else { tuning.inject_limit.min(info.inject_size()) };
         engine.stamp = Stamp(stamp as u32);
 
-        let network = OfiNetwork::new(engine, limits, quirks.pins.then(locked_memory_limit).flatten());
+        let mut engines = vec![engine];
+        // A region belongs to one lane, so the others must be able to do without local keys.
+        while engines.len() < tuning.lanes && quirks.lanes && !limits.needs_local_key {
+            let mut sender = Engine::open(&choice, &Tuning { receives: 0, ..tuning }, host_names.clone())?;
+            sender.endpoint.add_peers(&addresses)?;
+            sender.stamp = engines[0].stamp;
+            engines.push(sender);
+        }
+
+        let network = OfiNetwork::new(engines, limits, quirks.pins.then(locked_memory_limit).flatten());
         greet_neighbours(&network, bootstrap, tuning.connect_timeout)?;
-        network.with_engine(|engine| engine.inject_limit = inject_limit);
+        network.main().with(|engine| engine.inject_limit = inject_limit);
         bootstrap.barrier()?;
         Ok(Box::new(network))
     }
@@ -126,7 +134,7 @@ fn greet_neighbours(network: &OfiNetwork, bootstrap: &dyn Bootstrap, timeout: Du
     let wait_for = |peer: Rank, done: &dyn Fn() -> bool| {
         while !done() {
             if start.elapsed() > timeout {
-                return Err(Error::failed(network.with_engine(|Engine { endpoint, .. }| {
+                return Err(Error::failed(network.main().with(|Engine { endpoint, .. }| {
                     format!(
                         "no answer from {} in {} s through {}; check firewalls, choose another device with \
                          GASNET_OFI_DEVICE, or raise GASNET_OFI_CONNECT_TIMEOUT",
@@ -145,7 +153,7 @@ fn greet_neighbours(network: &OfiNetwork, bootstrap: &dyn Bootstrap, timeout: Du
     for (class, to, from) in [(Class::Request, next, previous), (Class::Reply, previous, next)] {
         let message = network.reserve(Route { peer: to, class, lane: 0 }, 0)?.expect("no buffer is in use yet");
         network.commit(message, 0)?;
-        wait_for(to, &|| !network.with_engine(|engine| engine.has_unfinished_sends()))?;
+        wait_for(to, &|| !network.main().with(|engine| engine.has_unfinished_sends()))?;
         wait_for(from, &|| greetings.0[class as usize].get())?;
     }
     Ok(())

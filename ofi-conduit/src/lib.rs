@@ -6,6 +6,7 @@ mod discovery;
 mod engine;
 mod fabric;
 mod frame;
+mod lane;
 mod network;
 mod providers;
 pub mod settings;
@@ -21,7 +22,7 @@ pub fn probe(position: &Position) -> Result<Box<dyn Adapter>> {
     if settings::OFI_LIST_DEVICES.read()? && settings::OFI_LIST_DEVICES_NODES.read()?.contains(position.rank) {
         gasnet_core::report::say("devices", format_args!("{}", discovery.listing()));
     }
-    Ok(Box::new(connect::OfiAdapter { choice: discovery.choose()?, tuning: settings::Tuning::read()? }))
+    Ok(Box::new(connect::OfiAdapter { choice: discovery.choose()?, tuning: settings::Tuning::read(position)? }))
 }
 
 /// Every provider and device, and why each is used or not.

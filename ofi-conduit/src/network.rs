@@ -1,9 +1,6 @@
-//! The contract, over one engine behind one lock.
+//! The contract, over one engine that does everything and perhaps some more that only transmit.
 
 use std::os::fd::BorrowedFd;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Mutex, MutexGuard};
 
 use gasnet_core::Result;
 use gasnet_core::conduit::{
@@ -13,47 +10,47 @@ use gasnet_core::conduit::{
 
 use crate::engine::{Arrival, Batch, Engine};
 use crate::frame;
+use crate::lane::Lane;
 
 pub struct OfiNetwork {
-    engine: Mutex<Engine>,
-    /// The threads that have the lock or wait for it. Pollers stand back for them, or they would starve senders.
-    users: AtomicUsize,
-    /// The engine's answer, readable without the lock.
-    backlog: AtomicBool,
-    pub limits: Limits,
-    pub pin_limit: Option<PinLimit>,
+    /// The first receives, holds the regions and sends the replies. Threads share out the rest of the work.
+    lanes: Box<[Lane]>,
+    limits: Limits,
+    pin_limit: Option<PinLimit>,
     device: String,
 }
 
 impl OfiNetwork {
-    pub fn new(engine: Engine, limits: Limits, pin_limit: Option<PinLimit>) -> Self {
-        let device = engine.endpoint.info.device();
-        Self { engine: engine.into(), users: 0.into(), backlog: false.into(), limits, pin_limit, device }
+    pub fn new(engines: Vec<Engine>, limits: Limits, pin_limit: Option<PinLimit>) -> Self {
+        let device = engines[0].endpoint.info.device();
+        Self { lanes: engines.into_iter().map(Lane::new).collect(), limits, pin_limit, device }
     }
 
     #[inline]
-    pub fn with_engine<T>(&self, work: impl FnOnce(&mut Engine) -> T) -> T {
-        self.users.fetch_add(1, Relaxed);
-        self.run(work)
+    pub fn main(&self) -> &Lane {
+        &self.lanes[0]
     }
 
-    /// Does nothing if any thread is at work, be it this one, interrupted by a signal.
+    /// A put takes the lane of the message that it must precede.
     #[inline]
-    fn with_idle_engine<T>(&self, work: impl FnOnce(&mut Engine) -> T) -> Option<T> {
-        if self.users.load(Relaxed) != 0 || self.users.compare_exchange(0, 1, Relaxed, Relaxed).is_err() {
-            return None;
+    fn lane(&self, lane: usize, class: Option<Class>) -> &Lane {
+        match self.lanes.len() {
+            count @ 2.. if class != Some(Class::Reply) => &self.lanes[lane % count],
+            _ => self.main(),
         }
-        Some(self.run(work))
     }
 
     #[inline]
-    fn run<T>(&self, work: impl FnOnce(&mut Engine) -> T) -> T {
-        let mut engine: MutexGuard<'_, Engine> = self.engine.lock().expect("a thread panicked in the conduit");
-        let outcome = work(&mut engine);
-        self.backlog.store(engine.has_backlog(), Release);
-        drop(engine);
-        self.users.fetch_sub(1, Release);
-        outcome
+    fn poll_lane(&self, lane: &Lane, intake: Intake, sink: &dyn Sink) -> Result<bool> {
+        let mut batch = Batch::default();
+        if !lane.if_idle(|engine| engine.collect(intake, &mut batch)).unwrap_or(Ok(false))? {
+            return Ok(false);
+        }
+        self.deliver(&mut batch, intake, sink);
+        if batch.messages > 0 {
+            lane.with(|engine| engine.finish(&mut batch))?;
+        }
+        Ok(true)
     }
 
     fn deliver(&self, batch: &mut Batch, intake: Intake, sink: &dyn Sink) {
@@ -61,7 +58,7 @@ impl OfiNetwork {
         let mut hand_over = |class: Class, message: &mut [u8]| {
             left -= 1;
             if corks && left == 0 {
-                self.with_engine(Engine::uncork);
+                self.main().with(Engine::uncork);
             }
             sink.message(class, message);
         };
@@ -97,37 +94,33 @@ impl Network for OfiNetwork {
     }
 
     fn reserve(&self, route: Route, len: usize) -> Result<Option<Outgoing>> {
-        self.with_engine(|engine| engine.reserve(route, len))
+        self.lane(route.lane, Some(route.class)).with(|engine| engine.reserve(route, len))
     }
 
     fn commit(&self, message: Outgoing, len: usize) -> Result<()> {
-        self.with_engine(|engine| engine.commit(message, len))
+        self.lane(message.route.lane, Some(message.route.class)).with(|engine| engine.commit(message, len))
     }
 
     fn cancel(&self, message: Outgoing) {
-        self.with_engine(|engine| engine.cancel(message));
+        self.lane(message.route.lane, Some(message.route.class)).with(|engine| engine.cancel(message));
     }
 
     fn has_backlog(&self) -> bool {
-        self.backlog.load(Acquire)
+        self.lanes.iter().any(Lane::has_backlog)
     }
 
     fn poll(&self, intake: Intake, sink: &dyn Sink) -> Result<bool> {
-        let mut batch = Batch::default();
-        if !self.with_idle_engine(|engine| engine.collect(intake, &mut batch)).unwrap_or(Ok(false))? {
-            return Ok(false);
+        let mut found = false;
+        for lane in self.lanes[1..].iter().filter(|lane| lane.is_transmitting()) {
+            found |= self.poll_lane(lane, Intake::Nothing, sink)?;
         }
-        self.deliver(&mut batch, intake, sink);
-        if batch.messages > 0 {
-            self.with_engine(|engine| engine.finish(&mut batch))?;
-        }
-        Ok(true)
+        Ok(self.poll_lane(self.main(), intake, sink)? || found)
     }
 
     fn rest(&self) -> Result<Rest<'_>> {
-        Ok(self.with_engine(|engine| match engine.endpoint.wait_descriptor() {
+        Ok(self.main().with(|engine| match engine.endpoint.wait_descriptor() {
             _ if engine.holds_messages() => Rest::Busy,
-            Some(_) if engine.must_retry() => Rest::Nap,
+            Some(_) if engine.must_retry() || self.lanes[1..].iter().any(Lane::is_transmitting) => Rest::Nap,
             Some(descriptor) if engine.endpoint.may_sleep() => {
                 // SAFETY: the queue owns the descriptor, and lives as long as we do.
                 Rest::Watch(unsafe { BorrowedFd::borrow_raw(descriptor) })
@@ -139,27 +132,27 @@ impl Network for OfiNetwork {
 
     unsafe fn register(&self, start: *mut u8, len: usize, access: Access) -> Result<Registration> {
         // SAFETY: the caller's promise.
-        let region = self.with_engine(|engine| unsafe { engine.endpoint.register(start, len, access) })?;
+        let region = self.main().with(|engine| unsafe { engine.endpoint.register(start, len, access) })?;
         Ok(Registration { local: LocalKey(region.handle), remote: Engine::remote_key(region) })
     }
 
     unsafe fn deregister(&self, key: LocalKey) {
         // SAFETY: the caller's promise.
-        self.with_engine(|engine| unsafe { engine.endpoint.deregister(key.0) });
+        self.main().with(|engine| unsafe { engine.endpoint.deregister(key.0) });
     }
 
     unsafe fn put(&self, transfer: &Transfer) -> Result<Posted> {
         // SAFETY: the caller's promise.
-        self.with_engine(|engine| unsafe { engine.put(transfer) })
+        self.lane(transfer.lane, transfer.precedes).with(|engine| unsafe { engine.put(transfer) })
     }
 
     unsafe fn get(&self, transfer: &Transfer) -> Result<Posted> {
         // SAFETY: the caller's promise.
-        self.with_engine(|engine| unsafe { engine.get(transfer) })
+        self.lane(transfer.lane, None).with(|engine| unsafe { engine.get(transfer) })
     }
 
     unsafe fn atomic(&self, transfer: &Transfer, operation: NativeAtomic) -> Result<Posted> {
         // SAFETY: the caller's promise.
-        self.with_engine(|engine| unsafe { engine.atomic(transfer, operation) })
+        self.lane(transfer.lane, None).with(|engine| unsafe { engine.atomic(transfer, operation) })
     }
 }

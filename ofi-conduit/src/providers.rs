@@ -27,6 +27,8 @@ pub struct Quirks {
     pub atomics: AtomicSupport,
     /// The queue's descriptor can be trusted, and having one does not slow polling down.
     pub wait_object: bool,
+    /// More endpoints are cheap, and each can transmit while the others do.
+    pub lanes: bool,
     /// Registration pins pages, which count against the locked-memory limit.
     pub pins: bool,
 }
@@ -39,6 +41,7 @@ const PLAIN: Quirks = Quirks {
     safe_depth: None,
     atomics: AtomicSupport::Software,
     wait_object: false,
+    lanes: false,
     pins: false,
 };
 
@@ -53,9 +56,9 @@ const KNOWN: &[Quirks] = &[
     Quirks { name: "opx", ..PLAIN },
     Quirks { name: "efa", pins: true, ..PLAIN },
     Quirks { name: "verbs;ofi_rxm", one_stream: true, wait_object: true, pins: true, ..PLAIN },
-    Quirks { name: "tcp", ..SOCKETS },
+    Quirks { name: "tcp", lanes: true, ..SOCKETS },
     // What `tcp` was called until it replaced `tcp;ofi_rxm` in libfabric 1.18.
-    Quirks { name: "net", ..SOCKETS },
+    Quirks { name: "net", lanes: true, ..SOCKETS },
     Quirks { name: "tcp;ofi_rxm", ..SOCKETS },
     Quirks { name: "net;ofi_rxm", ..SOCKETS },
     Quirks { name: "sockets", ..PLAIN },

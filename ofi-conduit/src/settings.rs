@@ -1,6 +1,6 @@
 //! The settings of the libfabric conduit.
 
-use gasnet_core::conduit::MESSAGE_OVERHEAD;
+use gasnet_core::conduit::{MESSAGE_OVERHEAD, Position};
 use gasnet_core::settings::per_rank::Selector;
 use gasnet_core::settings::{Bounded, Ranks, Size, Value};
 use gasnet_core::{Result, choice};
@@ -36,6 +36,7 @@ gasnet_core::settings! {
     OFI_LIST_DEVICES_NODES: Ranks = "*", "The ranks that print them.";
     OFI_MAX_MEDIUM: MediumLimit = "64K", "The largest Medium payload.";
     OFI_ATOMICS: Atomics = "auto", "How remote atomics travel. `auto` is native only where the adapter does them.";
+    OFI_LANES: Bounded<0, 16> = "0", "Endpoints that threads send through, on tcp; 0 follows the cores a rank has.";
     OFI_CONNECT_TIMEOUT: Bounded<1, 86400> = "60", "Seconds for the exchange that tests the network at start-up.";
     OFI_SET_UNIVERSE_SIZE: bool = "1", "Set `FI_UNIVERSE_SIZE` to the job's size, unless it is set.";
     OFI_AM_INJECT_LIMIT: Option<Size> = "", "The largest message sent without a completion; else the provider's.";
@@ -50,6 +51,13 @@ pub(crate) fn max_message() -> Result<usize> {
     Ok(OFI_MAX_MEDIUM.read()?.0 + MESSAGE_OVERHEAD)
 }
 
+/// One for every two of this rank's cores. Each may open a socket to every peer, so large jobs get fewer.
+fn default_lanes(position: &Position) -> usize {
+    const MOST_SOCKETS: usize = 256;
+    let cores = std::thread::available_parallelism().map_or(1, usize::from) / position.host_size as usize;
+    (cores / 2).min(MOST_SOCKETS / position.size as usize).clamp(1, 4)
+}
+
 /// The settings that size the endpoint, read once.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Tuning {
@@ -59,11 +67,12 @@ pub(crate) struct Tuning {
     pub receives: usize,
     /// By class.
     pub send_buffers: [usize; 2],
+    pub lanes: usize,
     pub connect_timeout: std::time::Duration,
 }
 
 impl Tuning {
-    pub fn read() -> Result<Self> {
+    pub fn read(position: &Position) -> Result<Self> {
         Ok(Self {
             max_message: max_message()?,
             inject_limit: OFI_AM_INJECT_LIMIT.read()?.map_or(usize::MAX, |size| size.0),
@@ -73,6 +82,11 @@ impl Tuning {
             },
             receives: OFI_NUM_RECEIVE_BUFFS.read()?.0 as usize,
             send_buffers: [OFI_MAX_REQUEST_BUFFS.read()?.0 as usize, OFI_MAX_REPLY_BUFFS.read()?.0 as usize],
+            lanes: match OFI_LANES.read()?.0 {
+                _ if !position.threaded => 1,
+                0 => default_lanes(position),
+                lanes => lanes as usize,
+            },
             connect_timeout: std::time::Duration::from_secs(OFI_CONNECT_TIMEOUT.read()?.0 as u64),
         })
     }

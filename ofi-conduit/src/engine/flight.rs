@@ -25,7 +25,7 @@ pub struct Flight {
     pub receives_wanted: usize,
     pub receives: usize,
     pub sends: usize,
-    transfers: usize,
+    pub transfers: usize,
 }
 
 impl Flight {

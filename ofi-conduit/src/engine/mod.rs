@@ -44,6 +44,8 @@ pub struct Engine {
     sends_need_polls: bool,
     /// Packets that the provider has not taken yet. No queue is empty.
     waiting: BTreeMap<Rank, VecDeque<Packet>>,
+    /// Counts polls down after a refused transfer, whose connection may still be in the making. Each retry renews it.
+    retry_polls: u8,
     /// How many polls have more messages to deliver, and so will soon send whatever is waiting.
     corks: usize,
     /// Copies of the messages that polls found but could not deliver, by class. Credits bound them.
@@ -55,11 +57,11 @@ unsafe impl Send for Engine {}
 
 impl Engine {
     /// It receives nothing until `post_receives`.
-    pub fn open(Choice { info, quirks, .. }: Choice, tuning: &Tuning, host_names: HostNames) -> Result<Self> {
+    pub fn open(Choice { info, quirks, .. }: &Choice, tuning: &Tuning, host_names: HostNames) -> Result<Self> {
         let depth = tuning.depth.min(info.transmit_depth()).clamp(1, quirks.safe_depth.unwrap_or(usize::MAX));
-        let receives = tuning.receives.min(info.receive_depth()).max(1);
+        let receives = tuning.receives.min(info.receive_depth().max(1));
         Ok(Self {
-            endpoint: Endpoint::open(info, host_names, depth + receives, quirks.wait_object)?,
+            endpoint: Endpoint::open(info.clone(), host_names, depth + receives, quirks.wait_object)?,
             pool: Pool::new(frame_len(tuning.max_message), tuning.send_buffers),
             flight: Flight::new(depth, receives),
             stamp: Stamp(0),
@@ -67,6 +69,7 @@ impl Engine {
             largest_combined: MIDDLE.min(frame_len(tuning.max_message)),
             sends_need_polls: quirks.sends_need_polls,
             waiting: BTreeMap::new(),
+            retry_polls: 0,
             corks: 0,
             held: Default::default(),
         })
@@ -82,12 +85,18 @@ impl Engine {
         !self.waiting.is_empty() || self.flight.sends > 0
     }
 
+    /// Whether anything that began here still needs polls.
+    #[inline]
+    pub fn is_transmitting(&self) -> bool {
+        self.has_unfinished_sends() || self.flight.transfers > 0 || self.retry_polls > 0
+    }
+
     pub fn holds_messages(&self) -> bool {
         self.held.iter().any(|held| !held.is_empty())
     }
 
     /// Whether the provider turned something down that only a later poll will offer again.
     pub fn must_retry(&self) -> bool {
-        !self.waiting.is_empty() || self.flight.receives == 0
+        !self.waiting.is_empty() || self.retry_polls > 0 || self.flight.receives == 0
     }
 }

@@ -65,6 +65,7 @@ impl Engine {
                 batch.messages += count;
             }
         }
+        self.retry_polls = self.retry_polls.saturating_sub(1);
         let mut room = [const { MaybeUninit::uninit() }; LARGEST_READ];
         let completions = self.endpoint.completions(&mut room, |endpoint, context| match self.flight.end(context) {
             Some(Operation::Send(peer, _)) => format!("send to {}", endpoint.name_peer(peer)),

@@ -59,6 +59,7 @@ impl Engine {
             self.flight.begin(Operation::Transfer(transfer.peer, transfer.ticket, buffer));
             return Ok(Posted::Pending);
         }
+        self.retry_polls = u8::MAX;
         buffer.into_iter().for_each(|buffer| self.pool.give_back(buffer));
         Ok(Posted::Again)
     }

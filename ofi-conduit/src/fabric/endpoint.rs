@@ -117,8 +117,12 @@ impl Endpoint {
         }
     }
 
-    /// Adds the next rank, whose provider and dialect are the same as ours.
-    pub fn add_peer(&mut self, address: &[u8]) -> Result<()> {
+    /// Takes every rank's address, in rank order. All have the same provider and dialect.
+    pub fn add_peers(&mut self, addresses: &[Vec<u8>]) -> Result<()> {
+        addresses.iter().try_for_each(|address| self.add_peer(address))
+    }
+
+    fn add_peer(&mut self, address: &[u8]) -> Result<()> {
         // Some providers read an address as aligned words, or read past a short name.
         let mut words = [0u64; 65];
         let mut added = 0;

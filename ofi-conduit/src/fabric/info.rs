@@ -180,6 +180,12 @@ impl Info {
     }
 }
 
+impl Clone for Info {
+    fn clone(&self) -> Self {
+        Self::copy(self.library, self.raw.as_ptr())
+    }
+}
+
 impl Drop for Info {
     fn drop(&mut self) {
         // SAFETY: `copy` made it, and nothing else frees it.

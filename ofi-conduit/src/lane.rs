@@ -1,0 +1,60 @@
+//! An engine behind a lock that pollers never wait for.
+
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+
+use crate::engine::Engine;
+
+/// Aligned so that two lanes share no cache line.
+#[repr(align(128))]
+pub struct Lane {
+    engine: Mutex<Engine>,
+    /// The threads that have the lock or wait for it. Pollers stand back for them, or they would starve senders.
+    users: AtomicUsize,
+    /// The engine's answers, readable without the lock.
+    backlog: AtomicBool,
+    transmitting: AtomicBool,
+}
+
+impl Lane {
+    pub fn new(engine: Engine) -> Self {
+        Self { engine: engine.into(), users: 0.into(), backlog: false.into(), transmitting: false.into() }
+    }
+
+    #[inline]
+    pub fn has_backlog(&self) -> bool {
+        self.backlog.load(Acquire)
+    }
+
+    #[inline]
+    pub fn is_transmitting(&self) -> bool {
+        self.transmitting.load(Acquire)
+    }
+
+    #[inline]
+    pub fn with<T>(&self, work: impl FnOnce(&mut Engine) -> T) -> T {
+        self.users.fetch_add(1, Relaxed);
+        self.run(work)
+    }
+
+    /// Does nothing if any thread is at work, be it this one, interrupted by a signal.
+    #[inline]
+    pub fn if_idle<T>(&self, work: impl FnOnce(&mut Engine) -> T) -> Option<T> {
+        if self.users.load(Relaxed) != 0 || self.users.compare_exchange(0, 1, Relaxed, Relaxed).is_err() {
+            return None;
+        }
+        Some(self.run(work))
+    }
+
+    #[inline]
+    fn run<T>(&self, work: impl FnOnce(&mut Engine) -> T) -> T {
+        let mut engine = self.engine.lock().expect("a thread panicked in the conduit");
+        let outcome = work(&mut engine);
+        self.backlog.store(engine.has_backlog(), Release);
+        self.transmitting.store(engine.is_transmitting(), Release);
+        drop(engine);
+        self.users.fetch_sub(1, Release);
+        outcome
+    }
+}

@@ -1,0 +1,235 @@
+// Operations. They run in no order, and only while their target reads its queue.
+#include "double.h"
+
+enum kind { RECEIVE, SEND, INJECT, WRITE, READ, ADD, SWAP };
+
+struct operation {
+  struct operation *next;
+  enum kind kind;
+  struct domain *from;
+  void *context;
+  // The caller's own list under FI_ASYNC_IOV, else `local_copy`.
+  const struct iovec *local;
+  struct iovec local_copy;
+  void *descriptor;
+  uint64_t address, key;
+  const uint64_t *operand, *expected;
+  size_t received;
+  bool failed;
+};
+
+// The start-up exchange takes no more than this many messages, and is spared all faults but silence.
+enum { SPARED_MESSAGES = 6, SCRIBBLE = 0xC7 };
+
+static bool has_fault(const char *name) {
+  const char *fault = getenv("DOUBLE_FAULT");
+  return fault && !strcmp(fault, name);
+}
+
+static size_t context_size(void) {
+  return profile->mode & FI_CONTEXT2 ? sizeof(struct fi_context2) : profile->mode & FI_CONTEXT ? sizeof(struct fi_context) : 0;
+}
+
+static void check_range(const struct region *region, uintptr_t start, size_t len, uint64_t access) {
+  DEMAND(region->live && region->enabled && (region->access & access) == access);
+  DEMAND(start >= region->start && start - region->start + len <= region->len);
+}
+
+static void check_local(struct domain *domain, const void *start, size_t len, struct region *region, uint64_t access) {
+  if (!(profile->mr_mode & FI_MR_LOCAL) && !region) return;
+  DEMAND(region && region->domain == domain);
+  check_range(region, (uintptr_t)start, len, access);
+}
+
+static void check_buffer(const struct operation *operation) {
+  static const uint64_t access[] = {FI_RECV, FI_SEND, 0, FI_WRITE, FI_READ, FI_READ, FI_READ};
+  if (operation->kind == INJECT) return;
+  const struct iovec *local = operation->local;
+  check_local(operation->from, local->iov_base, local->iov_len, operation->descriptor, access[operation->kind]);
+}
+
+static void *find_remote(struct domain *target, const struct operation *operation, uint64_t access) {
+  struct region *region = target->regions;
+  while (!region->live || region->key != operation->key) DEMAND(++region < target->regions + MOST_REGIONS);
+  uintptr_t start = operation->address + (profile->mr_mode & FI_MR_VIRT_ADDR ? 0 : region->start);
+  check_range(region, start, operation->local->iov_len, access);
+  return (void *)start;
+}
+
+static void push(struct operation **list, struct operation *operation) {
+  operation->next = *list;
+  *list = operation;
+}
+
+static struct operation *pop(struct operation **list) {
+  struct operation *first = *list;
+  *list = first->next;
+  return first;
+}
+
+static ssize_t start(struct fid_ep *endpoint, fi_addr_t peer, struct operation wanted) {
+  struct domain *domain = enter(container_of(endpoint, struct domain, endpoint));
+  DEMAND(domain->enabled);
+  bool full = wanted.kind != RECEIVE && domain->in_flight == profile->depth;
+  if (full || random() % 100 < profile->refusal_percent) return leave(domain, -FI_EAGAIN);
+
+  struct operation *operation = malloc(sizeof *operation);
+  *operation = wanted;
+  operation->from = domain;
+  if (wanted.local) operation->local_copy = *wanted.local;
+  if (!wanted.local || !(profile->mode & FI_ASYNC_IOV)) operation->local = &operation->local_copy;
+  struct iovec *local = &operation->local_copy;
+  DEMAND(local->iov_len <= (wanted.kind == INJECT ? profile->inject_size : profile->max_msg_size));
+  check_buffer(operation);
+  if (wanted.kind == INJECT) local->iov_base = memcpy(malloc(local->iov_len), local->iov_base, local->iov_len);
+  else memset(wanted.context, SCRIBBLE, context_size());
+
+  if (wanted.kind == RECEIVE) {
+    push(&domain->receives, operation);
+  } else {
+    size_t index = 0;
+    while (address_of(index) != peer) DEMAND(++index < MOST_ENDPOINTS);
+    domain->in_flight++;
+    push(&domains[index].inbound, operation);
+  }
+  return leave(domain, 0);
+}
+
+static void complete(struct operation *operation) {
+  DEMAND(++operation->from->completions <= operation->from->queue_size);
+  push(&operation->from->completed, operation);
+}
+
+static void deliver(struct operation *send, struct operation *receive) {
+  static int delivered;
+  char *into = receive->local->iov_base;
+  receive->received = send->local->iov_len;
+  DEMAND(receive->received <= receive->local->iov_len);
+  check_buffer(receive);
+  memcpy(into, send->local->iov_base, receive->received);
+  if (++delivered > SPARED_MESSAGES) {
+    into[0] ^= has_fault("damage");
+    receive->received -= 16 * has_fault("truncate");
+    receive->failed = has_fault("error");
+  }
+  complete(receive);
+}
+
+static void run(struct domain *target, struct operation *operation) {
+  const struct iovec *local = operation->local;
+  check_buffer(operation);
+  if (operation->kind == SEND || operation->kind == INJECT) {
+    deliver(operation, pop(&target->receives));
+  } else if (operation->kind == WRITE) {
+    memmove(find_remote(target, operation, FI_REMOTE_WRITE), local->iov_base, local->iov_len);
+  } else if (operation->kind == READ) {
+    memmove(local->iov_base, find_remote(target, operation, FI_REMOTE_READ), local->iov_len);
+  } else {
+    uint64_t *word = find_remote(target, operation, FI_REMOTE_READ | FI_REMOTE_WRITE);
+    *(uint64_t *)local->iov_base = *word;
+    if (operation->kind == ADD) *word += *operation->operand;
+    else if (*word == *operation->expected) *word = *operation->operand;
+  }
+  operation->from->in_flight--;
+  if (operation->kind == INJECT) {
+    free(local->iov_base);
+    free(operation);
+  } else {
+    complete(operation);
+  }
+}
+
+static ssize_t queue_read(struct fid_cq *queue, void *room, size_t most) {
+  struct domain *domain = enter(container_of(queue, struct domain, queue));
+  for (struct operation **link = &domain->inbound; *link && !has_fault("silence");) {
+    bool unmatched = (*link)->kind <= INJECT && !domain->receives;
+    if (unmatched || random() % 3 == 0) link = &(*link)->next;
+    else run(domain, pop(link));
+  }
+  size_t count = 0;
+  for (; count < most && domain->completed && !domain->completed->failed; count++) {
+    struct operation *operation = pop(&domain->completed);
+    for (size_t i = 0; i < context_size(); i++) DEMAND(((unsigned char *)operation->context)[i] == SCRIBBLE);
+    ((struct fi_cq_msg_entry *)room)[count] = (struct fi_cq_msg_entry){operation->context, 0, operation->received};
+    domain->completions--;
+    free(operation);
+  }
+  return leave(domain, count ? (ssize_t)count : domain->completed ? -FI_EAVAIL : -FI_EAGAIN);
+}
+
+static ssize_t queue_read_error(struct fid_cq *queue, struct fi_cq_err_entry *entry, uint64_t) {
+  struct domain *domain = enter(container_of(queue, struct domain, queue));
+  DEMAND(domain->completed && !entry->err_data_size);
+  *entry = (struct fi_cq_err_entry){.op_context = domain->completed->context, .err = FI_EREMOTEIO, .prov_errno = 77};
+  return leave(domain, 1);
+}
+
+static const char *queue_explain(struct fid_cq *, int, const void *, char *, size_t) { return "the cable is cut"; }
+
+static ssize_t receive(struct fid_ep *endpoint, void *into, size_t len, void *descriptor, fi_addr_t from, void *context) {
+  DEMAND(from == FI_ADDR_UNSPEC);
+  return start(endpoint, 0, (struct operation){.kind = RECEIVE, .context = context, .local_copy = {into, len}, .descriptor = descriptor});
+}
+
+static ssize_t send_message(struct fid_ep *endpoint, const struct fi_msg *message, uint64_t flags) {
+  DEMAND(message->iov_count == 1 && flags & FI_COMPLETION);
+  return start(endpoint, message->addr,
+               (struct operation){.kind = SEND, .context = message->context, .local = message->msg_iov, .descriptor = *message->desc});
+}
+
+static ssize_t inject(struct fid_ep *endpoint, const void *from, size_t len, fi_addr_t peer) {
+  return start(endpoint, peer, (struct operation){.kind = INJECT, .local_copy = {(void *)from, len}});
+}
+
+static ssize_t write_message(struct fid_ep *endpoint, const struct fi_msg_rma *message, uint64_t flags) {
+  DEMAND(flags & FI_DELIVERY_COMPLETE && flags & FI_COMPLETION);
+  DEMAND(message->iov_count == 1 && message->rma_iov_count == 1 && message->rma_iov->len == message->msg_iov->iov_len);
+  return start(endpoint, message->addr,
+               (struct operation){.kind = WRITE, .context = message->context, .local = message->msg_iov,
+                                  .descriptor = *message->desc, .address = message->rma_iov->addr, .key = message->rma_iov->key});
+}
+
+// opx reports a call that takes no flags only if the endpoint's own flags ask for it.
+static ssize_t fetch(struct fid_ep *endpoint, fi_addr_t peer, struct operation wanted) {
+  DEMAND(container_of(endpoint, struct domain, endpoint)->op_flags & FI_COMPLETION);
+  return start(endpoint, peer, wanted);
+}
+
+static ssize_t read_memory(struct fid_ep *endpoint, void *into, size_t len, void *descriptor, fi_addr_t peer,
+                           uint64_t address, uint64_t key, void *context) {
+  return fetch(endpoint, peer,
+               (struct operation){.kind = READ, .context = context, .local_copy = {into, len}, .descriptor = descriptor,
+                                  .address = address, .key = key});
+}
+
+static ssize_t compare_atomic(struct fid_ep *endpoint, const void *operand, size_t count, void *operand_descriptor,
+                              const void *expected, void *expected_descriptor, void *result, void *descriptor,
+                              fi_addr_t peer, uint64_t address, uint64_t key, enum fi_datatype type, enum fi_op op,
+                              void *context) {
+  struct domain *domain = container_of(endpoint, struct domain, endpoint);
+  DEMAND(domain->caps & FI_ATOMIC && count == 1 && type == FI_UINT64 && op == (expected ? FI_CSWAP : FI_SUM));
+  check_local(domain, operand, 8, operand_descriptor, FI_WRITE);
+  if (expected) check_local(domain, expected, 8, expected_descriptor, FI_WRITE);
+  return fetch(endpoint, peer,
+               (struct operation){.kind = expected ? SWAP : ADD, .context = context, .local_copy = {result, 8},
+                                  .descriptor = descriptor, .address = address, .key = key, .operand = operand,
+                                  .expected = expected});
+}
+
+static ssize_t fetch_atomic(struct fid_ep *endpoint, const void *operand, size_t count, void *operand_descriptor,
+                            void *result, void *descriptor, fi_addr_t peer, uint64_t address, uint64_t key,
+                            enum fi_datatype type, enum fi_op op, void *context) {
+  return compare_atomic(endpoint, operand, count, operand_descriptor, NULL, NULL, result, descriptor, peer, address, key,
+                        type, op, context);
+}
+
+static int valid(struct fid_ep *, enum fi_datatype, enum fi_op, size_t *count) {
+  *count = 1;
+  return 0;
+}
+
+struct fi_ops_msg message_calls = {.recv = receive, .sendmsg = send_message, .inject = inject};
+struct fi_ops_rma rma_calls = {.read = read_memory, .writemsg = write_message};
+struct fi_ops_atomic atomic_calls = {
+    .readwrite = fetch_atomic, .compwrite = compare_atomic, .readwritevalid = valid, .compwritevalid = valid};
+struct fi_ops_cq queue_calls = {.read = queue_read, .readerr = queue_read_error, .strerror = queue_explain};
