@@ -10,11 +10,13 @@
 mod guest;
 mod install;
 mod job;
+mod libfabric;
 mod network;
 mod program;
 
 pub use guest::{run_in_guest, run_in_guest_with};
 pub use install::{Install, install, scratch, source_root, target_directory};
 pub use job::{Job, Outcome};
+pub use libfabric::Libfabric;
 pub use network::Network;
 pub use program::Program;

@@ -63,8 +63,8 @@ impl Adapter for OfiAdapter {
             atomics: atomics == 1,
             registers_address_space: everything == 1,
         };
-        let counts_sends = quirks.sends_need_polls || quirks.safe_depth.is_some();
-        let inject_limit = if counts_sends { 0 } else { tuning.inject_limit.min(info.inject_size()) };
+        // Only a completion tells that a send no longer needs polls.
+        let inject_limit = if quirks.sends_need_polls { 0 } else { tuning.inject_limit.min(info.inject_size()) };
         engine.stamp = Stamp(stamp as u32);
 
         let mut engines = vec![engine];

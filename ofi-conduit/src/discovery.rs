@@ -60,6 +60,8 @@ impl Discovery {
         let named = self.named().any(|wanted| wanted.eq_ignore_ascii_case(core));
         if offer.fabric() == "efa-direct" {
             Some("is refused: efa-direct cannot send a message larger than a network packet".into())
+        } else if let Some((version, why)) = quirks.since.filter(|since| self.library.version() < since.0) {
+            Some(format!("is refused before {version}: {why}"))
         } else if let Some(wanted) = self.provider.as_ref().filter(|wanted| **wanted != name && *wanted != core) {
             Some(format!("is not GASNET_OFI_PROVIDER={wanted}"))
         } else if let Some(why) = quirks.only_by_name.filter(|_| !named) {
@@ -171,7 +173,7 @@ impl Discovery {
                 candidates.push(Candidate { name: name.into(), chosen: false, reason, details: Vec::new() });
             }
         }
-        Survey { library: self.library.title(), candidates }
+        Survey { library: self.library.version().to_string(), candidates }
     }
 
     pub fn listing(&self) -> String {

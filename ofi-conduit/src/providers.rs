@@ -2,6 +2,8 @@
 
 use gasnet_core::settings::given;
 
+use crate::fabric::Version;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AtomicSupport {
     /// The adapter does them without the target's CPU.
@@ -17,13 +19,12 @@ pub struct Quirks {
     pub name: &'static str,
     /// Why it is used only when asked for by name.
     pub only_by_name: Option<&'static str>,
+    /// The first libfabric in which it keeps the contract, and what it does before that.
+    pub since: Option<(Version, &'static str)>,
     /// A peer's traffic is one ordered stream, so `FI_ORDER_SAW` also orders the placing of data.
     pub one_stream: bool,
     /// A send that does not fit the socket moves on only while the sender polls, and completes without the peer's help.
     pub sends_need_polls: bool,
-    /// The most sends and transfers that it can be trusted with at once. Where that is less than it claims, every send
-    /// asks for a completion, so that it can be counted.
-    pub safe_depth: Option<usize>,
     pub atomics: AtomicSupport,
     /// The queue's descriptor can be trusted, and having one does not slow polling down.
     pub wait_object: bool,
@@ -36,9 +37,9 @@ pub struct Quirks {
 const PLAIN: Quirks = Quirks {
     name: "",
     only_by_name: None,
+    since: None,
     one_stream: false,
     sends_need_polls: false,
-    safe_depth: None,
     atomics: AtomicSupport::Software,
     wait_object: false,
     lanes: false,
@@ -62,8 +63,12 @@ const KNOWN: &[Quirks] = &[
     Quirks { name: "tcp;ofi_rxm", ..SOCKETS },
     Quirks { name: "net;ofi_rxm", ..SOCKETS },
     Quirks { name: "sockets", ..PLAIN },
-    // Before libfabric 2.4 it drops a send, and reports success, when its queue is full.
-    Quirks { name: "udp;ofi_rxd", safe_depth: Some(64), atomics: AtomicSupport::Broken, ..PLAIN },
+    Quirks {
+        name: "udp;ofi_rxd",
+        since: Some((Version(2, 4), "it drops sends when its queue is full, and can hang")),
+        atomics: AtomicSupport::Broken,
+        ..PLAIN
+    },
     Quirks { name: "psm3", only_by_name: Some("it also offers itself on plain Ethernet"), ..PLAIN },
     Quirks { name: "shm", only_by_name: Some("it reaches only this host"), ..PLAIN },
 ];

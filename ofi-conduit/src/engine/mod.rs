@@ -58,7 +58,7 @@ unsafe impl Send for Engine {}
 impl Engine {
     /// It receives nothing until `post_receives`.
     pub fn open(Choice { info, quirks, .. }: &Choice, tuning: &Tuning, host_names: HostNames) -> Result<Self> {
-        let depth = tuning.depth.min(info.transmit_depth()).clamp(1, quirks.safe_depth.unwrap_or(usize::MAX));
+        let depth = tuning.depth.min(info.transmit_depth()).max(1);
         let receives = tuning.receives.min(info.receive_depth().max(1));
         Ok(Self {
             endpoint: Endpoint::open(info.clone(), host_names, depth + receives, quirks.wait_object)?,

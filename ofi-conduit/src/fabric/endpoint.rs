@@ -40,7 +40,7 @@ pub struct Endpoint {
 impl Endpoint {
     /// `queue_len` is the most operations that will ever be in flight.
     pub fn open(info: Info, host_names: HostNames, queue_len: usize, wait_object: bool) -> Result<Self> {
-        let title = format!("{} provider {} on device {}", info.library.title(), info.provider(), info.device());
+        let title = format!("{} provider {} on device {}", info.library.version(), info.provider(), info.device());
         let (fabric, domain, table, queue, raw, addresses, regions, free_keys) = Default::default();
         let wait_descriptor = None;
         let mut endpoint = Self {

@@ -1,6 +1,7 @@
 //! Loading libfabric.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
+use std::fmt;
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 
@@ -13,6 +14,15 @@ use super::text;
 const NEWEST_API: u32 = 1 << 16 | 17;
 
 type GetInfo = unsafe extern "C" fn(u32, *const c_char, *const c_char, u64, *const fi_info, *mut *mut fi_info) -> c_int;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version(pub u32, pub u32);
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "libfabric {}.{}", self.0, self.1)
+    }
+}
 
 pub struct Library {
     version: u32,
@@ -61,9 +71,8 @@ impl Library {
         self.version.min(NEWEST_API)
     }
 
-    /// Such as `libfabric 1.17`.
-    pub fn title(&self) -> String {
-        format!("libfabric {}.{}", self.version >> 16, self.version & 0xFFFF)
+    pub fn version(&self) -> Version {
+        Version(self.version >> 16, self.version & 0xFFFF)
     }
 
     /// The library's words for an error number of either sign.

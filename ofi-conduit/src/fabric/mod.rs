@@ -2,13 +2,15 @@
 
 mod endpoint;
 mod info;
+#[cfg(test)]
+mod layout;
 mod library;
 mod operations;
 mod sys;
 
 pub use endpoint::{Endpoint, Region};
 pub use info::{Info, Needs};
-pub use library::Library;
+pub use library::{Library, Version};
 pub use operations::{Context, Remote, Span};
 
 /// Calls an entry of one of a libfabric object's tables. The object is the first argument.

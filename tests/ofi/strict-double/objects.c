@@ -73,7 +73,8 @@ int fi_getinfo(uint32_t, const char *, const char *, uint64_t, const struct fi_i
   struct fi_info **end = list;
   *end = NULL;
   for (const struct profile *p = profiles; p < profiles + count_of(profiles); p++) {
-    if (strcmp(p->name, getenv("FI_PROVIDER"))) continue;
+    const char *filter = getenv("FI_PROVIDER"), *wanted = hints ? hints->fabric_attr->prov_name : NULL;
+    if ((filter && strcmp(p->name, filter)) || (wanted && strcmp(p->name, wanted))) continue;
     if (hints && (p->mode & ~hints->mode || p->mr_mode & ~hints->domain_attr->mr_mode || hints->tx_attr->msg_order))
       continue;
     struct fi_info *info = *end = fi_dupinfo(hints);

@@ -1,0 +1,82 @@
+//! The checked-in bindings against the headers of each real libfabric.
+
+use std::mem::offset_of;
+
+use gasnet_testkit::{Job, Libfabric};
+
+use super::sys::*;
+
+/// Later versions append fields, so a size is only a lower bound, unless the struct is marked as `fixed`.
+macro_rules! layout {
+    ($($($fixed:lifetime)? $name:ident { $($field:ident)* })*) => {
+        [$(
+            format!(
+                "sizeof(struct {}) {} {}",
+                stringify!($name),
+                if stringify!($($fixed)?).is_empty() { ">=" } else { "==" },
+                size_of::<$name>()
+            ),
+            $(format!(
+                "offsetof(struct {}, {}) == {}",
+                stringify!($name),
+                stringify!($field).trim_end_matches('_'),
+                offset_of!($name, $field)
+            ),)*
+        )*]
+    };
+}
+
+macro_rules! values {
+    ($($name:ident)*) => { [$(format!("{} == {}ULL", stringify!($name), $name),)*] };
+}
+
+#[test]
+fn the_bindings_match_the_headers() {
+    let layouts = layout! {
+        fi_info { next caps mode addr_format tx_attr rx_attr ep_attr domain_attr fabric_attr }
+        fi_tx_attr { op_flags msg_order inject_size size }
+        fi_rx_attr { msg_order size }
+        fi_ep_attr { type_ protocol protocol_version max_msg_size }
+        fi_domain_attr { name threading data_progress resource_mgmt av_type mr_mode mr_key_size }
+        fi_fabric_attr { name prov_name }
+        fi_cq_err_entry { op_context err prov_errno err_data err_data_size }
+        fi_ops { close bind control }
+        fi_ops_fabric { domain trywait }
+        fi_ops_domain { av_open cq_open endpoint }
+        fi_ops_mr { reg }
+        fi_ops_av { insert }
+        fi_ops_cm { getname }
+        fi_ops_cq { read readerr strerror }
+        fi_ops_msg { recv sendmsg inject }
+        fi_ops_rma { read writemsg }
+        fi_ops_atomic { readwrite compwrite readwritevalid compwritevalid }
+        fid_fabric { fid ops }
+        fid_domain { fid ops mr }
+        fid_ep { fid cm msg rma atomic }
+        fid_cq { fid ops }
+        fid_av { fid ops }
+        fid_mr { fid mem_desc key }
+        'fixed fid { ops }
+        'fixed fi_context2 {}
+        'fixed fi_av_attr { type_ count }
+        'fixed fi_cq_attr { size format wait_obj }
+        'fixed fi_cq_msg_entry { op_context len }
+        'fixed fi_msg { msg_iov desc iov_count addr context data }
+        'fixed fi_msg_rma { msg_iov desc iov_count addr rma_iov rma_iov_count context data }
+        'fixed fi_rma_iov { addr len key }
+    };
+    let values = values! {
+        FI_MSG FI_RMA FI_ATOMIC FI_READ FI_WRITE FI_RECV FI_SEND FI_REMOTE_READ FI_REMOTE_WRITE FI_REMOTE_COMM
+        FI_COMPLETION FI_INJECT_COMPLETE FI_DELIVERY_COMPLETE FI_PROV_ATTR_ONLY FI_ORDER_SAW
+        FI_MR_LOCAL FI_MR_VIRT_ADDR FI_MR_ALLOCATED FI_MR_PROV_KEY FI_MR_ENDPOINT
+        FI_CONTEXT FI_CONTEXT2 FI_ASYNC_IOV FI_RX_CQ_DATA FI_EAGAIN FI_EAVAIL FI_GETWAIT FI_ENABLE FI_WAIT_FD
+        FI_EP_RDM FI_THREAD_DOMAIN FI_PROGRESS_MANUAL FI_RM_ENABLED FI_CQ_FORMAT_MSG FI_UINT64 FI_SUM FI_CSWAP
+    };
+    let includes = ["fi_atomic", "fi_cm", "fi_errno", "fi_rma"].map(|name| format!("#include <rdma/{name}.h>\n"));
+    let claims = layouts.iter().chain(&values).map(|claim| format!("_Static_assert({claim}, \"{claim}\");\n"));
+    let source: String = includes.into_iter().chain(claims).collect();
+    for library in Libfabric::REAL {
+        let headers = library.prefix().map(|prefix| format!("-I{}/include", prefix.display()));
+        Job::new("cc").args(["-fsyntax-only", "-xc", "-"]).args(headers).input(&*source).run().assert_success();
+    }
+}

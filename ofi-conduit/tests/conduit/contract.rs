@@ -1,0 +1,64 @@
+//! The contract checks, on every provider that runs without an adapter and on the strict double.
+
+use gasnet_testkit::Libfabric::{self, CondaForge, StrictDouble, System};
+use gasnet_testkit::{Job, run_in_guest};
+
+use crate::{assert_finishes, checks, on};
+
+fn on_both_versions(job: Job, provider: &str) {
+    Libfabric::REAL.into_iter().for_each(|library| assert_finishes(on(&job, library, provider)));
+}
+
+#[test]
+fn tcp() {
+    on_both_versions(checks(), "tcp");
+}
+
+#[test]
+fn tcp_with_lanes_and_native_atomics() {
+    on_both_versions(checks().env("GASNET_OFI_LANES", "3").env("GASNET_OFI_ATOMICS", "native"), "tcp");
+}
+
+#[test]
+fn tcp_with_the_least_of_everything() {
+    let scarce = ["TX_CQ_SIZE", "NUM_RECEIVE_BUFFS", "MAX_REQUEST_BUFFS", "MAX_REPLY_BUFFS"];
+    let job = checks().envs(scarce.map(|name| (format!("GASNET_OFI_{name}"), "1")));
+    on_both_versions(job.env("GASNET_OFI_MAX_MEDIUM", "512"), "tcp");
+}
+
+#[test]
+fn tcp_under_rxm() {
+    on_both_versions(checks(), "tcp;ofi_rxm");
+}
+
+#[test]
+fn sockets() {
+    on_both_versions(checks(), "sockets");
+}
+
+#[test]
+fn udp_under_rxd() {
+    assert_finishes(on(&checks(), CondaForge, "udp;ofi_rxd"));
+}
+
+/// In libfabric 2.6 shm crashes between endpoints of one process, so only the installed library's tests run it there.
+#[test]
+fn shm() {
+    assert_finishes(on(&checks(), System, "shm").env("GASNET_OFI_ATOMICS", "native"));
+}
+
+#[test]
+fn verbs_under_rxm_in_the_guest() {
+    let job = checks().env("GASNET_OFI_DEVICE", "rxe0");
+    for outcome in run_in_guest(&Libfabric::REAL.map(|library| on(&job, library, "verbs;ofi_rxm"))) {
+        outcome.assert_success().assert_says(&["the child finished"]);
+    }
+}
+
+#[test]
+fn the_modes_of_hardware_providers_on_the_strict_double() {
+    let job = checks().env("GASNET_OFI_ATOMICS", "native");
+    for provider in ["psm2", "opx", "cxi", "efa", "hardest"] {
+        assert_finishes(on(&job, StrictDouble, provider));
+    }
+}

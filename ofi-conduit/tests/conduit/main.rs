@@ -1,0 +1,33 @@
+//! The conduit alone, with threads as ranks.
+
+mod contract;
+mod refusals;
+
+use gasnet_testkit::{Job, Libfabric};
+
+const CHILD: &str = "OFI_TEST_CHILD";
+
+/// libfabric reads its environment once, so a test runs `body` in copies of this program. In a copy, this call does
+/// not return. In the test itself, it returns the command for a copy.
+fn child(body: impl FnOnce()) -> Job {
+    if std::env::var_os(CHILD).is_some() {
+        body();
+        println!("the child finished");
+        std::process::exit(0);
+    }
+    let test = std::thread::current().name().expect("tests' threads have their names").to_owned();
+    Job::new(std::env::current_exe().unwrap()).args(["--exact", "--nocapture", &test]).env(CHILD, "1").seconds(300)
+}
+
+fn checks() -> Job {
+    child(|| gasnet_sim::contract::check_all(3, ofi_conduit::probe))
+}
+
+fn on(job: &Job, library: Libfabric, provider: &str) -> Job {
+    job.clone().envs(library.environment(provider))
+}
+
+#[track_caller]
+fn assert_finishes(job: Job) {
+    job.run().assert_success().assert_says(&["the child finished"]);
+}
