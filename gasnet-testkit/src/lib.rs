@@ -7,6 +7,7 @@
 //! let outcomes = run_in_guest(&[ring.job(Network::Ibv, 2), Job::new("ibv_devinfo")]);
 //! ```
 
+mod conformance;
 mod guest;
 mod install;
 mod job;
@@ -14,6 +15,7 @@ mod libfabric;
 mod network;
 mod program;
 
+pub use conformance::conformance;
 pub use guest::{run_in_guest, run_in_guest_with};
 pub use install::{Install, install, scratch, source_root, target_directory};
 pub use job::{Job, Outcome};

@@ -1,0 +1,21 @@
+/* attach BYTES [maps]: attaches a segment, and prints the process's mappings if asked.
+ * attach cap: prints the largest segment on offer, whose default CLIENT_CAP lowers. */
+#include <gasnetex.h>
+
+#ifdef CLIENT_CAP
+const char *gasnet_max_segsize_str = CLIENT_CAP;
+#endif
+
+int main(int argc, char **argv) {
+  gex_Client_t client;
+  gex_EP_t endpoint;
+  gex_TM_t team;
+  gex_Segment_t segment;
+  if (gex_Client_Init(&client, &endpoint, &team, "attach", &argc, &argv, 0)) return 1;
+  if (!strcmp(argv[1], "cap")) printf("cap %" PRIuPTR "\n", gasnet_getMaxLocalSegmentSize());
+  else if (gex_Segment_Attach(&segment, team, strtoull(argv[1], NULL, 0))) gasnet_exit(1);
+  FILE *maps = argc > 2 ? fopen("/proc/self/maps", "r") : NULL;
+  for (int letter; maps && (letter = getc(maps)) != EOF;) putchar(letter);
+  gex_Event_Wait(gex_Coll_BarrierNB(team, 0));
+  gasnet_exit(0);
+}
