@@ -2,7 +2,7 @@
  * With no name it runs every ordinary case. Rank 0 prints a line for each, and "N cases passed" at the end.
  *   --gasnet1        start with gasnet_init and gasnet_attach
  *   --defer-threads  start the progress threads from the client
- *   --spin, --block  choose the wait mode */
+ *   --spin, --spin-block, --block  choose the wait mode */
 #include "harness.h"
 
 gex_Client_t client;
@@ -12,6 +12,7 @@ gex_Segment_t segment;
 gex_Rank_t me, ranks, next, previous;
 char *base[MOST_RANKS];
 int started_as_gasnet1, deferred_threads;
+gex_Memvec_t hooked_segment;
 
 static struct test_case {
   const char *family, *name;
@@ -78,10 +79,21 @@ static void start_deferred_threads(void) {
   }
 }
 
+static void note_segment(void *address, uintptr_t bytes) { hooked_segment = (gex_Memvec_t){address, bytes}; }
+
 static void start(int *argc, char ***argv) {
+  gasnet_client_attach_hook = note_segment;
   if (started_as_gasnet1) {
     CHECK_OK(gasnet_init(argc, argv));
-    CHECK_OK(gasnet_attach(NULL, 0, SEGMENT_BYTES, 0));
+    /* This table gives neither categories nor argument counts, so the handlers that inspect their entry stay out. */
+    gasnet_handlerentry_t table[COUNT(handlers)];
+    size_t kept = 0, moved = 0;
+    for (gex_AM_Entry_t *each = handlers; each < handlers + handler_count; each++) {
+      if (strstr(each->gex_name, "inspect")) handlers[kept++] = *each;
+      else table[moved].index = each->gex_index, table[moved++].fnptr = each->gex_fnptr;
+    }
+    handler_count = kept;
+    CHECK_OK(gasnet_attach(table, moved, SEGMENT_BYTES, 0));
     gasnet_QueryGexObjects(&client, &endpoint, &world, &segment);
   } else {
     const gex_Flags_t flags = GEX_FLAG_USES_GASNET1 | (deferred_threads ? GEX_FLAG_DEFER_THREADS : 0);
@@ -103,6 +115,7 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[i], "--gasnet1")) started_as_gasnet1 = 1;
     else if (!strcmp(argv[i], "--defer-threads")) deferred_threads = 1;
     else if (!strcmp(argv[i], "--spin")) wait_mode = GASNET_WAIT_SPIN;
+    else if (!strcmp(argv[i], "--spin-block")) wait_mode = GASNET_WAIT_SPINBLOCK;
     else if (!strcmp(argv[i], "--block")) wait_mode = GASNET_WAIT_BLOCK;
     else choose(argv[i]), named = 1;
   }

@@ -5,7 +5,8 @@ enum { BYTES = 1 << 18 };
 
 static gex_EP_t create_endpoint(void) {
   gex_EP_t created;
-  CHECK_OK(gex_EP_Create(&created, client, GEX_EP_CAPABILITY_RMA, 0));
+  CHECK_OK(gex_EP_Create(&created, client, GEX_EP_CAPABILITY_RMA, GEX_FLAG_HINT_ACCEL_AD));
+  CHECK_EQUAL(gex_EP_QueryFlags(created), GEX_FLAG_HINT_ACCEL_AD);
   CHECK(gex_EP_QueryIndex(created) > 0 && gex_EP_QueryClient(created) == client && !gex_EP_QueryCData(created));
   CHECK(gex_EP_QuerySegment(created) == GEX_SEGMENT_INVALID);
   return created;
@@ -21,6 +22,8 @@ static void use_extra_segment(char *memory) {
   CHECK_OK(gex_EP_PublishBoundSegment(world, &extra, 1, 0));
   gex_Event_Wait(gex_EP_QueryBoundSegmentNB(to_extra, next, NULL, NULL, &bytes, 0));
   CHECK_EQUAL(bytes, 0);
+  bytes = 1;
+  CHECK(gex_Segment_QueryBound(to_extra, next, NULL, NULL, &bytes) && bytes == 1);
   barrier();
 
   CHECK_OK(gex_Segment_Create(&created, client, memory, BYTES, GEX_MK_HOST, 0));
@@ -58,6 +61,7 @@ CASE(endpoints, segments_come_and_go) {
     gex_Segment_t created;
     CHECK_OK(gex_Segment_Create(&created, client, NULL, GASNET_PAGESIZE, GEX_MK_HOST, 0));
     CHECK(gex_Segment_QueryClient(created) == client && !gex_Segment_QueryCData(created));
+    CHECK_EQUAL(gex_Segment_QueryFlags(created), 0);
     gex_Segment_SetCData(created, &created);
     memset(gex_Segment_QueryAddr(created), round, GASNET_PAGESIZE);
     gex_Segment_Destroy(created, 0);

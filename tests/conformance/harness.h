@@ -23,6 +23,8 @@ extern gex_Rank_t me, ranks, next, previous;
 /* Each rank's SEGMENT_BYTES of remotely accessible memory, at its owner's address. */
 extern char *base[MOST_RANKS];
 extern int started_as_gasnet1, deferred_threads;
+/* What gasnet_client_attach_hook was told. */
+extern gex_Memvec_t hooked_segment;
 
 /* Every rank runs the body, with a barrier before and after. */
 #define CASE(family, name) DEFINE_CASE(family, name, 1)

@@ -7,6 +7,7 @@ CASE(init, objects_know_each_other) {
   CHECK(gex_TM_QueryClient(world) == client && gex_EP_QueryClient(endpoint) == client);
   CHECK(gex_TM_QueryEP(world) == endpoint && gex_EP_QuerySegment(endpoint) == segment);
   CHECK_EQUAL(gex_EP_QueryIndex(endpoint), 0);
+  CHECK(ranks <= GASNET_MAXNODES);
   if (!started_as_gasnet1) {
     CHECK(!strcmp(gex_Client_QueryName(client), "conformance"));
     CHECK_EQUAL(gex_Client_QueryFlags(client), GEX_FLAG_USES_GASNET1 | (deferred_threads ? GEX_FLAG_DEFER_THREADS : 0));
@@ -71,6 +72,7 @@ CASE(init, segments_are_known_and_neighbours_are_mapped) {
   CHECK(gex_Segment_QueryClient(segment) == client);
   CHECK_EQUAL(gex_Segment_QuerySize(segment), SEGMENT_BYTES);
   CHECK_EQUAL((uintptr_t)base[me] % GASNET_PAGESIZE, 0);
+  CHECK(hooked_segment.gex_addr == base[me] && hooked_segment.gex_len == SEGMENT_BYTES);
   CHECK(gasnet_getMaxGlobalSegmentSize() >= SEGMENT_BYTES);
   CHECK(gasnet_getMaxLocalSegmentSize() >= gasnet_getMaxGlobalSegmentSize());
   fill(base[me], 100, me);
@@ -84,6 +86,7 @@ CASE(init, segments_are_known_and_neighbours_are_mapped) {
     uintptr_t bytes;
     gex_Event_Wait(gex_EP_QueryBoundSegmentNB(world, rank, &address, &mapped, &bytes, 0));
     CHECK(address == base[rank] && bytes == SEGMENT_BYTES);
+    CHECK(!gex_Segment_QueryBound(world, rank, &address, NULL, NULL) && address == base[rank]);
     if (seen < count && neighbours[seen].gex_jobrank == rank) {
       CHECK(mapped);
       CHECK_BYTES(mapped, 100, rank);

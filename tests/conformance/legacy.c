@@ -103,21 +103,64 @@ CASE(legacy, values_and_memset) {
   CHECK_EQUAL(gasnet_wait_syncnb_valget(first), 0x0201);
 }
 
+/* The layout is "ab" at 0, "cd" at 10 and "ef" at 20. Each is written one way, and read back another. */
+#define OLD_VIS(form, call, ...)                                       \
+  do {                                                                 \
+    if ((form) == 0) call##_bulk(__VA_ARGS__);                         \
+    if ((form) == 1) gasnet_wait_syncnb(call##_nb_bulk(__VA_ARGS__));  \
+    if ((form) == 2) call##_nbi_bulk(__VA_ARGS__);                     \
+    gasnet_wait_syncnbi_all();                                         \
+  } while (0)
+
 CASE(legacy, non_contiguous_transfers) {
-  char *const remote = base[next], text[] = "abcdef", found[7] = "";
-  const size_t packed[] = {2}, spread[] = {10}, count[] = {2, 3};
-  gasnet_puts_bulk(next, remote, spread, text, packed, count, 1);
+  for (int turn = 0; turn < 9; turn++) {
+    const int form = turn / 3;
+    char *const remote = base[next] + 100 * turn, text[7] = "abcdef", found[7] = "";
+    text[0] += turn;
+    const size_t packed[] = {2}, spread[] = {10}, count[] = {2, 3};
+    void *const pairs[] = {remote, remote + 10, remote + 20}, *const from[] = {text}, *const to[] = {found};
+    const gasnet_memvec_t pieces[] = {{remote, 2}, {remote + 10, 2}, {remote + 20, 2}}, source = {text, 6}, sink = {found, 6};
+    if (turn % 3 == 0) OLD_VIS(form, gasnet_puts, next, remote, spread, text, packed, count, 1);
+    if (turn % 3 == 1) OLD_VIS(form, gasnet_puti, next, 3, pairs, 2, 1, from, 6);
+    if (turn % 3 == 2) OLD_VIS(form, gasnet_putv, next, 3, pieces, 1, &source);
+    if (turn % 3 == 0) OLD_VIS(form, gasnet_geti, 1, to, 6, next, 3, pairs, 2);
+    if (turn % 3 == 1) OLD_VIS(form, gasnet_getv, 1, &sink, next, 3, pieces);
+    if (turn % 3 == 2) OLD_VIS(form, gasnet_gets, found, packed, next, remote, spread, count, 1);
+    CHECK(!strcmp(found, text));
+  }
+}
 
-  void *const pairs[] = {remote + 20, remote + 10, remote}, *const whole[] = {found};
-  gasnet_geti_bulk(1, whole, 6, next, 3, pairs, 2);
-  CHECK(!strcmp(found, "efcdab"));
-  gasnet_wait_syncnb(gasnet_puti_nb_bulk(next, 1, pairs, 2, 1, whole, 2));
+CASE(legacy, every_way_to_sync) {
+  uint64_t *const remote = (uint64_t *)base[next], found[4] = {0};
+  gasnet_put_nbi_val(next, remote, 41, SIZEOF_GASNET_REGISTER_VALUE_T);
+  while (gasnet_try_syncnbi_puts() != GASNET_OK) gasnett_sched_yield();
+  gasnet_handle_t handle = gasnet_get_nb(found, next, remote, 8);
+  while (gasnet_try_syncnb(handle) != GASNET_OK) gasnett_sched_yield();
+  gasnet_handle_t handles[] = {GASNET_INVALID_HANDLE, gasnet_get_nb(found + 1, next, remote, 8)};
+  while (gasnet_try_syncnb_some(handles, 2) != GASNET_OK) gasnett_sched_yield();
+  CHECK(handles[1] == GASNET_INVALID_HANDLE);
+  handles[0] = gasnet_get_nb(found + 2, next, remote, 8);
+  gasnet_wait_syncnb_some(handles, 2);
+  CHECK(handles[0] == GASNET_INVALID_HANDLE);
+  gasnet_get_nbi(found + 3, next, remote, 8);
+  gasnet_wait_syncnbi_gets();
+  CHECK_OK(gasnet_try_syncnbi_all());
+  for (size_t i = 0; i < COUNT(found); i++) CHECK_EQUAL(found[i], 41);
+}
 
-  const gasnet_memvec_t ends[] = {{remote + 1, 1}, {remote + 10, 1}}, local[] = {{text + 4, 2}};
-  gasnet_putv_nbi_bulk(next, 2, ends, 1, local);
-  gasnet_wait_syncnbi_puts();
-  gasnet_wait_syncnb(gasnet_gets_nb_bulk(found, packed, next, remote, spread, count, 1));
-  CHECK(!strcmp(found, "aefdef"));
+CASE(legacy, locks) {
+  static gasnet_hsl_t ready = GASNET_HSL_INITIALIZER;
+  gasnet_hsl_t made;
+  gasnet_hsl_init(&made);
+  gasnet_hold_interrupts();
+  gasnet_hsl_lock(&ready);
+  CHECK_OK(gasnet_hsl_trylock(&made));
+  gasnet_hsl_unlock(&made);
+  gasnet_hsl_unlock(&ready);
+  gasnet_resume_interrupts();
+  CHECK_OK(gasnet_hsl_trylock(&ready));
+  gasnet_hsl_unlock(&ready);
+  gasnet_hsl_destroy(&made);
 }
 
 /* Piece (from, to) of a collective. */
