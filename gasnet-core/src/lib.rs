@@ -14,3 +14,6 @@ pub use error::{Error, ErrorKind, Result};
 
 /// A process's position in the job or in a team.
 pub type Rank = u32;
+
+/// `GASNET_PAGESIZE`. Where kernels differ in page size, the largest in use.
+pub const PAGE: usize = if cfg!(target_arch = "x86_64") { 4096 } else { 65536 };

@@ -1,1 +1,9 @@
-//! Shared memory between the ranks of one host.
+//! Shared memory between the ranks of one neighbourhood: message rings, cross-mapped segments, and a bell to sleep on.
+
+mod arena;
+mod mailbox;
+mod neighbourhood;
+mod ring;
+mod socket;
+
+pub use neighbourhood::{Reservation, Sender, Smp};

@@ -4,10 +4,11 @@ use std::os::fd::BorrowedFd;
 use std::ptr::NonNull;
 
 use super::{Class, Intake};
-use crate::Result;
+use crate::bootstrap::Bootstrap;
+use crate::{Rank, Result};
 
 /// The memory that one neighbourhood shares. Neighbours are numbered from 0 in rank order.
-pub trait SharedMemory: Send + Sync + 'static {
+pub trait SharedMemory: Sized + Send + Sync + 'static {
     /// What one thread keeps for sending, such as lanes of its own.
     type Sender: Send;
 
@@ -16,6 +17,9 @@ pub trait SharedMemory: Send + Sync + 'static {
 
     /// The largest message.
     const MAX_MESSAGE: usize = super::DEFAULT_MAX_MEDIUM + super::MESSAGE_OVERHEAD;
+
+    /// Collective over the whole job. `neighbours` are in rank order, and include this rank.
+    fn open(bootstrap: &dyn Bootstrap, neighbours: &[Rank]) -> Result<Self>;
 
     fn sender(&self) -> Self::Sender;
 
@@ -38,7 +42,8 @@ pub trait SharedMemory: Send + Sync + 'static {
     fn map_segments(&self, sizes: &[usize]) -> Result<Vec<usize>>;
 
     /// Asks the next sender to ring the bell. A message that is committed at this very moment may not ring it.
-    fn arm_bell(&self);
+    /// Returns false if the bell was armed already.
+    fn arm_bell(&self) -> bool;
 
     /// Readable from when the bell rings until `silence_bell`.
     fn bell(&self) -> BorrowedFd<'_>;

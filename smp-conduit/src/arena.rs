@@ -1,0 +1,98 @@
+//! The one anonymous file that a neighbourhood shares. It has no name, so it needs no `/dev/shm` and cannot be left
+//! behind.
+
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::ptr::null_mut;
+
+use gasnet_core::{Error, PAGE, Result};
+use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
+use rustix::io::Errno;
+use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous};
+use rustix::process::{Resource, getrlimit};
+
+use crate::mailbox::Mailbox;
+
+const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
+
+/// The mailboxes come first in the file, then the segments.
+pub struct Arena {
+    file: OwnedFd,
+    neighbours: usize,
+}
+
+impl Arena {
+    pub fn create(neighbours: usize) -> Result<Self> {
+        let file = memfd_create("gasnet", MemfdFlags::CLOEXEC)
+            .map_err(|cause| Error::failed(format!("cannot create shared memory: {cause}; see `ulimit -n`")))?;
+        let arena = Self { file, neighbours };
+        arena.grow(arena.mailbox_bytes())?;
+        Ok(arena)
+    }
+
+    pub fn adopt(file: OwnedFd, neighbours: usize) -> Self {
+        Self { file, neighbours }
+    }
+
+    pub fn file(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
+    }
+
+    fn mailbox_bytes(&self) -> usize {
+        (self.neighbours * size_of::<Mailbox>()).next_multiple_of(PAGE)
+    }
+
+    fn grow(&self, bytes: usize) -> Result<()> {
+        // Past this limit the kernel sends a signal in place of an error.
+        if let Some(limit) = getrlimit(Resource::Fsize).current.filter(|&limit| limit < bytes as u64) {
+            return Err(Error::failed(format!(
+                "shared memory needs {bytes} bytes, but the file size limit is {limit}; raise it with `ulimit -f`"
+            )));
+        }
+        ftruncate(&self.file, bytes as u64).map_err(|cause| cannot_map(bytes, cause))
+    }
+
+    pub fn map_mailboxes(&self) -> Result<&'static [Mailbox]> {
+        let bytes = self.mailbox_bytes();
+        // SAFETY: a new mapping overlaps nothing and is never unmapped. Zeros are a valid `Mailbox`, and all that
+        // other processes change in one is atomic or in a cell.
+        unsafe {
+            let start = mmap(null_mut(), bytes, READ_WRITE, MapFlags::SHARED, &self.file, 0)
+                .map_err(|cause| cannot_map(bytes, cause))?;
+            Ok(std::slice::from_raw_parts(start.cast(), self.neighbours))
+        }
+    }
+
+    /// Maps each segment before a page that faults, and returns where they start.
+    pub fn map_segments(&self, sizes: &[usize]) -> Result<Vec<usize>> {
+        let is_shared = sizes.len() > 1;
+        let mut offset = self.mailbox_bytes();
+        if is_shared {
+            self.grow(offset + sizes.iter().sum::<usize>())?;
+        }
+        let map = |&size: &usize| {
+            if size == 0 {
+                return Ok(0);
+            }
+            let lazy = MapFlags::PRIVATE | MapFlags::NORESERVE;
+            // SAFETY: the fixed mapping replaces only the reservation that was just made for it.
+            let start = unsafe {
+                mmap_anonymous(null_mut(), size + PAGE, ProtFlags::empty(), lazy).and_then(|start| match is_shared {
+                    true => {
+                        mmap(start, size, READ_WRITE, MapFlags::SHARED | MapFlags::FIXED, &self.file, offset as u64)
+                    }
+                    // Private memory can have transparent huge pages.
+                    false => mmap_anonymous(start, size, READ_WRITE, lazy | MapFlags::FIXED),
+                })
+            };
+            offset += size;
+            start.map(|start| start.expose_provenance()).map_err(|cause| cannot_map(size, cause))
+        };
+        sizes.iter().map(map).collect()
+    }
+}
+
+fn cannot_map(bytes: usize, cause: Errno) -> Error {
+    Error::failed(format!(
+        "cannot map {bytes} bytes of shared memory: {cause}; see `ulimit -v`, or lower GASNET_MAX_SEGSIZE"
+    ))
+}

@@ -1,0 +1,93 @@
+//! A rank's datagram socket. It receives the arena's file at start-up, and afterwards serves as the bell.
+
+use std::io::{IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use gasnet_core::{Error, Result};
+use rustix::io::{Errno, retry_on_intr};
+use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketAddrUnix, SocketFlags, SocketType};
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, SendAncillaryBuffer, SendAncillaryMessage};
+use rustix::rand::{GetRandomFlags, getrandom};
+
+/// Any process on the host can see the name. Only the job knows the token.
+#[derive(Clone, Copy)]
+pub struct Address {
+    pub name: u64,
+    pub token: u64,
+}
+
+impl Address {
+    fn place(self) -> SocketAddrUnix {
+        SocketAddrUnix::new_abstract_name(format!("gasnet-{:016x}", self.name).as_bytes()).expect("the name is short")
+    }
+}
+
+pub struct Socket {
+    socket: OwnedFd,
+    pub address: Address,
+}
+
+impl Socket {
+    pub fn open() -> Result<Self> {
+        let random = || {
+            let mut bytes = [0; 8];
+            getrandom(&mut bytes, GetRandomFlags::empty()).map(|_| u64::from_ne_bytes(bytes)).map_err(failure)
+        };
+        let address = Address { name: random()?, token: random()? };
+        let socket =
+            net::socket_with(AddressFamily::UNIX, SocketType::DGRAM, SocketFlags::CLOEXEC, None).map_err(failure)?;
+        net::bind(&socket, &address.place()).map_err(failure)?;
+        Ok(Self { socket, address })
+    }
+
+    pub fn send_file(&self, to: Address, file: BorrowedFd<'_>) -> Result<()> {
+        let (files, token) = ([file], to.token.to_ne_bytes());
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        control.push(SendAncillaryMessage::ScmRights(&files));
+        let text = [IoSlice::new(&token)];
+        retry_on_intr(|| net::sendmsg_addr(&self.socket, &to.place(), &text, &mut control, SendFlags::empty()))
+            .map(drop)
+            .map_err(failure)
+    }
+
+    /// Waits for a file that comes with this socket's token.
+    pub fn receive_file(&self) -> Result<OwnedFd> {
+        loop {
+            let mut token = [0; 8];
+            let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+            let mut control = RecvAncillaryBuffer::new(&mut space);
+            let flags = RecvFlags::CMSG_CLOEXEC;
+            retry_on_intr(|| net::recvmsg(&self.socket, &mut [IoSliceMut::new(&mut token)], &mut control, flags))
+                .map_err(failure)?;
+            if u64::from_ne_bytes(token) == self.address.token {
+                let file = control.drain().find_map(|message| match message {
+                    RecvAncillaryMessage::ScmRights(mut files) => files.next(),
+                    _ => None,
+                });
+                return file.ok_or_else(|| failure(Errno::MFILE));
+            }
+        }
+    }
+
+    /// A ring that fails is made up for by the end of the sleeper's nap.
+    pub fn ring(&self, to: Address) {
+        let _ = net::sendto(&self.socket, &[0], SendFlags::DONTWAIT, &to.place());
+    }
+
+    pub fn silence(&self) {
+        while net::recv(&self.socket, &mut [0], RecvFlags::DONTWAIT).is_ok() {}
+    }
+
+    pub fn bell(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+}
+
+fn failure(cause: Errno) -> Error {
+    Error::failed(format!(
+        "cannot share memory with this host's other ranks: {cause}; see `ulimit -n`, or set \
+         GASNET_SUPERNODE_MAXSIZE=1 to use the network"
+    ))
+}
