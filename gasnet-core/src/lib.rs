@@ -1,16 +1,27 @@
 //! Everything that is written once for all conduits. This crate knows no network: see [`conduit`].
 
+pub mod am;
 pub mod arithmetic;
 pub mod bootstrap;
 pub mod coll;
 pub mod conduit;
 mod error;
+pub mod event;
 pub mod exit;
+pub mod job;
 pub mod memory;
+pub mod object;
+pub mod progress;
 pub mod report;
+pub mod rma;
 pub mod settings;
+mod span;
+pub mod topology;
+pub mod transport;
 
 pub use error::{Error, ErrorKind, Result};
+pub use job::{Caller, Job};
+pub use span::Span;
 
 /// A process's position in the job or in a team.
 pub type Rank = u32;

@@ -3,6 +3,7 @@
 //!
 //! A variable is read when asked for, never at load, because clients set some just before init.
 
+pub mod audit;
 pub mod general;
 pub mod locality;
 pub mod per_rank;

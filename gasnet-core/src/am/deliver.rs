@@ -1,0 +1,80 @@
+//! From an arrived message to the client's handler.
+
+use super::invoke::invoke;
+use super::send::arguments_len;
+use crate::conduit::{Class, SharedMemory};
+use crate::object::{Endpoint, HandlerEntry, Target};
+use crate::transport::frame::Header;
+use crate::transport::{Kind, damaged};
+use crate::{Caller, Span, fatal};
+
+/// `gex_Token_t` points to one. It lives while the handler runs.
+pub struct Token<'a, S: SharedMemory> {
+    pub caller: &'a Caller<S>,
+    pub origin: Target,
+    pub endpoint: &'static Endpoint,
+    pub entry: &'static HandlerEntry,
+    pub class: Class,
+    pub is_long: bool,
+}
+
+impl<S: SharedMemory> Token<'_, S> {
+    /// Where `call` sends its reply.
+    #[inline]
+    pub fn reply_target(&self, call: &str) -> Target {
+        if self.class == Class::Reply {
+            fatal!("{call}: handler {} is running for a reply; only a request may be answered", self.entry.index);
+        }
+        self.origin
+    }
+}
+
+impl<S: SharedMemory> Caller<S> {
+    #[inline(always)]
+    pub(crate) fn on_message(&self, class: Class, kind: Kind, header: Header, body: &mut [u8]) {
+        let Some((arguments, payload)) = body.split_at_mut_checked(arguments_len(header.count())) else {
+            damaged(header.origin().peer)
+        };
+        // SAFETY: the buffer outlives the handler.
+        self.deliver(class, kind, header, arguments, unsafe { Span::new(payload.as_mut_ptr(), payload.len()) });
+    }
+
+    #[inline(always)]
+    pub(super) fn deliver(&self, class: Class, kind: Kind, header: Header, arguments: &[u8], payload: Span) {
+        if !self.try_deliver(class, kind, header, arguments, payload) {
+            self.park(class, kind, header, arguments, payload);
+        }
+    }
+
+    /// False if the handler is not registered.
+    #[inline(always)]
+    pub(super) fn try_deliver(
+        &self,
+        class: Class,
+        kind: Kind,
+        header: Header,
+        arguments: &[u8],
+        payload: Span,
+    ) -> bool {
+        let origin = header.origin();
+        let endpoint = match origin.local_endpoint {
+            0 => Some(self.job.primary),
+            index => self.job.endpoints.get(index),
+        };
+        let Some((endpoint, entry)) =
+            endpoint.and_then(|endpoint| Some((endpoint, endpoint.handler(header.handler())?)))
+        else {
+            return false;
+        };
+        let token = Token { caller: self, origin, endpoint, entry, class, is_long: kind == Kind::Long };
+        let arguments = &arguments.as_chunks().0[..header.count()];
+        let function = entry.function.expect("registration refuses a null function");
+        // SAFETY: whoever registered the handler promised that it fits the messages sent to it.
+        let fits =
+            unsafe { invoke(function, (&raw const token).cast(), (kind != Kind::Short).then_some(payload), arguments) };
+        if !fits {
+            damaged(origin.peer);
+        }
+        true
+    }
+}

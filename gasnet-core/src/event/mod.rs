@@ -1,0 +1,144 @@
+//! Completion. An [`Operation`] counts what is outstanding in each [`Category`]; a [`Pledge`] is one such count;
+//! an [`Event`] is the client's name for an operation or for one of its categories.
+
+mod pool;
+mod sync;
+
+use std::ops::BitOr;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+pub(crate) use pool::{Ledger, Spares};
+
+/// A set of categories, with the values of `gex_EC_t`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Category(pub u32);
+
+impl Category {
+    pub const GET: Self = Self(1);
+    /// Also collectives, whose events have no leaves.
+    pub const PUT: Self = Self(2);
+    /// The source of a message may be reused.
+    pub const MESSAGE: Self = Self(4);
+    /// The source of a put may be reused.
+    pub const SOURCE: Self = Self(8);
+    pub const ATOMIC: Self = Self(16);
+    pub const ALL: Self = Self(31);
+}
+
+impl BitOr for Category {
+    type Output = Self;
+
+    #[inline]
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+/// Operations are reused and never freed, so a stale event is a wrong answer but not a wild pointer.
+#[derive(Debug, Default)]
+#[repr(align(64))]
+pub struct Operation {
+    outstanding: [AtomicUsize; 5],
+}
+
+/// The bits that an operation's address leaves free.
+const TAG_BITS: usize = align_of::<Operation>() - 1;
+
+impl Operation {
+    #[inline]
+    fn counters(&self, categories: Category) -> impl Iterator<Item = &AtomicUsize> {
+        self.outstanding.iter().enumerate().filter(move |(bit, _)| categories.0 >> bit & 1 == 1).map(|(_, count)| count)
+    }
+
+    /// Holds these categories open until the pledge is fulfilled.
+    #[inline]
+    pub fn pledge(&'static self, categories: Category) -> Pledge {
+        self.counters(categories).for_each(|count| _ = count.fetch_add(1, Relaxed));
+        Pledge(self.tagged(categories))
+    }
+
+    #[inline]
+    pub fn is_done(&self, categories: Category) -> bool {
+        // Pairs with the release in `Pledge::fulfil`.
+        self.counters(categories).all(|count| count.load(Acquire) == 0)
+    }
+
+    #[inline]
+    fn tagged(&'static self, categories: Category) -> usize {
+        std::ptr::from_ref(self).expose_provenance() | (categories.0 & Category::ALL.0) as usize
+    }
+
+    /// # Safety
+    /// The word came from `tagged`.
+    #[inline]
+    unsafe fn untag(word: usize) -> (&'static Self, Category) {
+        // SAFETY: the caller's promise, and operations are never freed.
+        let operation = unsafe { &*std::ptr::with_exposed_provenance(word & !TAG_BITS) };
+        (operation, Category(word as u32 & Category::ALL.0))
+    }
+}
+
+/// A promise to finish a part of an operation. It fits a word, so that it can cross a network and come back.
+#[derive(Debug)]
+#[must_use]
+pub struct Pledge(usize);
+
+impl Pledge {
+    /// A bit that is clear in every pledge's word.
+    pub const SPARE_BIT: usize = 32;
+
+    #[inline]
+    pub fn fulfil(self) {
+        // SAFETY: only `tagged` makes a pledge's word.
+        let (operation, categories) = unsafe { Operation::untag(self.0) };
+        operation.counters(categories).for_each(|count| _ = count.fetch_sub(1, Release));
+    }
+
+    #[inline]
+    pub fn into_word(self) -> usize {
+        self.0
+    }
+
+    /// # Safety
+    /// The word came from `into_word` in this process, and is used once.
+    #[inline]
+    pub unsafe fn from_word(word: usize) -> Self {
+        Self(word)
+    }
+}
+
+/// `gex_Event_t`. A root names a whole operation and must be synchronised once. A leaf names one category.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Event(usize);
+
+impl Event {
+    /// `GEX_EVENT_INVALID`.
+    pub const DONE: Self = Self(0);
+    /// `GEX_EVENT_NO_OP`.
+    pub const REFUSED: Self = Self(1);
+
+    #[inline]
+    fn root(operation: &'static Operation) -> Self {
+        Self(operation.tagged(Category::ALL))
+    }
+
+    #[inline]
+    pub fn leaf(self, category: Category) -> Self {
+        self.parts().map_or(Self::DONE, |(operation, _)| Self(operation.tagged(category)))
+    }
+
+    #[inline]
+    fn parts(self) -> Option<(&'static Operation, Category)> {
+        // SAFETY: but for the two constants, only `tagged` makes an event.
+        (self.0 > TAG_BITS).then(|| unsafe { Operation::untag(self.0) })
+    }
+}
+
+/// `GEX_FLAG_IMMEDIATE` met back-pressure, and nothing was done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Refused;
+
+pub type Attempt<T = ()> = Result<T, Refused>;

@@ -1,0 +1,62 @@
+//! One thread's part in the job.
+
+use std::cell::Cell;
+
+use super::Job;
+use crate::am::Preparation;
+use crate::conduit::{Lane, SharedMemory};
+use crate::event::Ledger;
+use crate::progress::Notice;
+
+/// What a thread needs to communicate. Handlers run inside its calls and call it again, so all of it is in cells.
+pub struct Caller<S: SharedMemory> {
+    pub job: &'static Job<S>,
+    pub lane: Lane,
+    pub(crate) sender: S::Sender,
+    pub(crate) ledger: Ledger,
+    pub(crate) preparation: Preparation<S>,
+    /// Requests sent, or idle polls made, since this thread last gave other work a turn.
+    pub(crate) streak: Cell<u32>,
+    pub(crate) notice: &'static Notice,
+}
+
+// SAFETY: the pointers in a caller are to its own buffers and to memory that the whole process shares.
+unsafe impl<S: SharedMemory> Send for Caller<S> {}
+
+/// A thread that ends leaves its caller, with its lanes, to the next one that starts.
+pub(super) struct Roster<S: SharedMemory> {
+    made: usize,
+    vacant: Vec<Box<Caller<S>>>,
+}
+
+impl<S: SharedMemory> Default for Roster<S> {
+    fn default() -> Self {
+        Self { made: 0, vacant: Vec::new() }
+    }
+}
+
+impl<S: SharedMemory> Job<S> {
+    pub fn enter(&'static self) -> Box<Caller<S>> {
+        let mut roster = self.callers.lock().unwrap();
+        let caller = roster.vacant.pop().unwrap_or_else(|| {
+            roster.made += 1;
+            Box::new(Caller {
+                job: self,
+                lane: roster.made - 1,
+                sender: self.shared.sender(),
+                ledger: Ledger::default(),
+                preparation: Preparation::default(),
+                streak: Cell::new(0),
+                notice: self.notices.add(),
+            })
+        });
+        self.waiting.count_threads(roster.made - roster.vacant.len());
+        caller
+    }
+
+    pub fn leave(&self, caller: Box<Caller<S>>) {
+        let mut roster = self.callers.lock().unwrap();
+        roster.vacant.push(caller);
+        self.waiting.count_threads(roster.made - roster.vacant.len());
+    }
+}

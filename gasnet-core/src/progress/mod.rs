@@ -1,0 +1,123 @@
+//! Polling and waiting. Every wait in the library is a loop around [`Caller::wait_step`].
+
+mod chores;
+mod farewell;
+mod notice;
+mod sleep;
+mod threads;
+
+pub(crate) use chores::Chores;
+pub use notice::Awaited;
+pub(crate) use notice::{Notice, Notices};
+pub use sleep::{WaitMode, Waiting};
+pub use threads::Role;
+
+use crate::conduit::{Intake, SharedMemory};
+use crate::report::OrFatal;
+use crate::transport::NetworkSink;
+use crate::{Caller, Job};
+
+/// Extra polls that hand a backlog of replies to the device. More would hold up a client's own poll.
+const BACKLOG_POLLS: usize = 64;
+/// With more threads than CPUs, a client that polls in a loop of its own yields after this many idle polls.
+const IDLE_POLLS_PER_YIELD: u32 = 48;
+
+/// `gasnetrs_patience_t`: how long one wait has been in vain. It starts as zeros.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub struct Patience {
+    /// Nonzero once the wait is on record, so that it must go to `end_wait`.
+    is_noticed: u32,
+    idle_polls: u32,
+    /// 0 until the thread is drowsy.
+    nap_micros: u32,
+    /// The wake-up count when it became drowsy.
+    generation: u32,
+}
+
+impl<S: SharedMemory> Job<S> {
+    /// Whether a poll would do nothing. It needs no caller, and so no thread-local.
+    #[inline(always)]
+    pub fn is_quiet(&self) -> bool {
+        !self.waiting.needs_attention() && !self.shared.has_mail()
+    }
+}
+
+impl<S: SharedMemory> Caller<S> {
+    /// Runs the handlers of a batch of messages, and returns whether anything happened.
+    pub fn poll(&self, intake: Intake) -> bool {
+        let job = self.job;
+        let mut moved = job.shared.poll(intake, |class, frame| self.dispatch(class, frame));
+        if job.waiting.needs_attention() {
+            moved |= self.poll_network(intake);
+            moved |= intake == Intake::Everything && self.run_chores();
+        }
+        if moved {
+            job.wake_sleepers();
+        }
+        moved
+    }
+
+    fn poll_network(&self, intake: Intake) -> bool {
+        let Some(link) = &self.job.link else { return false };
+        let poll = || link.network.poll(intake, &NetworkSink(self)).or_fatal();
+        let moved = poll();
+        if moved {
+            (0..BACKLOG_POLLS).take_while(|_| self.has_backlog()).for_each(|_| _ = poll());
+        }
+        moved
+    }
+
+    /// `gasnet_AMPoll`.
+    pub fn poll_for_client(&self) {
+        if !self.poll(Intake::Everything) && self.job.waiting.is_crowded() {
+            self.streak.set((self.streak.get() + 1) % IDLE_POLLS_PER_YIELD);
+            if self.streak.get() == 0 {
+                std::thread::yield_now();
+            }
+        }
+    }
+
+    #[inline]
+    pub fn wait_until(&self, intake: Intake, awaited: Awaited, mut is_over: impl FnMut() -> bool) {
+        self.wait_for(intake, awaited, || is_over().then_some(()));
+    }
+
+    #[inline]
+    pub fn wait_for<T>(&self, intake: Intake, awaited: Awaited, mut attempt: impl FnMut() -> Option<T>) -> T {
+        let mut patience = Patience::default();
+        loop {
+            if let Some(result) = attempt() {
+                self.end_wait(&patience);
+                return result;
+            }
+            self.wait_step(intake, awaited, &mut patience);
+        }
+    }
+
+    /// Polls once, and gives way to other threads if the wait has been in vain for long.
+    #[inline]
+    pub fn wait_step(&self, intake: Intake, awaited: Awaited, patience: &mut Patience) {
+        self.wait_step_in(None, intake, awaited, patience);
+    }
+
+    #[inline]
+    fn wait_step_in(&self, mode: Option<WaitMode>, intake: Intake, awaited: Awaited, patience: &mut Patience) {
+        if !self.job.is_quiet() && self.poll(intake) {
+            (patience.idle_polls, patience.nap_micros) = (0, 0);
+        } else if patience.idle_polls < self.job.waiting.spins() {
+            patience.idle_polls += 1;
+        } else {
+            patience.is_noticed = 1;
+            self.notice.post(awaited);
+            self.job.rest(mode, intake, patience);
+        }
+    }
+
+    #[inline]
+    pub fn end_wait(&self, patience: &Patience) {
+        if patience.is_noticed != 0 {
+            self.notice.withdraw();
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! What a thread does when its polls find nothing: spin, yield, then sleep.
+//!
+//! One sleeper, the watcher, sleeps on the bell and the network. The others sleep on a futex, and any poll that
+//! finds work wakes them all. Senders and pollers use no fence, so a wake-up can be missed just as a thread turns
+//! drowsy; every sleep therefore has a time limit, which starts short.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::thread::futex;
+
+use super::Patience;
+use crate::Job;
+use crate::conduit::{Intake, Rest, SharedMemory};
+use crate::report::OrFatal;
+
+/// `GASNET_WAIT_*`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WaitMode {
+    Spin = 0,
+    Block = 1,
+    SpinBlock = 2,
+}
+
+/// Idle polls before the first yield. Each is about 20 microseconds' worth.
+const SHARED_SPINS: u32 = 4096;
+const NETWORK_SPINS: u32 = 64;
+/// Yields before the first sleep.
+const BLOCK_YIELDS: u32 = 16;
+const SPIN_BLOCK_YIELDS: u32 = 1024;
+
+const FIRST_NAP_MICROS: u32 = 50;
+/// For when nothing would wake the sleeper.
+const SHORT_NAP_MICROS: u32 = 1000;
+/// A condition may be changed by a put or by another thread, which rings no bell.
+const LONG_NAP_MICROS: u32 = 8000;
+
+/// Reasons why a poll has more to do than look at shared memory.
+const HAS_NETWORK: u32 = 1;
+const HAS_CHORES: u32 = 2;
+const IS_CROWDED: u32 = 4;
+
+pub struct Waiting {
+    attention: AtomicU32,
+    spins: AtomicU32,
+    mode: AtomicU32,
+    is_drowsy: AtomicBool,
+    has_watcher: AtomicBool,
+    /// Counts wake-ups, and is the futex.
+    generation: AtomicU32,
+    /// A rank with more threads than this shares CPUs.
+    cpus_per_rank: usize,
+}
+
+impl Waiting {
+    pub(crate) fn new(has_network: bool, ranks_on_host: usize) -> Self {
+        // SAFETY: the call has no preconditions.
+        let online = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) } as usize;
+        // A rank that has fewer CPUs than the host may have them to itself or share them, and only time would tell.
+        let allowed = std::thread::available_parallelism().map_or(online, usize::from);
+        Self {
+            attention: AtomicU32::new(if has_network { HAS_NETWORK } else { 0 }),
+            spins: AtomicU32::new(0),
+            mode: AtomicU32::new(WaitMode::Spin as u32),
+            is_drowsy: AtomicBool::new(false),
+            has_watcher: AtomicBool::new(false),
+            generation: AtomicU32::new(0),
+            cpus_per_rank: allowed.min(online / ranks_on_host),
+        }
+    }
+
+    pub fn set_mode(&self, mode: WaitMode) {
+        self.mode.store(mode as u32, Relaxed);
+    }
+
+    fn set(&self, reason: u32, holds: bool) {
+        match holds {
+            true => self.attention.fetch_or(reason, Relaxed),
+            false => self.attention.fetch_and(!reason, Relaxed),
+        };
+    }
+
+    #[inline]
+    fn holds(&self, reasons: u32) -> bool {
+        self.attention.load(Relaxed) & reasons != 0
+    }
+
+    pub(crate) fn count_threads(&self, threads: usize) {
+        let is_crowded = threads > self.cpus_per_rank;
+        self.set(IS_CROWDED, is_crowded);
+        let spins = if self.holds(HAS_NETWORK) { NETWORK_SPINS } else { SHARED_SPINS };
+        self.spins.store(if is_crowded { spins / 128 } else { spins }, Relaxed);
+    }
+
+    pub(super) fn set_has_chores(&self, holds: bool) {
+        self.set(HAS_CHORES, holds);
+    }
+
+    #[inline]
+    pub(super) fn has_chores(&self) -> bool {
+        self.holds(HAS_CHORES)
+    }
+
+    #[inline]
+    pub(super) fn is_crowded(&self) -> bool {
+        self.holds(IS_CROWDED)
+    }
+
+    #[inline]
+    pub(super) fn needs_attention(&self) -> bool {
+        self.holds(!0)
+    }
+
+    #[inline]
+    pub(super) fn spins(&self) -> u32 {
+        self.spins.load(Relaxed)
+    }
+}
+
+impl<S: SharedMemory> Job<S> {
+    /// Called after anything that may end another thread's wait.
+    #[inline]
+    pub fn wake_sleepers(&self) {
+        if self.waiting.is_drowsy.load(Relaxed) {
+            self.wake_drowsy();
+        }
+    }
+
+    #[cold]
+    fn wake_drowsy(&self) {
+        let waiting = &self.waiting;
+        if waiting.is_drowsy.swap(false, SeqCst) {
+            waiting.generation.fetch_add(1, SeqCst);
+            let _ = futex::wake(&waiting.generation, futex::Flags::PRIVATE, i32::MAX as u32);
+            if waiting.has_watcher.load(SeqCst) {
+                self.shared.ring_own_bell();
+            }
+        }
+    }
+
+    /// One step of a wait that has spun long enough. Its caller polls and tests its condition between steps.
+    #[cold]
+    pub(super) fn rest(&self, mode: Option<WaitMode>, intake: Intake, patience: &mut Patience) {
+        let waiting = &self.waiting;
+        let mode = mode.map_or_else(|| waiting.mode.load(Relaxed), |mode| mode as u32);
+        let yields = if mode == WaitMode::Block as u32 { BLOCK_YIELDS } else { SPIN_BLOCK_YIELDS };
+        patience.idle_polls = patience.idle_polls.saturating_add(1);
+        if mode == WaitMode::Spin as u32 || patience.idle_polls <= waiting.spins() + yields {
+            return std::thread::yield_now();
+        }
+        let micros = patience.nap_micros.max(FIRST_NAP_MICROS);
+        if intake != Intake::Everything {
+            // The bell and the network would keep waking it for messages that it must leave.
+            patience.nap_micros = SHORT_NAP_MICROS.min(micros * 2);
+            return std::thread::sleep(std::time::Duration::from_micros(micros.into()));
+        }
+        let generation = waiting.generation.load(SeqCst);
+        let has_turned_drowsy = !waiting.is_drowsy.swap(true, SeqCst) | self.shared.arm_bell();
+        if has_turned_drowsy || patience.nap_micros == 0 || generation != patience.generation {
+            // What happened before now woke nobody, so look once more.
+            (patience.nap_micros, patience.generation) = (FIRST_NAP_MICROS, generation);
+            return;
+        }
+        let is_watched = self.sleep(generation, micros) && !waiting.has_chores();
+        patience.nap_micros = (micros * 2).min(if is_watched { LONG_NAP_MICROS } else { SHORT_NAP_MICROS });
+    }
+
+    /// Returns whether the network can end such a sleep.
+    fn sleep(&self, generation: u32, micros: u32) -> bool {
+        let waiting = &self.waiting;
+        let limit = Timespec { tv_sec: 0, tv_nsec: i64::from(micros) * 1000 };
+        if waiting.has_watcher.compare_exchange(false, true, SeqCst, Acquire).is_err() {
+            let _ = futex::wait(&waiting.generation, futex::Flags::PRIVATE, generation, Some(&limit));
+            return true;
+        }
+        let bell = self.shared.bell();
+        let rest = self.link.as_ref().map_or(Rest::Watch(bell), |link| link.network.rest().or_fatal());
+        if !matches!(rest, Rest::Busy) && waiting.generation.load(SeqCst) == generation {
+            let network = if let Rest::Watch(network) = rest { network } else { bell };
+            let mut watched = [bell, network].map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN));
+            let _ = poll(&mut watched, Some(&limit));
+            if !watched[0].revents().is_empty() {
+                self.shared.silence_bell();
+            }
+        }
+        waiting.has_watcher.store(false, Release);
+        !matches!(rest, Rest::Nap)
+    }
+}

@@ -1,0 +1,48 @@
+//! Progress threads. They serve shared memory and the network alike.
+
+use super::{Awaited, Patience, WaitMode};
+use crate::conduit::{Intake, SharedMemory};
+use crate::exit::SignalsBlocked;
+use crate::settings::general::{RCV_THREAD, SND_THREAD, THREAD_STACK_MIN, THREAD_STACK_PAD};
+use crate::{Error, Job, Result};
+
+/// Handlers run on this stack, so it is as large as a client's threads usually have.
+const USUAL_STACK: usize = 8 << 20;
+
+/// `GEX_THREAD_ROLE_*`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Runs handlers.
+    Receive = 1,
+    /// Only completes transfers.
+    Send = 2,
+}
+
+impl Role {
+    /// The threads that the settings ask for.
+    pub fn wanted() -> Result<Vec<Self>> {
+        let roles = [(Self::Receive, RCV_THREAD.read()?), (Self::Send, SND_THREAD.read()?)];
+        Ok(roles.into_iter().filter_map(|(role, is_wanted)| is_wanted.then_some(role)).collect())
+    }
+}
+
+impl<S: SharedMemory> Job<S> {
+    pub fn start_progress_thread(&'static self, role: Role) -> Result<()> {
+        let stack = THREAD_STACK_MIN.read()?.0.max(USUAL_STACK + THREAD_STACK_PAD.read()?.0);
+        let _inherited = SignalsBlocked::new();
+        let thread = std::thread::Builder::new().name("gasnet-progress".into()).stack_size(stack);
+        thread.spawn(move || self.make_progress(role)).map(drop).map_err(|cause| {
+            Error::failed(format!("cannot start a progress thread with a {stack}-byte stack: {cause}; see `ulimit -u`"))
+        })
+    }
+
+    /// The body of a progress thread. It ends with the process.
+    pub fn make_progress(&'static self, role: Role) -> ! {
+        let caller = self.enter();
+        let intake = if role == Role::Receive { Intake::Everything } else { Intake::Nothing };
+        let mut patience = Patience::default();
+        loop {
+            caller.wait_step_in(Some(WaitMode::Block), intake, Awaited::Work, &mut patience);
+        }
+    }
+}

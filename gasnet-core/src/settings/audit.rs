@@ -1,0 +1,75 @@
+//! The review of all settings at start-up.
+
+use super::general::{QUIET, VERBOSEENV};
+use super::per_rank::base_name;
+use super::{About, Group};
+use crate::{Result, report, warn};
+
+/// How alike two names must be, on Jaro and Winkler's scale, for one to be a slip for the other.
+const LIKENESS: f64 = 0.86;
+
+fn settings<'a>(groups: &'a [&Group]) -> impl Iterator<Item = &'static About> + 'a {
+    groups.iter().flat_map(|group| group.settings.iter().copied())
+}
+
+/// Refuses any malformed value, even of a setting that this run would not read.
+pub fn check(groups: &[&Group]) -> Result<()> {
+    settings(groups).try_for_each(About::check)
+}
+
+/// Prints the settings if asked to, and warns of misspelt ones. One rank calls it.
+pub fn review(groups: &[&Group]) {
+    if VERBOSEENV.get() {
+        for about in settings(groups) {
+            let origin = if about.given().is_some() { "" } else { " (default)" };
+            report::say("setting", format_args!("{}={:?}{origin}", about.name, about.text()));
+        }
+    }
+    let variables = std::env::vars_os().filter(|_| !QUIET.get()).filter_map(|(name, _)| name.into_string().ok());
+    for variable in variables {
+        if let Some(meant) = near_miss(&variable, groups) {
+            warn!("{variable} is not a setting, so it has no effect; did you mean {meant}?");
+        }
+    }
+}
+
+/// Clients and their build scripts have `GASNET_` variables of their own, so only a likely slip counts.
+fn near_miss(variable: &str, groups: &[&Group]) -> Option<&'static str> {
+    let upper = variable.to_ascii_uppercase();
+    let stem = base_name(&upper).strip_prefix("GASNET_")?;
+    let is_known = settings(groups).any(|about| about.name == base_name(variable))
+        || groups.iter().any(|group| group.without_effect.contains(&stem));
+    if is_known || stem.starts_with("TEST_") {
+        return None;
+    }
+    let likeness = |about: &'static About| {
+        let known = about.name.trim_start_matches("GASNET_");
+        let has_one_word_more = stem.split_once('_').is_some_and(|(_, rest)| rest == known);
+        let is_slip = strsim::damerau_levenshtein(stem, known) <= 1 + known.len() / 8;
+        let likeness = if has_one_word_more { LIKENESS } else { strsim::jaro_winkler(stem, known) };
+        (has_one_word_more || is_slip && likeness >= LIKENESS).then_some((about.name, likeness))
+    };
+    settings(groups).filter_map(likeness).max_by(|a, b| a.1.total_cmp(&b.1)).map(|(name, _)| name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::general::GROUP;
+    use super::*;
+
+    #[test]
+    fn only_a_likely_slip_gets_a_suggestion() {
+        for (variable, meant) in [
+            ("GASNET_MAX_SEGSIZ", Some("GASNET_MAX_SEGSIZE")),
+            ("gasnet_max_segsize", Some("GASNET_MAX_SEGSIZE")),
+            ("GASNET_IBV_RCV_THREAD", Some("GASNET_RCV_THREAD")),
+            ("GASNET_MAX_SEGSIZE", None),
+            ("GASNET_MAX_THREADS", None),
+            ("GASNET_PREFIX", None),
+            ("GASNET_CC", None),
+            ("PATH", None),
+        ] {
+            assert_eq!(near_miss(variable, &[&GROUP]), meant, "{variable}");
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! The network under core: frames with their length, and the credits that bound requests in flight.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use super::frame::{HEADER_BYTES, Header};
+use crate::conduit::{Class, Limits, LocalKey, Network, Outgoing, Route};
+use crate::report::OrFatal;
+use crate::rma::BouncePool;
+use crate::{Rank, Result, fatal};
+
+/// The frame's length, and the credits that ride on it.
+pub const PREFIX_BYTES: usize = 8;
+
+pub struct Link {
+    pub network: Box<dyn Network>,
+    pub limits: Limits,
+    /// Present if local memory must be registered.
+    pub(crate) bounce: Option<BouncePool>,
+    pub(crate) address_space_key: OnceLock<LocalKey>,
+    accounts: Box<[Account]>,
+    /// A debt this large is paid at once. With any less unpaid, the peer can still send the largest request.
+    due_debt: u32,
+}
+
+struct Account {
+    /// What this rank may still send to the peer.
+    credits: AtomicU32,
+    /// What this rank has received from the peer and not yet returned.
+    debt: AtomicU32,
+}
+
+pub struct LinkDraft {
+    pub outgoing: Outgoing,
+    paid: u32,
+}
+
+impl Link {
+    pub fn new(network: Box<dyn Network>, size: Rank) -> Result<Self> {
+        let limits = network.limits();
+        let credits = limits.request_credits;
+        let largest = limits.max_message.div_ceil(limits.credit_bytes) as u32;
+        Ok(Self {
+            bounce: limits.needs_local_key.then(|| BouncePool::new(&*network)).transpose()?,
+            address_space_key: OnceLock::new(),
+            accounts: (0..size).map(|_| Account { credits: credits.into(), debt: 0.into() }).collect(),
+            due_debt: credits.div_ceil(2).min(credits - largest + 1),
+            network,
+            limits,
+        })
+    }
+
+    fn cost(&self, class: Class, len: usize) -> u32 {
+        if class == Class::Request { (PREFIX_BYTES + len).div_ceil(self.limits.credit_bytes) as u32 } else { 0 }
+    }
+
+    fn refund(&self, peer: Rank, credits: u32) {
+        if credits > 0 {
+            self.accounts[peer as usize].credits.fetch_add(credits, Relaxed);
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn reserve(&self, route: Route, len: usize) -> Option<LinkDraft> {
+        let paid = self.cost(route.class, len);
+        if paid > 0 {
+            let credits = &self.accounts[route.peer as usize].credits;
+            credits.fetch_update(Relaxed, Relaxed, |credits| credits.checked_sub(paid)).ok()?;
+        }
+        let outgoing = self.network.reserve(route, PREFIX_BYTES + len).or_fatal();
+        if outgoing.is_none() {
+            self.refund(route.peer, paid);
+        }
+        Some(LinkDraft { outgoing: outgoing?, paid })
+    }
+
+    #[inline(never)]
+    pub(super) fn commit(&self, LinkDraft { outgoing, paid }: LinkDraft, len: usize) {
+        let Route { peer, class, .. } = outgoing.route;
+        self.refund(peer, paid - self.cost(class, len));
+        let debt = &self.accounts[peer as usize].debt;
+        let repaid = if debt.load(Relaxed) == 0 { 0 } else { debt.swap(0, Relaxed) };
+        // SAFETY: the reservation starts with the prefix, and is aligned.
+        unsafe { outgoing.bytes.cast().write([len as u32, repaid].map(u32::to_le)) };
+        self.network.commit(outgoing, PREFIX_BYTES + len).or_fatal();
+    }
+
+    pub(super) fn cancel(&self, LinkDraft { outgoing, paid }: LinkDraft) {
+        self.refund(outgoing.route.peer, paid);
+        self.network.cancel(outgoing);
+    }
+
+    /// Settles the accounts for an arrival, and returns its sender and its frame.
+    pub(super) fn receive<'a>(&self, class: Class, message: &'a mut [u8]) -> (Rank, &'a mut [u8]) {
+        let arrived = message.len();
+        let Some((peer, repaid, frame)) = unwrap(message).filter(|&(peer, ..)| (peer as usize) < self.accounts.len())
+        else {
+            fatal!("a damaged message of {arrived} bytes came from the network; check the fabric, and report this")
+        };
+        self.refund(peer, repaid);
+        if class == Class::Request {
+            self.accounts[peer as usize].debt.fetch_add(self.cost(class, frame.len()), Relaxed);
+        }
+        (peer, frame)
+    }
+
+    /// Whether the peer's credits cannot wait for a message that is going there anyway.
+    pub(super) fn is_debt_due(&self, peer: Rank) -> bool {
+        self.accounts[peer as usize].debt.load(Relaxed) >= self.due_debt
+    }
+}
+
+fn unwrap(message: &mut [u8]) -> Option<(Rank, u32, &mut [u8])> {
+    let (prefix, rest) = message.split_first_chunk_mut::<PREFIX_BYTES>()?;
+    let prefix = u64::from_le_bytes(*prefix);
+    let frame = rest.get_mut(..prefix as u32 as usize)?;
+    let header = Header::from_bytes(*frame.first_chunk::<HEADER_BYTES>()?);
+    Some((header.origin().peer, (prefix >> 32) as u32, frame))
+}

@@ -1,0 +1,144 @@
+//! Messages to any rank: through shared memory to a neighbour, and over the network to the rest.
+
+mod dispatch;
+pub mod frame;
+mod link;
+mod service;
+
+use std::ptr::NonNull;
+
+pub(crate) use dispatch::NetworkSink;
+use frame::{HEADER_BYTES, Header};
+pub use frame::{Kind, MAX_WORDS};
+pub use link::Link;
+use link::{LinkDraft, PREFIX_BYTES};
+pub(crate) use service::damaged;
+pub use service::{Delivery, ServiceDraft};
+
+use crate::conduit::{Class, Intake, Route, SharedMemory, Slot};
+use crate::event::{Attempt, Refused};
+use crate::progress::Awaited;
+use crate::{Caller, Rank};
+
+/// A sender of requests polls after this many, so that its peers' requests are not starved.
+const REQUESTS_PER_POLL: u32 = 64;
+
+/// How a call behaves when there is no room.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Manner {
+    pub class: Class,
+    /// `GEX_FLAG_IMMEDIATE`: refuse in place of waiting.
+    pub immediate: bool,
+}
+
+impl Manner {
+    pub const REQUEST: Self = Self { class: Class::Request, immediate: false };
+    pub const REPLY: Self = Self { class: Class::Reply, immediate: false };
+
+    /// For the later parts of a call, which can no longer be refused.
+    #[inline]
+    pub fn patient(self) -> Self {
+        Self { immediate: false, ..self }
+    }
+
+    /// A reply is sent from a request's handler, so it must not start another.
+    #[inline]
+    pub fn intake(self) -> Intake {
+        if self.class == Class::Request { Intake::Everything } else { Intake::Replies }
+    }
+}
+
+/// Room for one message. It goes to `commit` or `cancel` before its thread drafts another to a neighbour.
+pub struct Draft<S: SharedMemory> {
+    frame: NonNull<u8>,
+    body_len: usize,
+    way: Way<S>,
+}
+
+enum Way<S: SharedMemory> {
+    Shared(S::Slot),
+    Network(LinkDraft),
+}
+
+impl<S: SharedMemory> Draft<S> {
+    /// What follows the header. It is aligned to 16 bytes.
+    #[inline]
+    pub fn body(&mut self) -> &mut [u8] {
+        // SAFETY: the reservation is this long, and this thread's alone until the draft is consumed.
+        unsafe { std::slice::from_raw_parts_mut(self.frame.as_ptr().add(HEADER_BYTES), self.body_len) }
+    }
+}
+
+impl<S: SharedMemory> Caller<S> {
+    #[inline]
+    pub fn link(&self) -> &'static Link {
+        self.job.link.as_ref().expect("a job with several neighbourhoods has a network")
+    }
+
+    #[inline(always)]
+    pub(crate) fn try_draft(&self, peer: Rank, class: Class, body_len: usize) -> Option<Draft<S>> {
+        let len = HEADER_BYTES + body_len;
+        if let Some(neighbour) = self.job.topology.neighbour(peer) {
+            let slot = self.job.shared.reserve(&self.sender, neighbour, class, len)?;
+            return Some(Draft { frame: slot.bytes(), body_len, way: Way::Shared(slot) });
+        }
+        let draft = self.link().reserve(Route { peer, class, lane: self.lane }, len)?;
+        // SAFETY: the link reserved its prefix besides `len`.
+        Some(Draft { frame: unsafe { draft.outgoing.bytes.add(PREFIX_BYTES) }, body_len, way: Way::Network(draft) })
+    }
+
+    #[inline(always)]
+    pub(crate) fn draft(&self, peer: Rank, manner: Manner, body_len: usize) -> Attempt<Draft<S>> {
+        match self.try_draft(peer, manner.class, body_len) {
+            Some(draft) => Ok(draft),
+            None => self.await_room(peer, manner, || self.try_draft(peer, manner.class, body_len)),
+        }
+    }
+
+    #[cold]
+    pub(crate) fn await_room<T>(&self, peer: Rank, manner: Manner, attempt: impl FnMut() -> Option<T>) -> Attempt<T> {
+        if manner.immediate { Err(Refused) } else { Ok(self.wait_for(manner.intake(), Awaited::Room(peer), attempt)) }
+    }
+
+    /// Sends the header and the first `body_len` bytes of the body.
+    #[inline(always)]
+    pub(crate) fn commit(&self, draft: Draft<S>, header: Header, body_len: usize) {
+        assert!(body_len <= draft.body_len);
+        // SAFETY: the reservation starts with room for the header.
+        unsafe { draft.frame.cast().write(header.to_bytes()) };
+        match draft.way {
+            Way::Shared(slot) => self.job.shared.commit(&self.sender, slot, HEADER_BYTES + body_len),
+            Way::Network(draft) => self.link().commit(draft, HEADER_BYTES + body_len),
+        }
+    }
+
+    pub(crate) fn cancel(&self, draft: Draft<S>) {
+        match draft.way {
+            Way::Shared(slot) => self.job.shared.cancel(&self.sender, slot),
+            Way::Network(draft) => self.link().cancel(draft),
+        }
+    }
+
+    /// Ends a client's call that sent something. A reply needs nothing: the poll that ran its handler sees to it.
+    #[inline(always)]
+    pub fn after_sending(&self, peer: Rank, manner: Manner) {
+        if manner == Manner::REQUEST {
+            self.streak.set(self.streak.get() + 1);
+            if self.streak.get() >= REQUESTS_PER_POLL || self.has_backlog() {
+                self.catch_up(peer);
+            }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn has_backlog(&self) -> bool {
+        self.job.link.as_ref().is_some_and(|link| link.network.has_backlog())
+    }
+
+    #[inline(never)]
+    fn catch_up(&self, peer: Rank) {
+        self.streak.set(0);
+        self.poll(Intake::Everything);
+        self.wait_until(Intake::Everything, Awaited::Room(peer), || !self.has_backlog());
+    }
+}
