@@ -16,6 +16,7 @@ pub mod report;
 pub mod rma;
 pub mod settings;
 mod span;
+pub mod team;
 pub mod topology;
 pub mod transport;
 

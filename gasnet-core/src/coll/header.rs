@@ -71,7 +71,7 @@ impl fmt::Display for Signature {
         match kind {
             Kind::Barrier => {}
             Kind::ReduceToOne | Kind::ReduceToAll => {
-                write!(f, " of {} x {element} bytes ({})", bytes / element, self.reduction().describe())?
+                write!(f, " of {} x {element} bytes ({})", bytes / element, self.reduction())?
             }
             _ => write!(f, " of {bytes} bytes")?,
         }

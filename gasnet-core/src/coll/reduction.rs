@@ -1,6 +1,7 @@
 //! What a reduction computes.
 
 use std::ffi::c_void;
+use std::fmt;
 
 use super::kernels::{self, Kernel};
 use crate::arithmetic::{self, DataType, Operator, spell_operations, spell_types};
@@ -80,16 +81,19 @@ fn refusal(reason: &str, type_bits: u32, element: usize, operation_bits: u32) ->
 pub(super) struct Code(pub u8);
 
 impl Code {
-    fn operation_bits(self) -> u32 {
-        1 << (self.0 & 31)
+    fn operation(self) -> Option<arithmetic::Operation> {
+        arithmetic::Operation::from_bits(1 << (self.0 & 31))
     }
 
     pub fn needs_rank_order(self) -> bool {
-        arithmetic::Operation::from_bits(self.operation_bits())
-            .is_some_and(|operation| operation.operator == Operator::UserNonCommutative)
+        self.operation().is_some_and(|operation| operation.operator == Operator::UserNonCommutative)
     }
+}
 
-    pub fn describe(self) -> String {
-        format!("{} and {}", spell_types(1 << (self.0 >> 5)), spell_operations(self.operation_bits()))
+/// Does not allocate, because a signal handler may ask what a team is doing.
+impl fmt::Display for Code {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let data_type = DataType::from_bits(1 << (self.0 >> 5)).map_or("?", DataType::name);
+        write!(f, "GEX_DT_{data_type}, GEX_OP_{}", self.operation().map_or("?", arithmetic::Operation::name))
     }
 }

@@ -8,12 +8,14 @@ use crate::Rank;
 pub struct Roster {
     group_of: Vec<u32>,
     groups: Vec<Vec<Rank>>,
+    /// Whether the ranks of this member's neighbourhood take turns on its CPUs. They must all agree on it.
+    pub(super) is_crowded: bool,
 }
 
 impl Roster {
     /// `neighbourhoods` names each member's neighbourhood, in rank order.
-    pub fn new(neighbourhoods: impl IntoIterator<Item = u32>) -> Self {
-        let mut roster = Self { group_of: Vec::new(), groups: Vec::new() };
+    pub fn new(neighbourhoods: impl IntoIterator<Item = u32>, is_crowded: bool) -> Self {
+        let mut roster = Self { group_of: Vec::new(), groups: Vec::new(), is_crowded };
         let mut numbers = HashMap::new();
         for (rank, neighbourhood) in (0..).zip(neighbourhoods) {
             let group = *numbers.entry(neighbourhood).or_insert_with(|| {

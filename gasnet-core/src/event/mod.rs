@@ -109,6 +109,25 @@ impl Pledge {
     }
 }
 
+/// The only pledge that its operation has, so that neither making nor fulfilling it needs a locked instruction.
+#[derive(Debug)]
+#[must_use]
+pub struct SolePledge(&'static AtomicUsize);
+
+impl SolePledge {
+    #[inline]
+    fn new(operation: &'static Operation) -> Self {
+        let count = &operation.outstanding[Category::PUT.0.trailing_zeros() as usize];
+        count.store(1, Relaxed);
+        Self(count)
+    }
+
+    #[inline]
+    pub fn fulfil(self) {
+        self.0.store(0, Release);
+    }
+}
+
 /// `gex_Event_t`. A root names a whole operation and must be synchronised once. A leaf names one category.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(transparent)]

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::sync::Mutex;
 
-use super::{Attempt, Category, Event, Operation};
+use super::{Attempt, Category, Event, Operation, SolePledge};
 use crate::conduit::SharedMemory;
 use crate::{Caller, fatal};
 
@@ -64,6 +64,13 @@ impl<S: SharedMemory> Caller<S> {
         let outcome = start(operation);
         let event = self.event_of(operation);
         outcome.map_or(Event::REFUSED, |()| event)
+    }
+
+    /// A root event that one pledge completes.
+    #[inline]
+    pub(crate) fn sole_pledge(&self) -> (Event, SolePledge) {
+        let operation = self.take_operation();
+        (Event::root(operation), SolePledge::new(operation))
     }
 
     /// The operation that NBI calls count in.

@@ -32,7 +32,6 @@ impl<S: SharedMemory> Job<S> {
     }
 }
 
-#[cfg(false)]
 impl<S: SharedMemory> Caller<S> {
     /// Collective over the job. `before_pinning` gets the new memory's address. There is no segment for size 0 or in
     /// everything mode.

@@ -17,6 +17,7 @@ use crate::conduit::SharedMemory;
 use crate::event::Spares;
 use crate::object::{Endpoint, Endpoints, RemoteSegments, Team};
 use crate::progress::{Chores, Notices, Waiting};
+use crate::team::Desks;
 use crate::topology::Topology;
 use crate::transport::Link;
 
@@ -39,6 +40,7 @@ pub struct Job<S: SharedMemory> {
     pub(crate) remote_segments: RemoteSegments,
     pub(crate) attached: OnceLock<()>,
     pub(crate) inbound: Inbound,
+    pub(crate) desks: Desks,
     pub(crate) chores: Chores<S>,
     pub(crate) notices: Notices,
     pub(crate) spares: Spares,

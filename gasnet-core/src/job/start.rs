@@ -8,6 +8,7 @@ use crate::conduit::{Adapter, DEFAULT_MAX_MEDIUM, MESSAGE_OVERHEAD, Position, Sh
 use crate::object::{Endpoints, Team};
 use crate::progress::Waiting;
 use crate::settings::general::{QUIET, SegmentCap};
+use crate::team::Desks;
 use crate::topology::{Topology, Whereabouts};
 use crate::transport::Link;
 use crate::{Error, ErrorKind, Rank, Result, warn};
@@ -49,6 +50,7 @@ impl<S: SharedMemory> Job<S> {
         let max_message = link.as_ref().map_or(DEFAULT_MAX_MEDIUM + MESSAGE_OVERHEAD, |link| link.limits.max_message);
         let endpoints = Endpoints::new();
         let primary = endpoints.get(0).expect("the first endpoint always exists");
+        let waiting = Waiting::new(link.is_some(), topology.hosts.mine.len());
         let job = Box::leak(Box::new(Self {
             shared: S::open(bootstrap, &topology.neighbourhoods.mine)?,
             world: Team::world(&topology, primary),
@@ -56,7 +58,8 @@ impl<S: SharedMemory> Job<S> {
             max_medium: max_message.min(S::MAX_MESSAGE) - MESSAGE_OVERHEAD,
             segment_mode: config.segment_mode,
             segment_limit: SegmentLimit::agree(bootstrap, &topology, config.segment_cap, config.segment_mode, &link)?,
-            waiting: Waiting::new(link.is_some(), topology.hosts.mine.len()),
+            desks: Desks::new(bootstrap, &topology, waiting.lacks_a_cpu())?,
+            waiting,
             client_data: Default::default(),
             endpoints,
             remote_segments: Default::default(),

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use super::{Endpoint, MAX_ENDPOINTS};
 use crate::conduit::SharedMemory;
+use crate::team::{NamedBarrier, Scratch};
 use crate::topology::Topology;
 use crate::{Job, Rank, fatal};
 
@@ -50,6 +51,10 @@ pub struct Team {
     /// Each member's job rank. `None` if that is its rank here.
     members: Option<Box<[Rank]>>,
     windows: Box<[Window]>,
+    /// The handle of the desk where its collectives run.
+    pub(crate) desk: u32,
+    pub(crate) named_barrier: NamedBarrier,
+    pub(crate) scratch: Option<Scratch>,
 }
 
 impl Team {
@@ -65,11 +70,20 @@ impl Team {
             pair_with: None,
             members: None,
             windows,
+            desk: 0,
+            named_barrier: NamedBarrier::default(),
+            scratch: None,
         }
     }
 
     pub(crate) fn world(topology: &Topology, endpoint: &'static Endpoint) -> &'static Self {
         Box::leak(Box::new(Self::new(endpoint, topology.rank, topology.size)))
+    }
+
+    /// A team of the members with these ranks here, in which this one has rank `me`.
+    pub(crate) fn child(&self, me: Rank, ranks: &[Rank]) -> Self {
+        let members = Some(ranks.iter().map(|&rank| self.job_rank(rank)).collect());
+        Self { members, ..Self::new(self.endpoint, me, ranks.len() as Rank) }
     }
 
     pub fn is_pair(&self) -> bool {

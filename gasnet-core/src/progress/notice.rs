@@ -86,6 +86,7 @@ impl<S: SharedMemory> Job<S> {
             report::say("status", format_args!("thread {thread} waits for {reason}{peer}"));
             is_waiting = true;
         }
+        self.describe_collectives();
         if !is_waiting {
             report::say("status", format_args!("no thread is blocked in GASNet: it is computing, or polls by itself"));
         }

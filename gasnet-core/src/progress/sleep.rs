@@ -70,6 +70,10 @@ impl Waiting {
         }
     }
 
+    pub(crate) fn lacks_a_cpu(&self) -> bool {
+        self.cpus_per_rank == 0
+    }
+
     pub fn set_mode(&self, mode: WaitMode) {
         self.mode.store(mode as u32, Relaxed);
     }

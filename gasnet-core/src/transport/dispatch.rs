@@ -29,6 +29,7 @@ impl<S: SharedMemory> Caller<S> {
         match kind {
             Kind::Short | Kind::Medium | Kind::Long | Kind::LongPart | Kind::Credits => {}
             Kind::Done => service::on_done(&delivery),
+            Kind::Collective => self.on_collective(&delivery),
             Kind::Put => self.on_put(&delivery),
             Kind::Fill => self.on_fill(&delivery),
             Kind::Get => self.on_get(&delivery),

@@ -43,6 +43,7 @@ kinds! {
     Fill,
     Get,
     GetReply,
+    Collective,
 }
 
 /// Eight bytes: the sender's job rank, then kind (5 bits), count (5), handler (8) and the two endpoints (6 each).

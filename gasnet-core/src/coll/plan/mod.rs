@@ -18,6 +18,8 @@ use crate::Rank;
 const PIPELINE_SLICE: usize = 64 << 10;
 /// A reduction to all is done in slices that stay in the cache.
 const REDUCTION_SLICE: usize = 512 << 10;
+/// Up to this size, waiting costs more than moving and reducing do.
+const SMALL_SLICE: usize = 4 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Buffer {
@@ -118,17 +120,21 @@ impl Plan {
         // A neighbourhood's ranks need not be consecutive, so its stage would change the order of the operands.
         let in_order = signature.reduction().needs_rank_order();
         let (local, leaders) = if in_order { (everyone, None) } else { roster.stages(me, root) };
+        let within = if self.slice <= SMALL_SLICE { Shape::within(roster, local) } else { None };
         match kind {
             Kind::Barrier => self.barrier(roster, me),
             Kind::Broadcast => self.broadcast(local, leaders, slices, me == root),
             Kind::ReduceToOne => self.reduce_to_one(local, leaders, slices, me == root),
-            Kind::ReduceToAll if in_order || roster.is_one_group() => self.reduce_among(everyone, SOURCE, element),
+            Kind::ReduceToAll if in_order || roster.is_one_group() && within.is_none() => {
+                self.reduce_among(everyone, SOURCE, element)
+            }
             Kind::ReduceToAll => {
-                let held = self.fan_in(local, Shape::Binomial, SOURCE, DESTINATION);
+                let shape = within.unwrap_or(Shape::Binomial);
+                let held = self.fan_in(local, shape, SOURCE, DESTINATION);
                 if let Some(leaders) = leaders {
                     self.reduce_among(leaders, held, element);
                 }
-                self.fan_out(local, Shape::Binomial, DESTINATION, self.slice);
+                self.fan_out(local, shape, DESTINATION, self.slice);
             }
             Kind::Scatter => self.scatter(everyone),
             Kind::Gather => self.gather(everyone),

@@ -14,15 +14,16 @@ const BYTES_PER_ROUND: usize = 4096;
 impl Plan {
     pub(super) fn barrier(&mut self, roster: &Roster, me: Rank) {
         let (local, leaders) = roster.stages(me, 0);
-        if roster.is_one_group() {
+        let within = Shape::within(roster, local);
+        if roster.is_one_group() && within.is_none() {
             return self.disseminate(local);
         }
-        let slice = std::mem::take(&mut self.slice);
-        self.fan_in(local, Shape::Binomial, SOURCE, SOURCE);
+        let (shape, slice) = (within.unwrap_or(Shape::Binomial), std::mem::take(&mut self.slice));
+        self.fan_in(local, shape, SOURCE, SOURCE);
         if let Some(leaders) = leaders {
             self.disseminate(leaders);
         }
-        self.fan_out(local, Shape::Binomial, SOURCE, 0);
+        self.fan_out(local, shape, SOURCE, 0);
         self.slice = slice;
     }
 

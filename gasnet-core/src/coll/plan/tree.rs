@@ -3,6 +3,8 @@
 
 use std::ops::Range;
 
+use crate::coll::roster::{Circle, Roster};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Shape {
     /// The fewest rounds.
@@ -16,6 +18,12 @@ pub(super) enum Shape {
 }
 
 impl Shape {
+    /// The shape that a crowded neighbourhood calls for, where each round costs every member a turn on a CPU. A star
+    /// takes two turns, so it wins when the alternative has more than one round.
+    pub fn within(roster: &Roster, local: Circle) -> Option<Self> {
+        (roster.is_crowded && local.size > 2).then_some(Self::Star)
+    }
+
     /// A deeper tree pays once the pipeline is long enough to fill it.
     pub fn for_pipeline(slices: usize, members: usize) -> Self {
         match slices {

@@ -47,11 +47,12 @@ proptest! {
     #[test]
     fn several_in_flight_match_the_model(
         seed: u64,
+        is_crowded: bool,
         neighbourhoods in (1..20u32).prop_flat_map(|count| vec(0..count, 1..18)),
         payload_limit in select(&[504, 8192, 65536]),
         calls in vec(calls(), 1..6),
     ) {
-        let mut simulation = Simulation::new(seed, neighbourhoods);
+        let mut simulation = Simulation::with_crowding(seed, neighbourhoods, is_crowded);
         simulation.wires.payload_limit = payload_limit;
         run_and_check(&mut simulation, &calls);
     }
@@ -94,8 +95,8 @@ fn inexact_sums_have_the_same_bits_everywhere() {
 #[test]
 fn no_member_leaves_a_barrier_before_the_last_has_come() {
     for neighbourhoods in [vec![0; 6], (0..6).collect(), vec![0, 0, 1, 1, 1, 2]] {
-        for late in 0..6 {
-            let mut simulation = Simulation::new(3, neighbourhoods.clone());
+        for (late, is_crowded) in (0..6).flat_map(|late| [(late, false), (late, true)]) {
+            let mut simulation = Simulation::with_crowding(3, neighbourhoods.clone(), is_crowded);
             simulation.run(|member| vec![Operation::barrier(); usize::from(member != late)]);
             assert_eq!(simulation.most(|tally| tally.completed), 0);
             simulation.run(|member| vec![Operation::barrier(); usize::from(member == late)]);

@@ -89,7 +89,11 @@ pub struct Simulation {
 
 impl Simulation {
     pub fn new(seed: u64, neighbourhoods: Vec<u32>) -> Self {
-        let (size, roster) = (neighbourhoods.len(), Arc::new(Roster::new(neighbourhoods.iter().copied())));
+        Self::with_crowding(seed, neighbourhoods, false)
+    }
+
+    pub fn with_crowding(seed: u64, neighbourhoods: Vec<u32>, is_crowded: bool) -> Self {
+        let (size, roster) = (neighbourhoods.len(), Arc::new(Roster::new(neighbourhoods.iter().copied(), is_crowded)));
         let wires = Wires {
             random: random(seed),
             agenda: BTreeMap::new(),

@@ -1,0 +1,12 @@
+//! Teams at work: their collectives on the job's transport, the named barrier, and making and destroying teams.
+
+mod collectives;
+mod desk;
+mod making;
+mod named_barrier;
+mod spin_lock;
+
+pub(crate) use desk::Desks;
+pub use making::Scratch;
+pub(crate) use named_barrier::NamedBarrier;
+pub use named_barrier::{BarrierName, Mismatch};
