@@ -28,6 +28,9 @@ pub struct Behaviour {
     pub target_must_poll: bool,
     /// The most that a rank may have registered.
     pub pin_limit: Option<usize>,
+    /// For a scheduler that runs all ranks on one thread. Each poll calls it first, and then claims to have found
+    /// work, so that core never gives the thread up.
+    pub before_poll: Option<fn()>,
 }
 
 impl Behaviour {
@@ -44,7 +47,16 @@ impl Behaviour {
             atomics: true,
             registers_address_space: true,
         };
-        Self { seed, limits, refusals: 0.1, longest_delay: 8, buffers: 32, target_must_poll: false, pin_limit: None }
+        Self {
+            seed,
+            limits,
+            refusals: 0.1,
+            longest_delay: 8,
+            buffers: 32,
+            target_must_poll: false,
+            pin_limit: None,
+            before_poll: None,
+        }
     }
 
     /// Has no optional ability, and the least of everything.

@@ -136,7 +136,7 @@ impl Network for SimulatedNetwork {
     }
 
     fn poll(&self, intake: Intake, sink: &dyn Sink) -> Result<bool> {
-        let mut found = false;
+        let mut found = self.fabric.behaviour.before_poll.map(|pause| pause()).is_some();
         for _ in 0..self.begin_poll() {
             let Some(mut state) = self.state_if_free() else { break };
             let Some(packet) = state.receive(self.rank, intake) else { break };
