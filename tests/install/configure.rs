@@ -1,0 +1,164 @@
+//! What configure makes of a command line. Nothing is compiled here.
+
+use std::path::PathBuf;
+
+use gasnet_testkit::{Job, Outcome, install, scratch, source_root};
+use tempfile::TempDir;
+
+use crate::{SITE_FLAGS, make_expands, output_of, read, words};
+
+fn configure() -> Job {
+    Job::new(env!("CARGO_BIN_EXE_configure"))
+}
+
+struct BuildTree {
+    directory: TempDir,
+    outcome: Outcome,
+}
+
+impl BuildTree {
+    fn new(flags: &str) -> Self {
+        let directory = scratch();
+        Self { outcome: configure().args(words(flags)).directory(directory.path()).run(), directory }
+    }
+
+    fn path(&self, file: &str) -> PathBuf {
+        self.outcome.assert_status(0);
+        self.directory.path().join(file)
+    }
+
+    fn packages(&self) -> String {
+        output_of(Job::new("ls").arg("--ignore=gasnet_tools*").arg(self.path("lib/pkgconfig"))).replace('\n', " ")
+    }
+}
+
+#[test]
+fn a_real_sites_line_works_as_typed() {
+    let tree = BuildTree::new(SITE_FLAGS);
+    assert_eq!(tree.outcome.stderr, "");
+    tree.outcome.assert_says(&[
+        "conduits       ibv ofi\n",
+        "GASNET_IBV_PORTS=mlx5_0+mlx5_3\n",
+        "GASNET_PHYSMEM_MAX=2/3\n",
+        "MPIRUN_CMD=jsrun -p %N %C\n",
+        "--enable-udp:  No such conduit here; ofi serves Ethernet",
+        "--enable-pshm-sysv: No effect, because",
+    ]);
+    let compilers = make_expands(&tree.path("ibv-conduit/ibv-par.mak"), "$(GASNET_CC) $(GASNET_CXX) $(GASNET_LD)", &[]);
+    assert_eq!(compilers, "mpicc mpicxx mpicc");
+    let command = output_of(Job::new(tree.path("bin/gasnetcxx")).args(["--show", "a.cpp"]));
+    assert!(command.starts_with("mpicxx ") && command.contains(" -lgasnet-ibv-par "), "{command}");
+}
+
+#[test]
+fn the_last_flag_wins_in_any_spelling() {
+    let only_ofi = "--disable-auto-conduit-detect --enable-ofi --disable-seq --disable-parsync";
+    for flags in [
+        only_ofi,
+        "--enable-smp --enable-seq --without-smp --with-ibv=no --disable-ofi --with-ofi --enable-seq=no -disable-parsync",
+        "--DISABLE-auto_conduit_detect ' --enable-ofi=Probe' '' --disable-seq '--disable-parsync\r'",
+    ] {
+        assert_eq!(BuildTree::new(flags).packages(), "gasnet-ofi-par.pc", "{flags}");
+    }
+    for (flags, segment) in [
+        ("--enable-segment-everything --enable-segment-large", "LARGE"),
+        ("--enable-segment-large --enable-segment-everything --disable-segment-everything", "LARGE"),
+        ("--disable-segment-everything", "FAST"),
+    ] {
+        let header = read(BuildTree::new(flags).path("include/gasnet_config.h"));
+        assert!(header.contains(&format!("#define GASNET_SEGMENT_{segment} 1\n")), "{flags}: {header}");
+    }
+    BuildTree::new("--prefix=/a --prefix /b//c/").outcome.assert_says(&["prefix         /b/c\n"]);
+}
+
+#[test]
+fn configuring_again_drops_the_old_choices() {
+    let tree = BuildTree::new("");
+    let flags = words("--disable-ibv --disable-ofi --disable-pthreads");
+    configure().args(flags).directory(tree.path("")).run().assert_status(0);
+    assert_eq!(tree.packages(), "gasnet-smp-seq.pc");
+}
+
+#[test]
+fn an_argument_beats_the_environment() {
+    let directory = scratch();
+    let job = configure().env("CC", "gcc").env("CXX", "g++").directory(directory.path());
+    job.arg("CXX=c++ -std=c++17").run().assert_status(0).assert_says(&["compilers      gcc, c++ -std=c++17\n"]);
+}
+
+#[test]
+fn an_unknown_flag_draws_the_nearest_real_one() {
+    let tree = BuildTree::new("--enable-ibb --with-ibv-port=mlx5_0 --prefx=/opt");
+    tree.outcome.assert_status(0).assert_says(&[
+        "--enable-ibb is unknown and ignored; the nearest flag is --enable-ibv\n",
+        "the nearest flag is --with-ibv-ports\n",
+        "the nearest flag is --prefix\n",
+    ]);
+}
+
+#[test]
+fn a_line_that_cannot_work_is_refused_with_the_cure() {
+    for (flags, cure) in [
+        ("--disable-auto-conduit-detect --enable-udp", "ofi serves Ethernet"),
+        ("--disable-seq --disable-pthreads", "add --enable-seq"),
+        ("--disable-ibv --with-default-network=ibv", "use smp or ofi"),
+        ("--enable-smp=maybe", "use yes or no"),
+        ("--with-ibv-ports", "--with-ibv-ports=VALUE"),
+        ("--prefix=relative", "not an absolute path"),
+        ("'--prefix=/two words'", "breaks clients' compiler flags"),
+        ("--with-cc=no-such-compiler", "name a C compiler with --with-cc"),
+        ("'--with-cflags=-O1\n-g'", "on one line"),
+        ("smp", "see --help"),
+    ] {
+        BuildTree::new(flags).outcome.assert_status(1).assert_says(&[cure]);
+    }
+}
+
+#[test]
+fn users_text_stays_text_in_every_generated_file() {
+    let flag = r##"-DNOTE='"#1 $HOME `id` @CC@ ??/"'"##;
+    let tree = BuildTree::new(&shlex::try_quote(&format!("--with-cppflags={flag}")).unwrap());
+    assert_eq!(make_expands(&tree.path("smp-conduit/smp-par.mak"), "$(GASNET_MISC_CPPFLAGS)", &[]), flag);
+    let expand = Job::new(tree.path("bin/gasnetcc")).args(words("-E -P -include gasnet_config.h -xc -"));
+    let expanded = output_of(expand.input("NOTE\n"));
+    assert_eq!(expanded, r##""#1 $HOME `id` @CC@ ??/""##);
+}
+
+#[test]
+fn every_default_that_a_flag_sets_belongs_to_a_real_setting() {
+    let (help, known) = (output_of(configure().arg("--help")), read(source_root().join("docs/settings.md")));
+    let variables: Vec<_> = help.lines().filter_map(|line| line.split_once("Sets the default of ")).collect();
+    assert!(variables.len() > 10, "{help}");
+    for (_, variable) in variables {
+        assert!(known.contains(&format!("{}`", variable.trim_end_matches('.'))), "no setting is called {variable}");
+    }
+}
+
+#[test]
+fn the_installed_manual_holds_the_table_of_flags() {
+    let table = output_of(configure().arg("--action=manual"));
+    let manual = read(install().prefix.join("share/doc/GASNet/building.md"));
+    assert!(manual.contains(&table), "paste the output of `./configure --action=manual` into docs/building.md");
+}
+
+#[test]
+fn a_build_tree_answers_what_upcxx_asks() {
+    let (stand_in, tree) = (source_root().join("setup/stand-in"), BuildTree::new("--disable-ofi --with-cxx=g++"));
+    assert!(["configure", "gasnet_config.h.in", "gasnetex.h"].iter().all(|file| stand_in.join(file).exists()));
+    let in_headers = output_of(
+        Job::new(install().bin("gasnetcc"))
+            .args(words("-E -P -imacros gasnetex.h -xc -"))
+            .input("GEX_SPEC_VERSION_MAJOR GEX_SPEC_VERSION_MINOR"),
+    );
+    for file in [stand_in.join("docs/GASNet-EX.txt"), tree.path("gasnet_config.h")] {
+        let text = read(&file);
+        let lines = text.lines().filter(|line| line.contains("EX_SPEC_VERSION_M"));
+        let version: Vec<_> = lines.filter_map(|line| line.split(' ').next_back()).collect();
+        assert_eq!(version.join(" "), in_headers, "{}", file.display());
+    }
+
+    std::fs::write(tree.path("question"), "@CONDUITS@, @CXX_FAMILY@, [@EXESUFFIX@]").unwrap();
+    output_of(Job::new("./config.status").env("CONFIG_FILES", "answer:question").directory(tree.path("")));
+    assert_eq!(read(tree.path("answer")), "smp ibv, GNU, []");
+    output_of(Job::new("make").arg("ibv-seq.mak").directory(tree.path("ibv-conduit")));
+}

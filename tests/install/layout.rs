@@ -1,0 +1,99 @@
+//! Each way to compile against an install, and the shared object's ABI.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+
+use gasnet_testkit::{Job, Network, Program, install, scratch, source_root};
+
+use crate::{assert_counts_words, make_expands, output_of, program_source, read, words};
+
+const EXAMPLE: &str = "examples/word_count.c";
+
+fn dynamic_section(file: &Path) -> String {
+    output_of(Job::new("readelf").arg("--dynamic").arg(file))
+}
+
+#[test]
+fn the_example_counts_words_through_pkg_config() {
+    for (network, ranks) in [(Network::Smp, 1), (Network::Smp, 4), (Network::OfiMixed, 3)] {
+        assert_counts_words(Program::new(EXAMPLE).job(network, ranks));
+    }
+    Program::new(EXAMPLE).job(Network::Smp, 2).arg("no-such-file").run().assert_status(2).assert_says(&["usage:"]);
+}
+
+#[test]
+fn a_makefile_fragment_builds_the_example() {
+    let (directory, fragment) = (scratch(), install().prefix.join("include/smp-conduit/smp-seq.mak"));
+    let line = "$(GASNET_CC) $(GASNET_CPPFLAGS) $(GASNET_CFLAGS) $(GASNET_LDFLAGS) $(SOURCE) $(GASNET_LIBS)";
+    let source = format!("SOURCE={}", source_root().join(EXAMPLE).display());
+    let line = make_expands(&fragment, line, &[&source, "MANUAL_CFLAGS=-o example"]);
+    output_of(Job::new("env").args(words(&line)).directory(directory.path()));
+    assert_counts_words(Network::Smp.job(install(), 2, &directory.path().join("example")));
+}
+
+#[test]
+fn the_archive_makes_a_program_that_needs_no_install() {
+    let (directory, install) = (scratch(), install());
+    let example = directory.path().join("example");
+    let compile = Job::new("cc").args(install.pkg_config(&["--cflags", "gasnet-ofi-par"])).arg("-o").arg(&example);
+    output_of(compile.arg(source_root().join(EXAMPLE)).arg(install.prefix.join("lib/libgasnet-ofi-par.a")).arg("-lm"));
+    assert!(!dynamic_section(&example).contains("gasnet"));
+    assert_counts_words(Network::Ofi.job(install, 2, &example));
+}
+
+#[test]
+fn cmake_finds_the_package() {
+    let directory = scratch();
+    let configure = |conduit: &str| {
+        let project = format!(
+            "cmake_minimum_required(VERSION 3.13)\nproject(example C)\n\
+             find_package(GASNet 2024.5 REQUIRED COMPONENTS {conduit})\n\
+             add_executable(example {})\ntarget_link_libraries(example GASNet::{conduit}-par)\n",
+            source_root().join(EXAMPLE).display()
+        );
+        fs::write(directory.path().join("CMakeLists.txt"), project).unwrap();
+        Job::new("cmake").arg(".").env("CMAKE_PREFIX_PATH", &install().prefix).directory(directory.path()).run()
+    };
+    configure("udp").assert_failure().assert_says(&["lacks the udp conduit"]);
+    configure("smp").assert_status(0);
+    output_of(Job::new("make").directory(directory.path()));
+    assert_counts_words(Network::Smp.job(install(), 2, &directory.path().join("example")));
+}
+
+#[test]
+fn the_wrapper_refuses_what_the_install_lacks() {
+    let wrapper = Job::new(install().bin("gasnetcc")).args(["--conduit=udp", "a.c"]);
+    wrapper.run().assert_status(2).assert_says(&["--conduit=udp", "smp ibv ofi"]);
+}
+
+#[test]
+fn the_shared_object_needs_no_network_library() {
+    let section = dynamic_section(&install().prefix.join("lib/libgasnet.so.1"));
+    assert!(section.contains("soname: [libgasnet.so.1]") && !section.contains("SYMBOLIC"), "{section}");
+    assert!(!["fabric", "verbs", "mpi", "pmi"].iter().any(|name| section.contains(name)), "{section}");
+}
+
+#[test]
+fn the_shared_object_exports_the_abi_and_nothing_else() {
+    let prefix = &install().prefix;
+    let symbols = output_of(Job::new("nm").args(words("-D --defined-only -j")).arg(prefix.join("lib/libgasnet.so.1")));
+    let exported: BTreeSet<_> = symbols.lines().filter(|symbol| !symbol.starts_with("GASNET_RS_")).collect();
+    let pinned = read(source_root().join("tests/install/exports.txt"));
+    let lost: Vec<_> = pinned.lines().filter(|symbol| !exported.contains(symbol)).collect();
+    assert!(!pinned.is_empty() && lost.is_empty(), "programs that were linked earlier need {lost:?}");
+
+    let headers = ["gasnet.h", "gasnet_tools.h", "gasnet_coll.h", "gasnet_vis.h", "gasnet_ratomic.h", "gasnet_mk.h"];
+    let preprocess = Job::new(install().bin("gasnetcc")).args(words("-E -dD -xc /dev/null"));
+    let text = output_of(preprocess.args(headers.map(|header| format!("-include{header}"))));
+    let declared: BTreeSet<_> = text.split(|letter: char| !letter.is_alphanumeric() && letter != '_').collect();
+    let is_abi = |symbol: &str| symbol.split_once("@@GASNET_RS_").is_some_and(|(name, _)| declared.contains(name));
+    let strays: Vec<_> = exported.iter().filter(|symbol| !is_abi(symbol)).collect();
+    assert!(strays.is_empty(), "these lack a version, or are in no header: {strays:?}");
+}
+
+#[test]
+fn headers_of_another_abi_are_refused_with_both_versions() {
+    let program = Program::new(program_source("which_library.c")).flag("-DGASNETRS_ABI_VERSION=77");
+    program.job(Network::Smp, 2).run().assert_failure().assert_says(&["77", "version 1"]);
+}

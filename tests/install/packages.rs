@@ -1,0 +1,119 @@
+//! Builds from a git URL and from the source package. Each compiles the library, so each checks several things.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use gasnet_testkit::{Install, Job, Network, Program, install, scratch, source_root};
+
+use crate::{SITE_FLAGS, assert_counts_words, output_of, program_source, words};
+
+/// Runs shell commands with cargo at its quickest.
+fn build_step(directory: &Path, commands: &str) -> Job {
+    let quick = [("CARGO_PROFILE_DEV_OPT_LEVEL", "0"), ("CARGO_PROFILE_DEV_DEBUG", "0"), ("CARGO_INCREMENTAL", "0")];
+    let shell = Job::new("env").args(["--unset=CARGO_TARGET_DIR", "bash", "-ec", commands]);
+    shell.envs(quick).directory(directory).seconds(1500)
+}
+
+/// Commits the sources as they are now, with any unsaved work, to a new repository. Gives its URL.
+fn publish(directory: &Path) -> String {
+    let commit = "git init -q origin; export GIT_DIR=$PWD/origin/.git; cd \"$SOURCE\"; git --work-tree=. add -A
+        git -c user.name=test -c user.email=test@localhost -c commit.gpgsign=false commit -qm sources";
+    output_of(build_step(directory, commit).env("SOURCE", source_root()));
+    format!("file://{}/origin", directory.display())
+}
+
+fn build_installed_example(install: &Install, conduit: &str) -> PathBuf {
+    let example = install.prefix.join(format!("example-{conduit}"));
+    let compile = Job::new(install.bin("gasnetcc")).arg(format!("--conduit={conduit}")).arg("-o").arg(&example);
+    output_of(compile.arg(install.prefix.join("share/doc/GASNet/examples/word_count.c")));
+    example
+}
+
+/// A conduit's code is known by the name of the library that it opens.
+fn networks_in(file: &Path) -> Vec<&'static str> {
+    let content = String::from_utf8_lossy(&fs::read(file).unwrap()).into_owned();
+    [("ibv", "IBVERBS_1.1"), ("ofi", "FABRIC_1.1")]
+        .into_iter()
+        .filter_map(|(conduit, mark)| content.contains(mark).then_some(conduit))
+        .collect()
+}
+
+#[test]
+fn a_clone_builds_as_chapel_does_and_can_be_swapped_in() {
+    let home = tempfile::tempdir().unwrap();
+    let debug = Install { prefix: home.path().join("debug") };
+    let build = "git clone -q \"$URL\" source; (cd source; ./Bootstrap -T); mkdir build; cd build
+        CC=gcc CXX=g++ CFLAGS= ../source/configure --prefix=\"$PREFIX\" $FLAGS --disable-seq --enable-par $FLAGS
+        make all; make install; cd ..
+        test -z \"$(git -C source status --porcelain --ignored)\"; rm -rf source build";
+    let flags = "--enable-debug --enable-segment-fast --disable-auto-conduit-detect --enable-smp --enable-pshm \
+        --disable-aligned-segments --disable-parsync --with-max-pthreads-per-node=65535 --disable-hwloc";
+    let step = build_step(home.path(), build).env("URL", publish(home.path())).env("PREFIX", &debug.prefix);
+    let outcome = step.env("FLAGS", flags).run();
+    assert!(!outcome.assert_status(0).stderr.contains("warning"), "{outcome}");
+
+    let example = Network::Smp.job(&debug, 3, &build_installed_example(&debug, "smp"));
+    assert_counts_words(example.clone());
+    example.env("GASNET_CONDUIT", "ofi").run().assert_failure().assert_says(&["--enable-ofi"]);
+    assert_eq!(networks_in(&debug.prefix.join("lib/libgasnet.so.1")), [""; 0]);
+    assert_eq!(networks_in(&install().prefix.join("lib/libgasnet.so.1")), ["ibv", "ofi"]);
+
+    let program = Program::new(program_source("which_library.c"));
+    let remote = [
+        ("GASNET_SMP_SPAWNER", "ssh".to_owned()),
+        ("GASNET_SSH_CMD", program_source("stand-in-ssh")),
+        ("GASNET_SSH_SERVERS", "localhost".into()),
+        ("GASNET_MASTERIP", "127.0.0.1".into()),
+    ];
+    for job in [program.job(Network::Smp, 2), program.job(Network::Smp, 2).envs(remote)] {
+        let swapped = job.clone().env("LD_LIBRARY_PATH", debug.prefix.join("lib"));
+        for (job, install) in [(job, install()), (swapped, &debug)] {
+            let library = format!("{}/lib/libgasnet.so.1", install.prefix.display());
+            assert_eq!(output_of(job), format!("{library}\n{library}"));
+        }
+    }
+}
+
+#[test]
+fn the_source_package_builds_a_sites_line_without_a_network() {
+    let home = tempfile::tempdir().unwrap();
+    let pack = "git clone -q \"$URL\" source; source/setup/dist package; tar xzf package.tar.gz; rm -rf source origin";
+    output_of(build_step(home.path(), pack).env("URL", publish(home.path())));
+    for marker in ["gasnet.h", "gasnetex.h", "gasnet_config.h.in", "docs/GASNet-EX.txt"] {
+        assert!(home.path().join("package").join(marker).exists(), "UPC++ needs {marker} in a tarball");
+    }
+
+    let site = Install { prefix: home.path().join("site") };
+    let build = format!(
+        "cd package; ./configure {} --with-cargo-profile=dev --prefix=\"$PREFIX\"; make -j 8 all
+        PATH=/usr/bin:/bin make install DESTDIR=\"$PWD/staging area\"
+        test ! -e \"$PREFIX\"; mv \"staging area$PREFIX\" \"$PREFIX\"; cd ..; rm -rf package",
+        shlex::try_join(words(SITE_FLAGS).iter().map(String::as_str)).unwrap()
+    );
+    let offline = build_step(home.path(), &build).env("CARGO_HOME", home.path().join("empty"));
+    output_of(offline.env("CARGO_NET_OFFLINE", "true").env("PREFIX", &site.prefix));
+
+    assert_counts_words(Network::Ofi.job(&site, 3, &build_installed_example(&site, "ofi")));
+    assert!(!site.bin("gasnetrun_smp").exists());
+    Job::new(site.bin("gasnet-info")).arg("--settings").run().assert_says(&["mlx5_0+mlx5_3"]);
+    let dry_run = Job::new(site.bin("gasnetrun_ibv")).args(words("-t -spawner=mpi -n 6 /bin/true"));
+    dry_run.run().assert_status(0).assert_says(&["jsrun -p 6 "]);
+}
+
+#[test]
+fn a_rust_project_depends_on_the_git_url() {
+    let home = tempfile::tempdir().unwrap();
+    let build = "cp -r \"$SOURCE/tests/install/rust-client\" .; cd rust-client; cp \"$SOURCE/Cargo.lock\" .
+        sed \"s|@URL@|$URL|\" Cargo.toml.in >Cargo.toml; cargo build --quiet";
+    output_of(build_step(home.path(), build).env("URL", publish(home.path())).env("SOURCE", source_root()));
+    let client = home.path().join("rust-client/target/debug/rust-client");
+    assert_counts_words(Network::Ofi.job(install(), 2, &client));
+    assert_eq!(networks_in(&client), ["ofi"]);
+}
+
+#[test]
+fn a_package_cannot_be_made_without_git() {
+    let directory = scratch();
+    output_of(Job::new("cp").arg("-r").arg(source_root().join("setup")).arg(directory.path()));
+    Job::new("setup/dist").arg("package").directory(directory.path()).run().assert_status(1).assert_says(&["a clone"]);
+}

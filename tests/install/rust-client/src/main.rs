@@ -1,0 +1,4 @@
+// The C example supplies `main`.
+#![no_main]
+
+use gasnet as _;
