@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use super::Result;
 use super::flags::{self, AUTOCONF_OPTIONS, FLAGS, Flag};
+use super::template::for_shell;
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Action {
@@ -54,6 +55,7 @@ impl Arguments {
         // Later steps replay what configure saw, whatever their own environment holds.
         if arguments.action == Action::Configure {
             arguments.take_environment();
+            arguments.pin_compilers()?;
         }
         match arguments.given.iter().find(|given| given.value.contains(['\n', '\r'])) {
             Some(given) => Err(format!("{:?} holds a line break; give the value on one line", given.typed)),
@@ -110,6 +112,20 @@ impl Arguments {
                 self.take_flag(name, &value, &format!("{variable}={value}"));
             }
         }
+    }
+
+    /// Names the compilers by their full paths. Caffeine needs that, and a later `module load` cannot change them.
+    fn pin_compilers(&mut self) -> Result {
+        let search_path = std::env::var_os("PATH").unwrap_or_default();
+        for (name, otherwise) in [("cc", "cc"), ("cxx", "c++")] {
+            let command = self.find(name).map(Given::text).transpose()?.flatten().unwrap_or(otherwise);
+            let (program, options) = command.split_at(command.find(' ').unwrap_or(command.len()));
+            let mut candidates = std::env::split_paths(&search_path).map(|directory| directory.join(program));
+            let found = candidates.find(|path| path.is_absolute() && path.is_file());
+            let command = found.map_or(command.to_owned(), |path| for_shell(&path.display().to_string()) + options);
+            self.take_flag(name, &command, &format!("--with-{name}={command}"));
+        }
+        Ok(())
     }
 }
 

@@ -86,11 +86,7 @@ impl<'a> Choices<'a> {
 
     /// A compiler or its flags.
     pub fn tool(&self, name: &str) -> &str {
-        self.values.get(name).copied().unwrap_or(match name {
-            "cc" => "cc",
-            "cxx" => "c++",
-            _ => "",
-        })
+        self.values.get(name).copied().unwrap_or_default()
     }
 
     /// The flags that make the same choices again.

@@ -74,7 +74,7 @@ pub static FLAGS: &[Flag] = &[
     flag("cargo-profile", Value("release, or dev, which builds faster; dev with --enable-debug")),
     flag("pshm", Choice("Off: ranks on one host use the network")),
     flag("shared", Choice("Off: install only the static archive")),
-    flag("cc cxx", Value("The compiler that clients are told to use")),
+    flag("cc cxx", Value("The compiler that clients are told to use, by its full path")),
     flag("cflags cxxflags cppflags ldflags libs", Value("Added to the flags that clients are told to use")),
 
     flag("max-segsize", Setting("GASNET_MAX_SEGSIZE")),

@@ -66,6 +66,7 @@ fn chapels_reader_gets_flags_that_link_and_run() {
 #[test]
 fn caffeine_finds_the_prefix_in_plain_library_flags() {
     let libraries = install().pkg_config(&["--variable=GASNET_LIBS", "gasnet-smp-seq"]);
+    assert!(install().pkg_config(&["--variable=GASNET_CC", "gasnet-smp-seq"])[0].starts_with('/'));
     assert_eq!(libraries[0], format!("-L{}/lib", install().prefix.display()));
     assert!(libraries[1..].iter().all(|word| word.starts_with("-l")), "{libraries:?}");
     assert!(

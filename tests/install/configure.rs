@@ -8,7 +8,7 @@ use tempfile::TempDir;
 use crate::{SITE_FLAGS, make_expands, output_of, read, words};
 
 fn configure() -> Job {
-    Job::new(env!("CARGO_BIN_EXE_configure"))
+    Job::new(env!("CARGO_BIN_EXE_configure")).env("PATH", "/usr/bin")
 }
 
 struct BuildTree {
@@ -45,9 +45,9 @@ fn a_real_sites_line_works_as_typed() {
         "--enable-pshm-sysv: No effect, because",
     ]);
     let compilers = make_expands(&tree.path("ibv-conduit/ibv-par.mak"), "$(GASNET_CC) $(GASNET_CXX) $(GASNET_LD)", &[]);
-    assert_eq!(compilers, "mpicc mpicxx mpicc");
+    assert_eq!(compilers, "/usr/bin/mpicc /usr/bin/mpicxx /usr/bin/mpicc");
     let command = output_of(Job::new(tree.path("bin/gasnetcxx")).args(["--show", "a.cpp"]));
-    assert!(command.starts_with("mpicxx ") && command.contains(" -lgasnet-ibv-par "), "{command}");
+    assert!(command.starts_with("/usr/bin/mpicxx ") && command.contains(" -lgasnet-ibv-par "), "{command}");
 }
 
 #[test]
@@ -83,7 +83,10 @@ fn configuring_again_drops_the_old_choices() {
 fn an_argument_beats_the_environment() {
     let directory = scratch();
     let job = configure().env("CC", "gcc").env("CXX", "g++").directory(directory.path());
-    job.arg("CXX=c++ -std=c++17").run().assert_status(0).assert_says(&["compilers      gcc, c++ -std=c++17\n"]);
+    job.arg("CXX=c++ -std=c++17")
+        .run()
+        .assert_status(0)
+        .assert_says(&["compilers      /usr/bin/gcc, /usr/bin/c++ -std=c++17\n"]);
 }
 
 #[test]

@@ -23,9 +23,9 @@ fn the_example_counts_words_through_pkg_config() {
 }
 
 #[test]
-fn a_makefile_fragment_builds_the_example() {
+fn a_makefile_fragment_builds_the_example_even_without_its_ldflags() {
     let (directory, fragment) = (scratch(), install().prefix.join("include/smp-conduit/smp-seq.mak"));
-    let line = "$(GASNET_CC) $(GASNET_CPPFLAGS) $(GASNET_CFLAGS) $(GASNET_LDFLAGS) $(SOURCE) $(GASNET_LIBS)";
+    let line = "$(GASNET_CC) $(GASNET_CPPFLAGS) $(GASNET_CFLAGS) $(SOURCE) $(GASNET_LIBS)";
     let source = format!("SOURCE={}", source_root().join(EXAMPLE).display());
     let line = make_expands(&fragment, line, &[&source, "MANUAL_CFLAGS=-o example"]);
     output_of(Job::new("env").args(words(&line)).directory(directory.path()));
