@@ -2,6 +2,7 @@
 
 pub mod am;
 pub mod arithmetic;
+pub mod atomic;
 pub mod bootstrap;
 pub mod coll;
 pub mod conduit;
@@ -19,6 +20,7 @@ mod span;
 pub mod team;
 pub mod topology;
 pub mod transport;
+pub mod vis;
 
 pub use error::{Error, ErrorKind, Result};
 pub use job::{Caller, Job};

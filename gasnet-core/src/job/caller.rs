@@ -7,6 +7,7 @@ use crate::am::Preparation;
 use crate::conduit::{Lane, SharedMemory};
 use crate::event::Ledger;
 use crate::progress::Notice;
+use crate::vis::PeerCompletion;
 
 /// What a thread needs to communicate. Handlers run inside its calls and call it again, so all of it is in cells.
 pub struct Caller<S: SharedMemory> {
@@ -18,6 +19,7 @@ pub struct Caller<S: SharedMemory> {
     /// Requests sent, or idle polls made, since this thread last gave other work a turn.
     pub(crate) streak: Cell<u32>,
     pub(crate) notice: &'static Notice,
+    pub(crate) peer_completion: Cell<Option<PeerCompletion>>,
 }
 
 // SAFETY: the pointers in a caller are to its own buffers and to memory that the whole process shares.
@@ -48,6 +50,7 @@ impl<S: SharedMemory> Job<S> {
                 preparation: Preparation::default(),
                 streak: Cell::new(0),
                 notice: self.notices.add(),
+                peer_completion: Cell::new(None),
             })
         });
         self.waiting.count_threads(roster.made - roster.vacant.len());
@@ -56,6 +59,7 @@ impl<S: SharedMemory> Job<S> {
 
     pub fn leave(&self, caller: Box<Caller<S>>) {
         let mut roster = self.callers.lock().unwrap();
+        caller.peer_completion.set(None);
         roster.vacant.push(caller);
         self.waiting.count_threads(roster.made - roster.vacant.len());
     }

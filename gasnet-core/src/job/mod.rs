@@ -32,6 +32,8 @@ pub struct Job<S: SharedMemory> {
     pub primary: &'static Endpoint,
     /// The largest payload of one message, to any peer.
     pub max_medium: usize,
+    /// `GASNET_VIS_MAXCHUNK`.
+    pub(crate) longest_packed: usize,
     pub segment_mode: SegmentMode,
     pub segment_limit: SegmentLimit,
     pub waiting: Waiting,

@@ -7,7 +7,7 @@ use crate::bootstrap::Bootstrap;
 use crate::conduit::{Adapter, DEFAULT_MAX_MEDIUM, MESSAGE_OVERHEAD, Position, SharedMemory};
 use crate::object::{Endpoints, Team};
 use crate::progress::Waiting;
-use crate::settings::general::{QUIET, SegmentCap};
+use crate::settings::general::{QUIET, SegmentCap, VIS_MAXCHUNK};
 use crate::team::Desks;
 use crate::topology::{Topology, Whereabouts};
 use crate::transport::Link;
@@ -56,6 +56,7 @@ impl<S: SharedMemory> Job<S> {
             world: Team::world(&topology, primary),
             primary,
             max_medium: max_message.min(S::MAX_MESSAGE) - MESSAGE_OVERHEAD,
+            longest_packed: VIS_MAXCHUNK.read()?.0,
             segment_mode: config.segment_mode,
             segment_limit: SegmentLimit::agree(bootstrap, &topology, config.segment_cap, config.segment_mode, &link)?,
             desks: Desks::new(bootstrap, &topology, waiting.lacks_a_cpu())?,

@@ -4,7 +4,7 @@ use super::frame::{Header, split_words};
 use super::service::{self, damaged};
 use super::{Delivery, Kind};
 use crate::conduit::{Class, SharedMemory, Sink, Ticket};
-use crate::{Caller, Span, rma};
+use crate::{Caller, Span, atomic, rma, vis};
 
 impl<S: SharedMemory> Caller<S> {
     #[inline(always)]
@@ -34,6 +34,12 @@ impl<S: SharedMemory> Caller<S> {
             Kind::Fill => self.on_fill(&delivery),
             Kind::Get => self.on_get(&delivery),
             Kind::GetReply => rma::on_get_reply(&delivery),
+            Kind::Scatter => self.on_scatter(&delivery),
+            Kind::Gather => self.on_gather(&delivery),
+            Kind::Gathered => vis::on_gathered(&delivery),
+            Kind::PeerCompletion => self.on_peer_completion(delivery),
+            Kind::Atomic => self.on_atomic(&delivery),
+            Kind::Fetched => atomic::on_fetched(&delivery),
         }
     }
 }

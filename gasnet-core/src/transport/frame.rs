@@ -43,6 +43,13 @@ kinds! {
     Fill,
     Get,
     GetReply,
+    /// A packed part of a non-contiguous put.
+    Scatter,
+    Gather,
+    Gathered,
+    PeerCompletion,
+    Atomic,
+    Fetched,
     Collective,
 }
 

@@ -1,0 +1,14 @@
+//! Remote atomics.
+//!
+//! An adapter's atomics are not atomic against the CPU's, so a domain uses one kind throughout. With the CPU's, an
+//! initiator works on memory that it has mapped, and asks the owner of any other by message.
+
+mod cpu;
+mod domain;
+mod rules;
+
+pub use cpu::Request;
+pub(crate) use domain::on_fetched;
+pub use domain::{Call, Domain};
+pub use rules::Rules;
+use rules::native;

@@ -1,0 +1,21 @@
+//! Vector, indexed and strided transfers.
+//!
+//! Each side of a transfer is a stream of bytes scattered over memory. Memory that this process has mapped is copied
+//! directly. Otherwise long pieces go by contiguous put and get, and short ones are packed into messages.
+
+mod copy;
+mod part;
+mod peer_completion;
+mod shape;
+mod strided;
+#[cfg(test)]
+mod tests;
+mod transfer;
+mod wire;
+
+use part::Part;
+pub use part::Run;
+pub(crate) use peer_completion::PeerCompletion;
+pub use shape::Shape;
+use shape::{Side, Step};
+pub(crate) use transfer::on_gathered;
