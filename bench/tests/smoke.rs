@@ -1,0 +1,39 @@
+//! Every benchmark runs and checks its data. No figure is judged.
+
+use std::fs;
+
+use gasnet_testkit::Job;
+
+fn bench() -> Job {
+    Job::new(env!("CARGO_BIN_EXE_gasnet-bench"))
+}
+
+#[test]
+fn the_mpi_twin_gives_a_table_a_csv_file_and_plots() {
+    let out = tempfile::tempdir().unwrap();
+    let label = "a, <b> & c";
+    let on_loopback = "--allow-run-as-root --oversubscribe --mca btl self,vader --mca oob_tcp_if_include lo";
+    let outcome = (bench().args(["--mpi", label, "--mpirun-args", on_loopback]))
+        .args("--seconds 0.001 --rounds 1 --max-ranks 2 --max-bytes 65536 --out".split(' '))
+        .arg(out.path())
+        .run();
+    outcome.assert_success().assert_says(&["| halo "]);
+    let csv = fs::read_to_string(out.path().join("results.csv")).unwrap();
+    assert!(csv.contains("\nput,bytes,4096,2,\"a, <b> & c\",ns,"), "{csv}");
+    for plot in ["put.svg", "fetch_add.svg"] {
+        assert!(fs::read_to_string(out.path().join(plot)).unwrap().contains("a, &lt;b&gt; &amp; c"));
+    }
+}
+
+#[test]
+fn bad_arguments_are_refused_with_their_cause() {
+    for (arguments, cause) in [
+        ("", "name a library"),
+        ("--mpi m --ranks 1", "--ranks needs a whole number from 2 up, not '1'"),
+        ("--mpi m --seconds nan", "--seconds needs a number"),
+        ("--mpi m --only put,pot", "no benchmark 'pot'"),
+        ("--gasnet ours=/nowhere", "/nowhere/lib/pkgconfig/gasnet-smp-par.pc is missing"),
+    ] {
+        bench().args(arguments.split_whitespace()).run().assert_status(1).assert_says(&[cause]);
+    }
+}
