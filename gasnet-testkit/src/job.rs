@@ -36,6 +36,12 @@ impl Job {
         self
     }
 
+    /// Puts a wrapper, such as `prlimit` and its options, before the program.
+    pub fn behind(mut self, wrapper: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.words.splice(..0, wrapper.into_iter().map(|word| word.as_ref().to_owned()));
+        self
+    }
+
     /// The last value of a name wins.
     pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
         self.environment.push((name.as_ref().to_owned(), value.as_ref().to_owned()));

@@ -14,6 +14,7 @@ mod job;
 mod libfabric;
 mod network;
 mod program;
+mod verbs;
 
 pub use conformance::conformance;
 pub use guest::{run_in_guest, run_in_guest_with};

@@ -1,1 +1,47 @@
-//! The verbs conduit.
+//! The verbs conduit, for InfiniBand and RoCE: reliable connections on one or more rails.
+//!
+//! `ports` chooses the rails, `address` and `plan` settle what the ranks share, and `connect` builds the `network`:
+//! lanes that `send`, an `inbox` that receives, and the `memory` that both may use. Only `verbs` calls libibverbs.
+
+mod address;
+mod alarm;
+mod attendant;
+mod connect;
+mod diagnosis;
+mod footprint;
+mod inbox;
+mod lock;
+mod memory;
+mod network;
+mod plan;
+mod ports;
+mod send;
+pub mod settings;
+mod switchboard;
+mod verbs;
+
+use gasnet_core::Result;
+use gasnet_core::conduit::{Adapter, Position, RemoteKey, Survey};
+
+use ports::Inventory;
+
+/// A remote key has a word for each rail.
+const MAX_RAILS: usize = size_of::<RemoteKey>() / size_of::<u64>();
+
+/// Loads libibverbs, and chooses ports.
+pub fn probe(position: &Position) -> Result<Box<dyn Adapter>> {
+    memory::raise_locked_memory_limit()?;
+    let inventory = Inventory::take(position)?;
+    if settings::IBV_LIST_PORTS.read()? && settings::IBV_LIST_PORTS_NODES.read()?.contains(position.rank) {
+        gasnet_core::report::say("ports", format_args!("{}", inventory.listing()));
+    }
+    Ok(Box::new(connect::VerbsAdapter { position: *position, ports: inventory.choose(position)? }))
+}
+
+/// Every port, and why each is used or not.
+pub fn survey(position: &Position) -> Survey {
+    match Inventory::take(position) {
+        Ok(inventory) => inventory.survey(),
+        Err(error) => Survey { library: error.text, candidates: Vec::new() },
+    }
+}

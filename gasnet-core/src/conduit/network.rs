@@ -182,6 +182,11 @@ pub trait Network: Send + Sync {
     /// The devices in use, separated by commas.
     fn devices(&self) -> String;
 
+    /// What this rank has asked of its devices so far, by name, for benchmarks.
+    fn counters(&self) -> Vec<(&'static str, u64)> {
+        Vec::new()
+    }
+
     /// Returns a buffer of at least `len` bytes, or `None` for try-again. A reply's buffer comes free by polling
     /// with [`Intake::Replies`] alone, however many requests are stuck in either direction.
     fn reserve(&self, route: Route, len: usize) -> Result<Option<Outgoing>>;

@@ -1,0 +1,76 @@
+//! The connection thread, which answers offers so that a put need not wait for its target to poll.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use gasnet_core::report::OrFatal;
+use gasnet_core::{Error, Result};
+use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
+
+use crate::diagnosis::Attempt;
+use crate::network::Lanes;
+use crate::verbs::Channel;
+
+pub struct Attendant {
+    dismissal: Arc<OwnedFd>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Attendant {
+    /// `channel` is the switchboard's alone.
+    pub fn start(lanes: Arc<Lanes>, channel: Arc<Channel>) -> Result<Self> {
+        let start = || {
+            let dismissal = Arc::new(eventfd(0, EventfdFlags::CLOEXEC)?);
+            let watched = dismissal.clone();
+            let builder = std::thread::Builder::new().name("gasnet-connect".into());
+            let thread = without_signals(|| builder.spawn(move || attend(&lanes, &channel, &watched).or_fatal()))?;
+            io::Result::Ok(Self { dismissal, thread: Some(thread) })
+        };
+        start().map_err(|why| {
+            Error::failed(format!(
+                "cannot start the connection thread: {why}; GASNET_IBV_CONNECT_THREAD=0 does without"
+            ))
+        })
+    }
+}
+
+impl Drop for Attendant {
+    fn drop(&mut self) {
+        let _ = rustix::io::write(&*self.dismissal, &1u64.to_ne_bytes());
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}
+
+fn attend(lanes: &Lanes, channel: &Channel, dismissal: &OwnedFd) -> Result<()> {
+    let switchboard = lanes.fabric.switchboard.as_ref().expect("connections are made on demand");
+    loop {
+        channel.drain();
+        switchboard.queue.arm().on(&lanes.fabric.directory.ports[0], "ask for an event")?;
+        while switchboard.has_work()? {
+            match switchboard.receive()? {
+                Some(offer) => lanes.with(offer.lane as usize, |lane| lane.answer(&offer))?,
+                None => std::thread::yield_now(),
+            }
+        }
+        let descriptor = channel.descriptor();
+        let mut watched = [PollFd::new(&descriptor, PollFlags::IN), PollFd::new(dismissal, PollFlags::IN)];
+        if poll(&mut watched, None).is_ok() && !watched[1].revents().is_empty() {
+            return Ok(());
+        }
+    }
+}
+
+/// A thread started meanwhile inherits the mask, so the client's signals never land on it.
+fn without_signals<T>(start: impl FnOnce() -> T) -> T {
+    // SAFETY: zeroes are a valid signal set, and the thread's own mask is restored.
+    unsafe {
+        let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &all, &mut before);
+        let started = start();
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+        started
+    }
+}

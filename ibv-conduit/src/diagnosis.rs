@@ -1,0 +1,81 @@
+//! Failures in the user's words.
+
+use std::io;
+
+use gasnet_core::{Error, Rank, Result};
+
+use crate::address::{Directory, partition_advice};
+use crate::memory::locked_memory_advice;
+use crate::ports::Port;
+use crate::verbs::sys::*;
+
+/// Explains a verbs call that failed.
+pub trait Attempt<T> {
+    /// `action` completes "cannot ...".
+    fn on(self, port: &Port, action: &str) -> Result<T>;
+}
+
+impl<T> Attempt<T> for io::Result<T> {
+    #[inline]
+    fn on(self, port: &Port, action: &str) -> Result<T> {
+        self.map_err(|why| failed_call(port, action, &why))
+    }
+}
+
+#[cold]
+fn failed_call(port: &Port, action: &str, why: &io::Error) -> Error {
+    let text = format!("cannot {action} on {}: {why}", port.name);
+    match (why.kind(), port.present_trouble()) {
+        (_, Some(trouble)) => Error::failed(format!("{text}; {trouble}")),
+        (io::ErrorKind::OutOfMemory, _) => Error::unavailable(format!("{text}; {}", locked_memory_advice())),
+        _ => Error::failed(text),
+    }
+}
+
+fn spell_status(port: &Port, completion: &ibv_wc) -> String {
+    let ibv_wc { status, vendor_err, .. } = *completion;
+    format!("{} (status {status}, vendor code {vendor_err:#x})", port.device.library.explain(status))
+}
+
+#[cold]
+pub fn failed_receive(port: &Port, completion: &ibv_wc) -> Error {
+    let cause = port.present_trouble().unwrap_or("a connection broke; look for another rank's message, and in dmesg");
+    Error::peer_lost(format!("a receive on {} failed: {}; {cause}", port.name, spell_status(port, completion)))
+}
+
+/// `answered` says whether anything has ever completed on this connection.
+#[cold]
+pub fn failed_send(directory: &Directory, peer: Rank, rail: usize, completion: &ibv_wc, answered: bool) -> Error {
+    let port = &directory.ports[rail];
+    let text = |cause: &str| {
+        format!("sending to {} failed: {}; {cause}", directory.spell(peer, rail), spell_status(port, completion))
+    };
+    if let Some(trouble) = port.present_trouble() {
+        return Error::failed(text(&format!("{trouble} on this host; check its cable and its switch")));
+    }
+    match completion.status {
+        IBV_WC_RETRY_EXC_ERR | IBV_WC_RESP_TIMEOUT_ERR | IBV_WC_WR_FLUSH_ERR if answered => Error::peer_lost(text(
+            "the peer has ended or its link has failed; on a congested fabric, raise GASNET_QP_TIMEOUT",
+        )),
+        IBV_WC_RETRY_EXC_ERR | IBV_WC_RESP_TIMEOUT_ERR | IBV_WC_WR_FLUSH_ERR => {
+            Error::peer_lost(text(&format!("the peer has ended, or {}", unreachable_advice(port))))
+        }
+        IBV_WC_REM_ACCESS_ERR => Error::failed(text("the remote range is not in a live segment, or is not mapped")),
+        IBV_WC_REM_INV_REQ_ERR => Error::failed(text("the peer refused it, as it does an atomic that is not aligned")),
+        IBV_WC_LOC_PROT_ERR => Error::failed(text("the local range is not mapped, or a get's is read-only")),
+        _ => Error::failed(text("look for the driver's message in dmesg on both hosts")),
+    }
+}
+
+/// Why a peer might never have answered.
+pub fn unreachable_advice(port: &Port) -> String {
+    let fabrics = "the two ports are on different fabrics (choose them with GASNET_IBV_PORTS)";
+    match port.is_ethernet() {
+        true => format!(
+            "{fabrics}, or {} has no route to it (choose an address with GASNET_IBV_GID_INDEX), or UDP port 4791 is \
+             blocked",
+            port.gid.address.to_canonical()
+        ),
+        false => format!("{fabrics}, or the switches bar the partition. {}", partition_advice(port)),
+    }
+}

@@ -1,0 +1,158 @@
+//! Arriving messages. Each rail has a shared receive queue for each class, whatever the number of peers.
+//!
+//! A sender that finds such a queue empty is told by the adapter to try again, and holds up only its own queue pair.
+
+use std::collections::VecDeque;
+use std::mem::MaybeUninit;
+use std::sync::Arc;
+
+use arrayvec::ArrayVec;
+use gasnet_core::Result;
+use gasnet_core::conduit::{Class, Intake, Sink};
+
+use crate::diagnosis::{Attempt, failed_receive};
+use crate::footprint::Footprint;
+use crate::lock::Lock;
+use crate::memory::Slab;
+use crate::ports::Port;
+use crate::verbs::sys::IBV_WC_SUCCESS;
+use crate::verbs::{Channel, CompletionQueue, SharedReceives, Span};
+
+const BATCH: usize = SharedReceives::BATCH;
+
+/// What one rail receives with.
+pub struct Rail {
+    port: Port,
+    pub channel: Arc<Channel>,
+    pub arrivals: Arc<CompletionQueue>,
+    /// By class.
+    pub receives: [Arc<SharedReceives>; 2],
+    /// The request buffers, then the reply buffers.
+    slab: Slab,
+}
+
+#[derive(Clone, Copy)]
+struct Arrival {
+    rail: u32,
+    buffer: u32,
+    len: u32,
+}
+
+#[derive(Default)]
+struct Waiting {
+    /// By class. The buffers bound their length.
+    arrivals: [VecDeque<Arrival>; 2],
+    polls: u8,
+}
+
+pub struct Inbox {
+    pub rails: Vec<Rail>,
+    waiting: Lock<Waiting>,
+    /// Buffers of one class on one rail.
+    count: usize,
+    size: usize,
+}
+
+/// What a poll of the inbox came to.
+#[derive(Default)]
+pub struct Delivery {
+    pub found: bool,
+    /// True once in 256 polls, for checks that are too dear for each.
+    pub is_sweep: bool,
+}
+
+impl Inbox {
+    pub fn new(ports: &[Port], footprint: &Footprint) -> Result<Self> {
+        let (count, size) = (footprint.receives, footprint.receive_size);
+        let rail = |port: &Port| {
+            let channel = Channel::new(&port.device)?;
+            Ok(Rail {
+                port: port.clone(),
+                arrivals: CompletionQueue::new(&channel, 2 * count)?,
+                channel,
+                receives: [SharedReceives::new(&port.device, count)?, SharedReceives::new(&port.device, count)?],
+                slab: Slab::new(std::slice::from_ref(port), 2 * count * size)?,
+            })
+        };
+        let rails = ports.iter().map(|port| rail(port).on(port, "make receive buffers")).collect::<Result<_>>()?;
+        let arrivals = [(); 2].map(|()| VecDeque::with_capacity(count * ports.len()));
+        let inbox = Self { rails, waiting: Lock::new(Waiting { arrivals, polls: 0 }), count, size };
+        for rail in &inbox.rails {
+            for buffer in 0..2 * count {
+                inbox.post(rail, buffer / count, std::iter::once(buffer as u32))?;
+            }
+        }
+        Ok(inbox)
+    }
+
+    #[inline]
+    fn span(&self, rail: &Rail, buffer: u32) -> Span {
+        rail.slab.span(0, buffer as usize * self.size, self.size)
+    }
+
+    #[inline]
+    fn post(&self, rail: &Rail, class: usize, buffers: impl Iterator<Item = u32>) -> Result<()> {
+        // SAFETY: these buffers are new or their handlers have returned, and the slab outlives the queue pairs.
+        unsafe { rail.receives[class].post(buffers.map(|buffer| (buffer.into(), self.span(rail, buffer)))) }
+            .on(&rail.port, "post receive buffers")
+    }
+
+    #[inline]
+    fn harvest(&self, waiting: &mut Waiting) -> Result<()> {
+        let mut room = [MaybeUninit::uninit(); 2 * BATCH];
+        for (index, rail) in (0..).zip(&self.rails) {
+            for completion in rail.arrivals.poll(&mut room).on(&rail.port, "poll for messages")? {
+                if completion.status != IBV_WC_SUCCESS {
+                    return Err(failed_receive(&rail.port, completion));
+                }
+                let arrival = Arrival { rail: index, buffer: completion.wr_id as u32, len: completion.byte_len };
+                waiting.arrivals[usize::from(arrival.buffer as usize >= self.count)].push_back(arrival);
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a poll could deliver a message, or another thread is finding out.
+    pub fn has_work(&self) -> Result<bool> {
+        let Some(mut waiting) = self.waiting.try_lock() else { return Ok(true) };
+        self.harvest(&mut waiting)?;
+        Ok(waiting.arrivals.iter().any(|arrivals| !arrivals.is_empty()))
+    }
+
+    #[inline]
+    pub fn poll(&self, intake: Intake, sink: &dyn Sink) -> Result<Delivery> {
+        let Some(mut waiting) = self.waiting.try_lock() else { return Ok(Delivery::default()) };
+        waiting.polls = waiting.polls.wrapping_add(1);
+        let is_sweep = waiting.polls == 0;
+        self.harvest(&mut waiting)?;
+        if waiting.arrivals.iter().all(VecDeque::is_empty) {
+            return Ok(Delivery { found: false, is_sweep });
+        }
+        // Replies go first: a request's handler may wait for the peer, who may wait for these reply buffers.
+        let batches = [Class::Reply, Class::Request].map(|class| {
+            let arrivals = &mut waiting.arrivals[class as usize];
+            let most = if intake.admits(class) { BATCH.min(self.count / 2) } else { 0 };
+            (class, arrivals.drain(..most.min(arrivals.len())).collect::<ArrayVec<_, BATCH>>())
+        });
+        drop(waiting);
+        let mut found = false;
+        for (class, batch) in batches.iter().filter(|(_, batch)| !batch.is_empty()) {
+            self.deliver(*class, batch, sink)?;
+            found = true;
+        }
+        Ok(Delivery { found, is_sweep })
+    }
+
+    fn deliver(&self, class: Class, batch: &[Arrival], sink: &dyn Sink) -> Result<()> {
+        for arrival in batch {
+            let start = self.span(&self.rails[arrival.rail as usize], arrival.buffer).address as *mut u8;
+            // SAFETY: the adapter has filled the buffer, which is this thread's until it is posted again.
+            sink.message(class, unsafe { std::slice::from_raw_parts_mut(start, arrival.len as usize) });
+        }
+        for (index, rail) in (0..).zip(&self.rails) {
+            let buffers = batch.iter().filter(|arrival| arrival.rail == index).map(|arrival| arrival.buffer);
+            self.post(rail, class as usize, buffers)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,84 @@
+//! How much a rank may pin.
+
+use gasnet_core::conduit::{PinLimit, Position};
+use gasnet_core::{Result, memory};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::thread::{CapabilitySet, capabilities};
+
+use super::Slab;
+use crate::ports::Port;
+use crate::settings::{MAXIMIZE_MEMLOCK, PHYSMEM_MAX, PHYSMEM_PROBE};
+
+/// Segments leave an eighth of the locked-memory limit, up to this much, for bounce buffers and local ranges.
+const SPARE_BYTES: usize = 64 << 20;
+
+pub fn raise_locked_memory_limit() -> Result<()> {
+    if MAXIMIZE_MEMLOCK.read()? {
+        let maximum = getrlimit(Resource::Memlock).maximum;
+        let _ = setrlimit(Resource::Memlock, Rlimit { current: maximum, maximum });
+    }
+    Ok(())
+}
+
+/// `None` if the kernel applies none to this process.
+pub fn locked_memory_limit() -> Option<usize> {
+    let exempt = capabilities(None).is_ok_and(|sets| sets.effective.contains(CapabilitySet::IPC_LOCK));
+    getrlimit(Resource::Memlock).current.filter(|_| !exempt).map(|bytes| bytes as usize)
+}
+
+pub fn locked_memory_advice() -> String {
+    match getrlimit(Resource::Memlock).current {
+        Some(bytes) => format!(
+            "the locked-memory limit is {} KiB; raise it with `ulimit -l unlimited`, or with memlock in \
+             /etc/security/limits.conf or LimitMEMLOCK in the unit of the daemon that starts ranks",
+            bytes >> 10
+        ),
+        None => "the host or the adapter is short of memory".into(),
+    }
+}
+
+/// `own_bytes` is what the conduit pins for itself.
+pub fn segment_limit(position: &Position, ports: &[Port], own_bytes: usize) -> Result<PinLimit> {
+    let (memory, ranks) = (memory::limit(), position.host_size);
+    let mut limit = PinLimit {
+        bytes: (PHYSMEM_MAX.read()?.of(memory.bytes).min(memory.bytes) / u64::from(ranks)) as usize,
+        origin: format!(
+            "GASNET_PHYSMEM_MAX={} allows each of the {ranks} ranks on this host, out of {} bytes ({}); raise that \
+             variable, or run fewer ranks on a host",
+            PHYSMEM_MAX.about.text(),
+            memory.bytes,
+            memory.origin
+        ),
+    };
+    if let Some(locked) = locked_memory_limit() {
+        // The kernel charges a page once for each registration, so once for each rail.
+        let bytes = locked.saturating_sub(own_bytes + SPARE_BYTES.min(locked / 8)) / ports.len();
+        if bytes < limit.bytes {
+            let origin = format!("is left after buffers on {} ports: {}", ports.len(), locked_memory_advice());
+            limit = PinLimit { bytes, origin };
+        }
+    }
+    if PHYSMEM_PROBE.read()? {
+        let bytes = probe(ports, limit.bytes);
+        if bytes < limit.bytes {
+            limit = PinLimit { bytes, origin: "GASNET_PHYSMEM_PROBE could pin; the adapter takes no more".into() };
+        }
+    }
+    limit.bytes -= limit.bytes % rustix::param::page_size();
+    Ok(limit)
+}
+
+/// Pins piece after piece, with smaller ones after each refusal, and lets all go.
+fn probe(ports: &[Port], most: usize) -> usize {
+    let (mut held, mut total, mut piece) = (Vec::new(), 0, most);
+    while total < most && piece >= most / 64 && piece > 0 {
+        match Slab::new(ports, piece.min(most - total)) {
+            Ok(slab) => {
+                total += slab.mapping.len;
+                held.push(slab);
+            }
+            Err(_) => piece /= 2,
+        }
+    }
+    total
+}

@@ -1,0 +1,152 @@
+//! The numbers that a job runs by: each rank proposes what it can do, and all take the least.
+
+use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
+
+use gasnet_core::bootstrap::{Bootstrap, all_gather_words};
+use gasnet_core::conduit::{Limits, MESSAGE_OVERHEAD, Position};
+use gasnet_core::{Error, Result};
+
+use crate::diagnosis::Attempt;
+use crate::footprint::Footprint;
+use crate::memory::Paging;
+use crate::ports::Port;
+use crate::send::{PAIRS_PER_RAIL, SPARE_SLOTS};
+use crate::settings::*;
+use crate::verbs::sys::*;
+use crate::verbs::{Channel, CompletionQueue, PairShape, QueuePair, SharedReceives, Timing};
+
+const MOST_STATIC_RANKS: u32 = 512;
+/// Lanes beyond the first are added only while a rank stays within this many queue pairs.
+const PAIR_BUDGET: usize = 1024;
+const LARGEST_TRANSFER: u32 = 1 << 30;
+/// mlx5 adapters refuse larger transfers through a key for the whole address space.
+const LARGEST_IMPLICIT_TRANSFER: u32 = 64 << 20;
+
+pub struct Plan {
+    pub limits: Limits,
+    pub timing: Timing,
+    pub footprint: Footprint,
+    pub lanes: usize,
+    /// Operations in flight on a queue pair.
+    pub depth: usize,
+    /// Transfers in flight from a lane, on each kind of queue pair.
+    pub transfers: usize,
+    pub remote_rights: ibv_access_flags,
+    pub fenced: bool,
+    /// Larger puts and gets are striped.
+    pub stripe: [usize; 2],
+    pub on_demand: bool,
+    /// Whether every rank has a connection thread.
+    pub connection_thread: bool,
+    pub patience: Duration,
+    /// Tells this job's datagrams from those of others.
+    pub stamp: u32,
+}
+
+impl Plan {
+    pub fn agree(bootstrap: &dyn Bootstrap, position: &Position, ports: &[Port], paging: Paging) -> Result<Self> {
+        let least = |of: fn(&Port) -> i64| ports.iter().map(of).min().expect("a rank has a port") as usize;
+        let or_else = |setting: i64, otherwise: usize| if setting == 0 { otherwise } else { setting as usize };
+        let (size, rails) = (position.size as usize, ports.len());
+
+        let cpus = std::thread::available_parallelism().map_or(1, usize::from);
+        let useful_lanes = if position.threaded { cpus.min(PAIR_BUDGET / (size * rails * PAIRS_PER_RAIL)) } else { 1 };
+        let lanes = or_else(IBV_LANES.read()?.0, useful_lanes.clamp(1, 4));
+        let on_demand = match (CONNECT_STATIC.read()?, CONNECT_DYNAMIC.read()?) {
+            (Some(false), false) => {
+                return Err(Error::setting(
+                    "GASNET_CONNECT_STATIC and GASNET_CONNECT_DYNAMIC are both 0; set one to 1",
+                ));
+            }
+            (Some(at_start), _) => !at_start,
+            (None, allowed) => allowed && position.size > MOST_STATIC_RANKS,
+        };
+        let max_message = IBV_MAX_MEDIUM.read()?.0 as usize + MESSAGE_OVERHEAD;
+        let receives = or_else(RBUF_COUNT.read()?.0, if size > 2 { 512 } else { 256 }) / (2 * rails);
+        let receives = receives.min(least(|port| port.abilities.limits.max_srq_wr.into()));
+        let peers_at_start = if on_demand { size.min(3) } else { size };
+        let footprint = Footprint::fit(max_message, rails, lanes, peers_at_start, receives)?;
+        let share = (footprint.receives * rails / (size - 1).max(1) * 3 / 4).clamp(2, 128);
+        let read_depth = least(|port| {
+            let limits = &port.abilities.limits;
+            limits.max_qp_rd_atom.min(limits.max_qp_init_rd_atom).clamp(1, 255).into()
+        });
+        let mtu_cap = MAX_MTU.read()?.0.ilog2() - 7;
+
+        let mine = [
+            max_message,
+            lanes,
+            or_else(AM_CREDITS_PP.read()?.0, share),
+            least(|port| port.attributes.active_mtu.into()).min(mtu_cap as usize),
+            least(|port| port.attributes.max_msg_sz.min(LARGEST_TRANSFER).into()),
+            or_else(QP_RD_ATOM.read()?.0, read_depth).min(read_depth),
+            (IBV_ATOMICS.read()? && ports.iter().all(Port::has_atomics)).into(),
+            (paging == Paging::Implicit).into(),
+            (!on_demand).into(),
+            (cfg!(feature = "conn-thread") && IBV_CONNECT_THREAD.read()?).into(),
+            RandomState::new().hash_one(position.rank) as usize,
+        ];
+        let all = all_gather_words(bootstrap, mine.map(|word| word as u64))?;
+        let [max_message, lanes, credits, mtu, largest, read_depth, atomics, implicit, at_start, thread, stamp] =
+            std::array::from_fn(|index| all.iter().map(|words| words[index]).min().expect("a job has a rank") as usize);
+
+        let depth = (NETWORKDEPTH_PP.read()?.0 as usize)
+            .min(least(|port| port.abilities.limits.max_qp_wr.into()).saturating_sub(SPARE_SLOTS).max(1));
+        let wanted_inline = usize::try_from(INLINESEND_LIMIT.read()?.0).unwrap_or(1024);
+        let inline = ports.iter().try_fold(wanted_inline, |most, port| largest_inline(port, depth, most))?;
+        let completions = least(|port| port.abilities.limits.max_cqe.into());
+        let stripe = |bytes: usize| if bytes == 0 || rails == 1 { usize::MAX } else { bytes.max(1024) };
+        let atomic_right = if atomics == 1 { IBV_ACCESS_REMOTE_ATOMIC } else { 0 };
+        let implicit_cap = if paging == Paging::Implicit { LARGEST_IMPLICIT_TRANSFER } else { u32::MAX };
+        Ok(Self {
+            limits: Limits {
+                max_message,
+                request_credits: credits as u32,
+                credit_bytes: max_message,
+                max_transfer: largest.min(implicit_cap as usize),
+                inline_put: inline,
+                needs_local_key: paging != Paging::Implicit,
+                orders_put_before_message: true,
+                atomics: atomics == 1,
+                registers_address_space: implicit == 1,
+            },
+            timing: Timing {
+                mtu: mtu as ibv_mtu,
+                read_depth: read_depth as u8,
+                timeout: QP_TIMEOUT.read()?.0 as u8,
+                retries: QP_RETRY_COUNT.read()?.0 as u8,
+                first_packet: stamp as u32 & 0xff_ffff,
+            },
+            transfers: or_else(NETWORKDEPTH_TOTAL.read()?.0, 8192)
+                .min((completions.saturating_sub(footprint.send_buffers()) / PAIRS_PER_RAIL).max(1)),
+            footprint,
+            lanes,
+            depth,
+            remote_rights: IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | atomic_right,
+            fenced: USE_FENCED_PUTS.read()?.unwrap_or(rails > 1),
+            stripe: [stripe(PUT_STRIPE_SZ.read()?.0), stripe(GET_STRIPE_SZ.read()?.0)],
+            on_demand: at_start == 0,
+            connection_thread: thread == 1,
+            patience: Duration::from_secs(IBV_CONNECT_TIMEOUT.read()?.0 as u64),
+            // A datagram key with the top bit set is reserved for privileged users.
+            stamp: stamp as u32 >> 1,
+        })
+    }
+}
+
+/// Verbs has no query for this limit: an adapter only refuses a queue pair that asks for too much.
+fn largest_inline(port: &Port, depth: usize, most: usize) -> Result<usize> {
+    let attempt = || {
+        let queue = CompletionQueue::new(&Channel::new(&port.device)?, 1)?;
+        let receives = SharedReceives::new(&port.device, 1)?;
+        let (side, capacity) = (port.side, depth + SPARE_SLOTS);
+        let shape = |inline| PairShape { side, sends: &queue, arrivals: &queue, receives: &receives, capacity, inline };
+        let mut sizes = [most, 828, 512, 220, 128, 92, 64, 28].into_iter().filter(|&inline| inline <= most);
+        match sizes.find(|&inline| QueuePair::reliable(&shape(inline), 0).is_ok()) {
+            Some(inline) => Ok(inline),
+            None => QueuePair::reliable(&shape(0), 0).map(|_| 0),
+        }
+    };
+    attempt().on(port, "make a queue pair")
+}

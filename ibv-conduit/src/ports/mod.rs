@@ -1,0 +1,174 @@
+//! Which of a host's ports a process uses, and why.
+
+mod filter;
+mod port;
+
+use gasnet_core::conduit::{Candidate, Position, Survey};
+use gasnet_core::settings::locality::Binding;
+use gasnet_core::settings::per_rank::{self, Chosen, Property};
+use gasnet_core::{Error, Result, warn};
+
+pub use filter::Filter;
+use port::Wishes;
+pub use port::{FULL_MEMBER, Port, spell_keys};
+
+use crate::MAX_RAILS;
+use crate::settings::*;
+use crate::verbs::{Library, Listed};
+
+const UNNAMED_RAILS: usize = 2;
+
+struct Entry {
+    name: String,
+    port: Option<Port>,
+    near: bool,
+    /// Why it is left out. The first reason stands.
+    refusal: Option<String>,
+}
+
+impl Entry {
+    fn new(name: String, near: bool, port: Result<Port, String>) -> Self {
+        Self { name, near, refusal: port.as_ref().err().cloned(), port: port.ok() }
+    }
+
+    fn is_ethernet(&self) -> bool {
+        self.port.as_ref().is_some_and(Port::is_ethernet)
+    }
+}
+
+/// Every port of the host.
+pub struct Inventory {
+    entries: Vec<Entry>,
+    filter: Chosen<Filter>,
+    /// A warning about ports that the user named and does not get.
+    surplus: Option<String>,
+}
+
+impl Inventory {
+    pub fn take(position: &Position) -> Result<Self> {
+        let filter = per_rank::read(&IBV_PORTS, &IBV_PORTS_TYPE, position)?;
+        let wishes =
+            Wishes { partition: IBV_PKEY.read()?, gid_index: IBV_GID_INDEX.read()?.map(|index| index.0 as u8) };
+        let binding = Binding::current()?;
+        let examine = |devices: &[Listed<'_>]| {
+            devices.iter().flat_map(|device| entries_of(device, &binding, wishes, &filter)).collect()
+        };
+        // The list fails where the kernel has no RDMA support, which is one way to have no adapter.
+        let entries = Library::load()?.with_devices(examine).unwrap_or_default();
+        let mut inventory = Self { entries, filter, surplus: None };
+        inventory.narrow(position)?;
+        Ok(inventory)
+    }
+
+    fn narrow(&mut self, position: &Position) -> Result<()> {
+        let (named, automatic) = (!self.filter.value.is_empty(), IBV_PORTS_TYPE.read()?.property == Property::Auto);
+        if !named {
+            self.prefer(|entry| !entry.is_ethernet(), "it is Ethernet, and there is InfiniBand");
+        }
+        if !named || automatic {
+            self.prefer(|entry| entry.near, "other ports are nearer to this process's CPUs");
+        }
+        let (most, cause) = rail_cap(named)?;
+        let count = self.remaining().count();
+        for (index, entry) in self.remaining().enumerate() {
+            if automatic && index != position.host_rank as usize % count {
+                entry.refusal = Some("GASNET_IBV_PORTS_TYPE=Auto gives it to other processes".into());
+            } else if !automatic && index >= most {
+                entry.refusal = Some(format!("{cause} allows a process {most}"));
+            }
+        }
+        let Chosen { variable, text, .. } = &self.filter;
+        self.surplus = (named && !automatic && count > most)
+            .then(|| format!("{variable}={text} names {count} active ports, but {cause} allows a process {most}"));
+        Ok(())
+    }
+
+    fn remaining(&mut self) -> impl Iterator<Item = &mut Entry> {
+        self.entries.iter_mut().filter(|entry| entry.refusal.is_none())
+    }
+
+    /// Keeps only the better ports, if there are any.
+    fn prefer(&mut self, better: impl Fn(&Entry) -> bool, reason: &str) {
+        if self.remaining().any(|entry| better(entry)) {
+            self.remaining().filter(|entry| !better(entry)).for_each(|entry| entry.refusal = Some(reason.into()));
+        }
+    }
+
+    pub fn choose(mut self, position: &Position) -> Result<Vec<Port>> {
+        if let Some(surplus) = &self.surplus
+            && position.rank == 0
+            && IBV_PORTS_VERBOSE.read()? > 0
+        {
+            warn!("{surplus}");
+        }
+        let ports: Vec<_> = self.remaining().filter_map(|entry| entry.port.take()).collect();
+        if !ports.is_empty() {
+            return Ok(ports);
+        }
+        Err(Error::unavailable(match self.entries.is_empty() {
+            true => {
+                "libibverbs finds no adapter; check `ibv_devinfo`, and that the driver and its provider are installed"
+                    .into()
+            }
+            false => format!("no InfiniBand or RoCE port can be used:{}", self.listing()),
+        }))
+    }
+
+    /// A line for each port, each after a line break.
+    pub fn listing(&self) -> String {
+        self.survey().candidates.iter().map(|port| format!("\n  {}: {}", port.name, port.reason)).collect()
+    }
+
+    pub fn survey(&self) -> Survey {
+        let candidate = |entry: &Entry| Candidate {
+            name: entry.name.clone(),
+            chosen: entry.refusal.is_none(),
+            reason: match (&entry.refusal, self.filter.value.is_empty()) {
+                (Some(refusal), _) => refusal.clone(),
+                (None, true) => "it is active, and no port is nearer".into(),
+                (None, false) => format!("it is active, and {} names it", self.filter.variable),
+            },
+            details: entry.port.as_ref().map(Port::details).unwrap_or_default(),
+        };
+        Survey {
+            library: Library::NAME.to_string_lossy().into(),
+            candidates: self.entries.iter().map(candidate).collect(),
+        }
+    }
+}
+
+/// The most ports of a process, and what says so.
+fn rail_cap(named: bool) -> Result<(usize, &'static str)> {
+    let build = if cfg!(feature = "multirail") { (MAX_RAILS, "the conduit") } else { (1, "--disable-ibv-multirail") };
+    let hcas = IBV_MAX_HCAS.read()?.map(|most| most.0 as usize).or((!named).then_some(UNNAMED_RAILS));
+    let pairs = Some(NUM_QPS.read()? as usize).filter(|&most| most > 0);
+    let caps = [hcas.map(|most| (most, IBV_MAX_HCAS.about.name)), pairs.map(|most| (most, NUM_QPS.about.name))];
+    Ok(caps.into_iter().flatten().fold(build, |least, cap| if cap.0 < least.0 { cap } else { least }))
+}
+
+fn entries_of(listed: &Listed<'_>, binding: &Binding, wishes: Wishes, filter: &Chosen<Filter>) -> Vec<Entry> {
+    let (name, near) = (listed.name(), binding.is_near(&listed.folder()).unwrap_or(true));
+    let whole_adapter = |reason: String| vec![Entry::new(name.clone(), near, Err(reason))];
+    if !listed.has_infiniband_transport() {
+        return whole_adapter("it is neither InfiniBand nor RoCE; the ofi conduit may serve it".into());
+    }
+    let (abilities, device) = match listed.open().and_then(|device| Ok((device.abilities()?, device))) {
+        Ok(opened) => opened,
+        Err(why) => return whole_adapter(format!("it cannot be opened: {why}; check the rights to /dev/infiniband")),
+    };
+    let (mut has_port, Chosen { value: filter, variable, text }) = (false, filter);
+    let entry = |number| {
+        let mut entry = Entry::new(format!("{name}:{number}"), near, Port::examine(&device, abilities, number, wishes));
+        if entry.refusal.is_none() && !filter.names_port(&name, number) {
+            if !filter.admits_first_port(&name) {
+                entry.refusal = Some(format!("{variable}={text} leaves it out"));
+            } else if has_port {
+                entry.refusal = Some(format!("the adapter's first active port serves, unless {variable} names more"));
+            }
+        }
+        // An Ethernet port does not hide an InfiniBand one behind it from the automatic choice.
+        has_port |= entry.refusal.is_none() && !(filter.is_empty() && entry.is_ethernet());
+        entry
+    };
+    (1..=abilities.limits.phys_port_cnt).map(entry).collect()
+}

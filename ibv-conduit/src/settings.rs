@@ -1,0 +1,106 @@
+//! The settings of the verbs conduit.
+
+use gasnet_core::settings::per_rank::Selector;
+use gasnet_core::settings::{Amount, Bounded, Ranks, Size, Value, parse_integer};
+
+pub use crate::ports::Filter;
+
+/// The 15 bits that name a partition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Partition(pub u16);
+
+impl Value for Partition {
+    fn allowed() -> String {
+        "a partition key from 0x1 to 0x7fff, with or without the membership bit 0x8000".into()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        u16::try_from(parse_integer(text)?).ok().map(|key| key & 0x7fff).filter(|&key| key != 0).map(Self)
+    }
+}
+
+/// A cap on the MTU, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MtuCap(pub u32);
+
+impl Value for MtuCap {
+    fn allowed() -> String {
+        "256, 512, 1024, 2048 or 4096, or 0 for the most that all ports can do".into()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        match parse_integer(text)? {
+            -1 | 0 => Some(Self(4096)),
+            bytes @ (256 | 512 | 1024 | 2048 | 4096) => Some(Self(bytes as u32)),
+            _ => None,
+        }
+    }
+}
+
+gasnet_core::settings! {
+    title: "Verbs";
+    without_effect: [
+        AMRDMA_MAX_PEERS, AM_CREDITS_SLACK, AM_CREDITS_TOTAL, AM_GATHER_MIN, BBUF_COUNT, CONNECTFILE_BASE,
+        CONNECTFILE_IN, CONNECTFILE_OUT, CONNECT_RCVS, CONNECT_RETRANS_MAX, CONNECT_RETRANS_MIN, CONNECT_SNDS,
+        FIREHOSE_M, FIREHOSE_MAXREGION_SIZE, FIREHOSE_MAXVICTIM_M, FIREHOSE_MAXVICTIM_R, FIREHOSE_R,
+        FIREHOSE_TABLE_SCALE, FIREHOSE_VERBOSE, HCA_ID, NONBULKPUT_BOUNCE_LIMIT, PACKEDLONG_LIMIT, PHYSMEM_NOPROBE,
+        PHYSMEM_WARN, PINNED_REGIONS_MAX, PORT_NUM, PUTINMOVE_LIMIT, RATOMICBUF_COUNT, RBUF_SPARES, RCV_THREAD_IDLE,
+        RCV_THREAD_POLL_MODE, RCV_THREAD_RATE, SND_THREAD_IDLE, SND_THREAD_POLL_MODE, SND_THREAD_RATE, USE_FIREHOSE,
+        USE_SRQ, USE_XRC,
+    ];
+    IBV_PORTS: Filter = "", "The ports that may be used, such as `mlx5_0+mlx5_1:2`. `GASNET_IBV_PORTS_<n>` overrides it.";
+    IBV_PORTS_TYPE: Selector = "Socket", "What gives a process its `<n>`. `Auto` gives each process one near port.";
+    IBV_PORTS_VERBOSE: u32 = "1", "0 hides the warning about named ports that are left unused.";
+    IBV_MAX_HCAS: Option<Bounded<1, 64>> = "", "The most ports of a process; else 2, or 4 if they are named. Never over 4.";
+    NUM_QPS: u32 = "0", "A further cap on the ports of a process; 0 is none.";
+    IBV_LIST_PORTS: bool = "0", "Print the ports at start-up.";
+    IBV_LIST_PORTS_NODES: Ranks = "*", "The ranks that print them.";
+    IBV_PKEY: Option<Partition> = "", "The partition; else the first in the port's table.";
+    IBV_GID_INDEX: Option<Bounded<0, 255>> = "", "The port's address on RoCE; else version 2 with IPv4 comes first.";
+    IBV_SERVICE_LEVEL: Bounded<0, 15> = "0", "The InfiniBand service level.";
+    IBV_TRAFFIC_CLASS: Bounded<0, 255> = "0", "The traffic class on RoCE: four times the DSCP.";
+    MAX_MTU: MtuCap = "0", "A cap on the MTU.";
+    QP_TIMEOUT: Bounded<0, 31> = "18", "A packet is sent again after 4.096 microseconds times 2 to this power.";
+    QP_RETRY_COUNT: Bounded<0, 7> = "6", "How often. Soft-RoCE takes 7 to mean for ever.";
+    QP_RD_ATOM: Bounded<0, 255> = "0", "Gets and atomics in flight on a connection; 0 is the adapters' most.";
+    IBV_MAX_MEDIUM: Bounded<512, 1048576> = "65536", "The largest Medium payload, in bytes.";
+    IBV_ATOMICS: bool = "1", "Let the adapters do remote atomics, if all of them can.";
+    IBV_LANES: Bounded<0, 8> = "0", "Sets of send queues that threads spread over; 0 is up to 4, by CPUs and job size.";
+    INLINESEND_LIMIT: Bounded<-1, 1024> = "220", "Bytes that travel inside a work request; -1 is the adapter's most.";
+    NETWORKDEPTH_PP: Bounded<1, 4094> = "62", "Operations in flight on one queue pair.";
+    NETWORKDEPTH_TOTAL: Bounded<0, 8192> = "512", "Transfers in flight from one lane; 0 is 8192.";
+    AM_CREDITS_PP: Bounded<0, 4096> = "0", "Requests in flight to one peer; 0 is its share of the receive buffers.";
+    RBUF_COUNT: Bounded<0, 32768> = "0", "Receive buffers of a process; 0 is 256 for two ranks and 512 for more.";
+    PUT_STRIPE_SZ: Size<1024> = "128K", "Larger puts are split over the ports; 0 never splits.";
+    GET_STRIPE_SZ: Size<1024> = "128K", "Larger gets are split over the ports; 0 never splits.";
+    USE_FENCED_PUTS: Option<bool> = "", "Confirm puts with a read; else on when a process has several ports.";
+    CONNECT_STATIC: Option<bool> = "", "Connect all ranks at start-up; else on up to 512 ranks.";
+    CONNECT_DYNAMIC: bool = "1", "Allow connections on demand.";
+    IBV_CONNECT_THREAD: bool = "1", "Accept connections on demand in a thread, and not only in polls.";
+    IBV_CONNECT_TIMEOUT: Bounded<1, 86400> = "60", "Seconds that a peer may take to answer at first contact.";
+    PHYSMEM_MAX: Amount = "2/3", "The memory that a host's ranks may pin for segments.";
+    PHYSMEM_PROBE: bool = "0", "Find out by trial how much of that can be pinned, which is slow.";
+    MAXIMIZE_MEMLOCK: bool = "1", "Raise the locked-memory limit as far as allowed.";
+    USE_ODP: bool = "1", "Use on-demand paging where the adapter passes a check of it.";
+    ODP_VERBOSE: u32 = "1", "0 hides the warning about an adapter that fails that check.";
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_default_is_well_formed() {
+        assert!(GROUP.settings.iter().all(|about| (about.accepts)(about.default)));
+    }
+
+    #[test]
+    fn the_membership_bit_is_ignored() {
+        for text in ["0x8100", "0x0100", "0X100", "256"] {
+            assert_eq!(Partition::parse(text), Some(Partition(0x100)), "{text}");
+        }
+        for text in ["0", "0x8000", "0x10000", "-1", "storage"] {
+            assert_eq!(Partition::parse(text), None, "{text}");
+        }
+    }
+}

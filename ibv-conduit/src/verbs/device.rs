@@ -1,0 +1,163 @@
+//! Adapters, and what they say about themselves.
+
+use std::io;
+use std::mem::offset_of;
+use std::net::Ipv6Addr;
+use std::path::PathBuf;
+use std::ptr::null;
+use std::sync::Arc;
+
+use super::sys::*;
+use super::{Handle, Library, status, text};
+
+/// An entry of the library's list, valid while [`Library::with_devices`] runs.
+pub struct Listed<'list> {
+    library: &'static Library,
+    raw: &'list ibv_device,
+}
+
+impl Library {
+    /// Visits the adapters in the order of their names, which unlike the library's is the same on like hosts.
+    pub fn with_devices<T>(&'static self, visit: impl FnOnce(&[Listed<'_>]) -> T) -> io::Result<T> {
+        let mut count = 0;
+        // SAFETY: the list holds `count` devices until it is freed, and opened ones outlive it.
+        unsafe {
+            let list = Handle::new((self.get_device_list)(&mut count))?;
+            let entry = |index| Listed { library: self, raw: &**list.raw().add(index) };
+            let mut devices: Vec<_> = (0..count as usize).map(entry).collect();
+            devices.sort_by_key(|device| (device.name().len(), device.name()));
+            let outcome = visit(&devices);
+            (self.free_device_list)(list.raw());
+            Ok(outcome)
+        }
+    }
+}
+
+impl Listed<'_> {
+    pub fn name(&self) -> String {
+        // SAFETY: the field holds a C string.
+        unsafe { text(self.raw.name.as_ptr()) }
+    }
+
+    /// The PCI device's folder in sysfs.
+    pub fn folder(&self) -> PathBuf {
+        // SAFETY: the field holds a C string.
+        PathBuf::from(unsafe { text(self.raw.ibdev_path.as_ptr()) }).join("device")
+    }
+
+    /// True of InfiniBand and RoCE, and false of iWARP, EFA and usNIC.
+    pub fn has_infiniband_transport(&self) -> bool {
+        self.raw.transport_type == IBV_TRANSPORT_IB
+    }
+
+    pub fn open(&self) -> io::Result<Arc<Device>> {
+        let library = self.library;
+        // SAFETY: the device is in a live list, and the context is closed once, here or by `drop`.
+        unsafe {
+            let context = Handle::new((library.open_device)(std::ptr::from_ref(self.raw).cast_mut()))?;
+            let domain = Handle::new((library.alloc_pd)(context.raw())).inspect_err(|_| {
+                (library.close_device)(context.raw());
+            })?;
+            Ok(Arc::new(Device { library, name: self.name(), context, domain }))
+        }
+    }
+}
+
+/// An open adapter with one protection domain.
+pub struct Device {
+    pub library: &'static Library,
+    pub name: String,
+    pub(super) context: Handle<ibv_context>,
+    pub(super) domain: Handle<ibv_pd>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Abilities {
+    pub limits: ibv_device_attr,
+    pub odp: ibv_odp_caps,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Gid {
+    pub index: u8,
+    pub address: Ipv6Addr,
+    pub kind: ibv_gid_type,
+}
+
+impl Device {
+    pub fn abilities(&self) -> io::Result<Abilities> {
+        let mut all = ibv_device_attr_ex::default();
+        // SAFETY: both calls fill at most the structure that they are given.
+        unsafe {
+            let query = self.extended_query();
+            if query.is_none_or(|query| query(self.context.raw(), null(), &mut all, size_of_val(&all)) != 0) {
+                all = ibv_device_attr_ex::default();
+                status((self.library.query_device)(self.context.raw(), &mut all.orig_attr))?;
+            }
+        }
+        Ok(Abilities { limits: all.orig_attr, odp: all.odp_caps })
+    }
+
+    /// The table of newer calls lies before the context, and grows downwards.
+    fn extended_query(&self) -> ExtendedQuery {
+        let context = self.context.raw();
+        // SAFETY: the all-ones mark says that the table is there, and its size says how far it reaches.
+        unsafe {
+            if (*context).abi_compat.addr() != usize::MAX {
+                return None;
+            }
+            let table = context.wrapping_byte_sub(offset_of!(verbs_context, context)).cast::<verbs_context>();
+            let needed = size_of::<verbs_context>() - offset_of!(verbs_context, query_device_ex);
+            if (*table).sz < needed { None } else { (*table).query_device_ex }
+        }
+    }
+
+    pub fn port(&self, number: u8) -> io::Result<ibv_port_attr> {
+        let mut port = ibv_port_attr::default();
+        // SAFETY: the call fills the start of the structure.
+        status(unsafe { (self.library.query_port)(self.context.raw(), number, &mut port) }).map(|()| port)
+    }
+
+    /// The whole table, with its empty entries. The top bit of a key says full membership.
+    pub fn partition_keys(&self, port: u8) -> io::Result<Vec<u16>> {
+        let entry = |index: u16| {
+            let mut key = 0;
+            // SAFETY: the call writes one key.
+            status(unsafe { (self.library.query_pkey)(self.context.raw(), port, index.into(), &mut key) })
+                .map(|()| u16::from_be(key))
+        };
+        (0..self.port(port)?.pkey_tbl_len).map(entry).collect()
+    }
+
+    /// `None` for an empty entry.
+    pub fn gid(&self, port: u8, index: u8) -> Option<Gid> {
+        let mut entry = ibv_gid_entry::default();
+        let (context, size) = (self.context.raw(), size_of_val(&entry));
+        // SAFETY: the call fills the entry, and any bytes are a valid address.
+        let address = unsafe {
+            status((self.library.query_gid)(context, port.into(), index.into(), &mut entry, 0, size)).ok()?;
+            Ipv6Addr::from(entry.gid.raw)
+        };
+        (!address.is_unspecified()).then_some(Gid { index, address, kind: entry.gid_type })
+    }
+
+    #[inline]
+    pub(super) fn operations(&self) -> &ibv_context_ops {
+        // SAFETY: the table is written only while the device is opened.
+        unsafe { &(*self.context.raw()).ops }
+    }
+}
+
+type ExtendedQuery = Option<
+    unsafe extern "C" fn(*mut ibv_context, *const ibv_query_device_ex_input, *mut ibv_device_attr_ex, usize) -> i32,
+>;
+
+impl Drop for Device {
+    fn drop(&mut self) {
+        // SAFETY: every object made from the device keeps it alive, so none is left.
+        unsafe {
+            (self.library.dealloc_pd)(self.domain.raw());
+            (self.library.close_device)(self.context.raw());
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! Queue pairs, from creation to the state in which they send.
+
+use std::io;
+use std::net::Ipv6Addr;
+use std::sync::Arc;
+
+use super::sys::*;
+use super::{CompletionQueue, Device, Handle, SharedReceives, status};
+
+/// The local end of a queue pair.
+#[derive(Clone, Copy)]
+pub struct Side {
+    pub port: u8,
+    pub partition_index: u16,
+}
+
+pub struct PairShape<'a> {
+    pub side: Side,
+    pub sends: &'a Arc<CompletionQueue>,
+    pub arrivals: &'a Arc<CompletionQueue>,
+    pub receives: &'a Arc<SharedReceives>,
+    pub capacity: usize,
+    pub inline: usize,
+}
+
+/// The way to a remote port.
+#[derive(Clone, Copy)]
+pub struct Path {
+    pub port: u8,
+    pub lid: u16,
+    pub service_level: u8,
+    /// For a routed path: the remote GID, the index of the local one, and the traffic class.
+    pub global: Option<(Ipv6Addr, u8, u8)>,
+}
+
+impl Path {
+    fn attributes(&self) -> ibv_ah_attr {
+        let mut path =
+            ibv_ah_attr { dlid: self.lid, sl: self.service_level, port_num: self.port, ..Default::default() };
+        if let Some((gid, sgid_index, traffic_class)) = self.global {
+            let dgid = ibv_gid { raw: gid.octets() };
+            path.is_global = 1;
+            path.grh = ibv_global_route { dgid, flow_label: 0, sgid_index, hop_limit: 255, traffic_class };
+        }
+        path
+    }
+}
+
+/// What both ends of a reliable connection work by.
+#[derive(Clone, Copy)]
+pub struct Timing {
+    pub mtu: ibv_mtu,
+    pub read_depth: u8,
+    pub timeout: u8,
+    pub retries: u8,
+    pub first_packet: u32,
+}
+
+pub struct QueuePair {
+    pub(super) device: Arc<Device>,
+    pub(super) raw: Handle<ibv_qp>,
+    _queues: ([Arc<CompletionQueue>; 2], Arc<SharedReceives>),
+}
+
+/// A receiver without a buffer has the sender wait 0.06 ms, and try again for ever.
+const NOT_READY_PAUSE: u8 = 5;
+const FOR_EVER: u8 = 7;
+
+impl QueuePair {
+    fn new(qp_type: ibv_qp_type, shape: &PairShape<'_>) -> io::Result<Self> {
+        let device = shape.sends.device.clone();
+        let (max_send_wr, max_inline_data) = (shape.capacity as u32, shape.inline as u32);
+        let mut wanted = ibv_qp_init_attr {
+            send_cq: shape.sends.raw.raw(),
+            recv_cq: shape.arrivals.raw.raw(),
+            srq: shape.receives.raw.raw(),
+            cap: ibv_qp_cap { max_send_wr, max_send_sge: 1, max_inline_data, ..Default::default() },
+            qp_type,
+            ..Default::default()
+        };
+        // SAFETY: the queues are live, and the pair keeps them so.
+        let raw = Handle::new(unsafe { (device.library.create_qp)(device.domain.raw(), &mut wanted) })?;
+        Ok(Self { device, raw, _queues: ([shape.sends.clone(), shape.arrivals.clone()], shape.receives.clone()) })
+    }
+
+    /// A reliable pair that awaits `connect`. `rights` are those of the peer.
+    pub fn reliable(shape: &PairShape<'_>, rights: ibv_access_flags) -> io::Result<Self> {
+        let pair = Self::new(IBV_QPT_RC, shape)?;
+        pair.place(shape.side, IBV_QP_ACCESS_FLAGS, ibv_qp_attr { qp_access_flags: rights, ..Default::default() })?;
+        Ok(pair)
+    }
+
+    /// A pair that is ready for datagrams with this key.
+    pub fn datagram(shape: &PairShape<'_>, qkey: u32) -> io::Result<Self> {
+        let pair = Self::new(IBV_QPT_UD, shape)?;
+        pair.place(shape.side, IBV_QP_QKEY, ibv_qp_attr { qkey, ..Default::default() })?;
+        pair.enter(IBV_QPS_RTR, 0, ibv_qp_attr::default())?;
+        pair.enter(IBV_QPS_RTS, IBV_QP_SQ_PSN, ibv_qp_attr::default())?;
+        Ok(pair)
+    }
+
+    pub fn number(&self) -> u32 {
+        // SAFETY: the field is written only at creation.
+        unsafe { (*self.raw.raw()).qp_num }
+    }
+
+    pub fn connect(&self, path: &Path, remote_number: u32, timing: &Timing) -> io::Result<()> {
+        let attributes = ibv_qp_attr {
+            ah_attr: path.attributes(),
+            path_mtu: timing.mtu,
+            dest_qp_num: remote_number,
+            rq_psn: timing.first_packet,
+            sq_psn: timing.first_packet,
+            max_dest_rd_atomic: timing.read_depth,
+            max_rd_atomic: timing.read_depth,
+            min_rnr_timer: NOT_READY_PAUSE,
+            rnr_retry: FOR_EVER,
+            timeout: timing.timeout,
+            retry_cnt: timing.retries,
+            ..Default::default()
+        };
+        let route = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN;
+        self.enter(IBV_QPS_RTR, route | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER, attributes)?;
+        let retries = IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY;
+        self.enter(IBV_QPS_RTS, retries | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC, attributes)
+    }
+
+    fn place(&self, side: Side, mask: ibv_qp_attr_mask, rest: ibv_qp_attr) -> io::Result<()> {
+        let attributes = ibv_qp_attr { port_num: side.port, pkey_index: side.partition_index, ..rest };
+        self.enter(IBV_QPS_INIT, mask | IBV_QP_PORT | IBV_QP_PKEY_INDEX, attributes)
+    }
+
+    fn enter(&self, qp_state: ibv_qp_state, mask: ibv_qp_attr_mask, rest: ibv_qp_attr) -> io::Result<()> {
+        let mut attributes = ibv_qp_attr { qp_state, ..rest };
+        // SAFETY: the pair is live.
+        status(unsafe { (self.device.library.modify_qp)(self.raw.raw(), &mut attributes, mask | IBV_QP_STATE) })
+    }
+}
+
+impl Drop for QueuePair {
+    fn drop(&mut self) {
+        // SAFETY: the pair is live, and this is its one release.
+        unsafe { (self.device.library.destroy_qp)(self.raw.raw()) };
+    }
+}
+
+/// The destination of datagrams. It must outlive their completions.
+pub struct AddressHandle {
+    device: Arc<Device>,
+    pub(super) raw: Handle<ibv_ah>,
+}
+
+impl AddressHandle {
+    pub fn new(device: &Arc<Device>, path: &Path) -> io::Result<Self> {
+        // SAFETY: the domain is live.
+        let raw = Handle::new(unsafe { (device.library.create_ah)(device.domain.raw(), &mut path.attributes()) })?;
+        Ok(Self { device: device.clone(), raw })
+    }
+}
+
+impl Drop for AddressHandle {
+    fn drop(&mut self) {
+        // SAFETY: the handle is live, and this is its one release.
+        unsafe { (self.device.library.destroy_ah)(self.raw.raw()) };
+    }
+}

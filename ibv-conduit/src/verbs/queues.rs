@@ -1,0 +1,142 @@
+//! Completion queues, their channels, and shared receive queues.
+
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::BorrowedFd;
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+use arrayvec::ArrayVec;
+
+use super::sys::*;
+use super::{Device, Handle, Span, status};
+
+/// Becomes readable when an armed queue gets a completion.
+pub struct Channel {
+    device: Arc<Device>,
+    raw: Handle<ibv_comp_channel>,
+}
+
+impl Channel {
+    pub fn new(device: &Arc<Device>) -> io::Result<Arc<Self>> {
+        // SAFETY: the context is live.
+        let raw = Handle::new(unsafe { (device.library.create_channel)(device.context.raw()) })?;
+        let channel = Self { device: device.clone(), raw };
+        rustix::io::ioctl_fionbio(channel.descriptor(), true)?;
+        Ok(Arc::new(channel))
+    }
+
+    pub fn descriptor(&self) -> BorrowedFd<'_> {
+        // SAFETY: the descriptor is open while the channel lives.
+        unsafe { BorrowedFd::borrow_raw((*self.raw.raw()).fd) }
+    }
+
+    /// Takes all events. Their queues are then no longer armed.
+    pub fn drain(&self) {
+        let (library, mut queue, mut unused) = (self.device.library, null_mut(), null_mut());
+        // SAFETY: a queue cannot be destroyed between an event and its acknowledgement.
+        unsafe {
+            while (library.get_cq_event)(self.raw.raw(), &mut queue, &mut unused) == 0 {
+                (library.ack_cq_events)(queue, 1);
+            }
+        }
+    }
+}
+
+impl Drop for Channel {
+    fn drop(&mut self) {
+        // SAFETY: its queues keep it alive, so none is left.
+        unsafe { (self.device.library.destroy_channel)(self.raw.raw()) };
+    }
+}
+
+pub struct CompletionQueue {
+    pub(super) device: Arc<Device>,
+    _channel: Arc<Channel>,
+    pub(super) raw: Handle<ibv_cq>,
+}
+
+impl CompletionQueue {
+    pub fn new(channel: &Arc<Channel>, capacity: usize) -> io::Result<Arc<Self>> {
+        let device = channel.device.clone();
+        // SAFETY: the context and the channel are live.
+        let raw = Handle::new(unsafe {
+            (device.library.create_cq)(device.context.raw(), capacity as i32, null_mut(), channel.raw.raw(), 0)
+        })?;
+        Ok(Arc::new(Self { device, _channel: channel.clone(), raw }))
+    }
+
+    /// Takes as many completions as fit. Of a failed one only the id, the status and the vendor's code are valid.
+    #[inline]
+    pub fn poll<'a>(&self, room: &'a mut [MaybeUninit<ibv_wc>]) -> io::Result<&'a [ibv_wc]> {
+        let poll = self.device.operations().poll_cq.expect("every provider polls");
+        // SAFETY: the call fills as many entries as it reports.
+        unsafe {
+            match usize::try_from(poll(self.raw.raw(), room.len() as i32, room.as_mut_ptr().cast())) {
+                Ok(count) => Ok(std::slice::from_raw_parts(room.as_ptr().cast(), count)),
+                Err(_) => Err(io::Error::other("the driver reports a broken queue")),
+            }
+        }
+    }
+
+    /// Asks for one event at the next completion. Those already queued raise none, so poll afterwards.
+    pub fn arm(&self) -> io::Result<()> {
+        let arm = self.device.operations().req_notify_cq.expect("every provider notifies");
+        // SAFETY: the queue is live.
+        status(unsafe { arm(self.raw.raw(), 0) })
+    }
+}
+
+impl Drop for CompletionQueue {
+    fn drop(&mut self) {
+        // SAFETY: its queue pairs keep it alive, so none is left.
+        unsafe { (self.device.library.destroy_cq)(self.raw.raw()) };
+    }
+}
+
+pub struct SharedReceives {
+    device: Arc<Device>,
+    pub(super) raw: Handle<ibv_srq>,
+}
+
+impl SharedReceives {
+    /// The most that one call posts.
+    pub const BATCH: usize = 16;
+
+    pub fn new(device: &Arc<Device>, capacity: usize) -> io::Result<Arc<Self>> {
+        let attr = ibv_srq_attr { max_wr: capacity as u32, max_sge: 1, srq_limit: 0 };
+        let mut wanted = ibv_srq_init_attr { attr, ..Default::default() };
+        // SAFETY: the domain is live.
+        let raw = Handle::new(unsafe { (device.library.create_srq)(device.domain.raw(), &mut wanted) })?;
+        Ok(Arc::new(Self { device: device.clone(), raw }))
+    }
+
+    /// Posts up to [`Self::BATCH`] buffers, each with its id, as one chain.
+    ///
+    /// # Safety
+    /// The buffers are the adapter's until they complete.
+    #[inline]
+    pub unsafe fn post(&self, buffers: impl Iterator<Item = (u64, Span)>) -> io::Result<()> {
+        let mut chain: ArrayVec<_, { Self::BATCH }> = buffers
+            .map(|(wr_id, span)| (ibv_recv_wr { wr_id, num_sge: 1, ..Default::default() }, span.sge()))
+            .collect();
+        let mut first = null_mut();
+        for (request, span) in chain.iter_mut().rev() {
+            (request.sg_list, request.next) = (span, first);
+            first = request;
+        }
+        if first.is_null() {
+            return Ok(());
+        }
+        let post = self.device.operations().post_srq_recv.expect("the provider made the queue");
+        // SAFETY: the chain is live during the call; the rest is the caller's promise.
+        status(unsafe { post(self.raw.raw(), first, &mut null_mut()) })
+    }
+}
+
+impl Drop for SharedReceives {
+    fn drop(&mut self) {
+        // SAFETY: its queue pairs keep it alive, so none is left.
+        unsafe { (self.device.library.destroy_srq)(self.raw.raw()) };
+    }
+}

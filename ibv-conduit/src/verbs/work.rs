@@ -1,0 +1,100 @@
+//! Work requests.
+
+use std::io;
+use std::ptr::null_mut;
+
+use gasnet_core::conduit::NativeAtomic;
+
+use super::sys::*;
+use super::{AddressHandle, QueuePair, status};
+
+/// Local memory. The key of an inline or empty span is not read.
+#[derive(Clone, Copy, Default)]
+pub struct Span {
+    pub address: usize,
+    pub len: usize,
+    pub key: u32,
+}
+
+impl Span {
+    #[inline]
+    pub(super) fn sge(self) -> ibv_sge {
+        ibv_sge { addr: self.address as u64, length: self.len as u32, lkey: self.key }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Remote {
+    pub address: usize,
+    pub key: u32,
+}
+
+#[derive(Clone, Copy)]
+pub enum Operation<'a> {
+    Send,
+    Write(Remote),
+    Read(Remote),
+    Atomic(Remote, NativeAtomic),
+    Datagram { to: &'a AddressHandle, pair: u32, key: u32 },
+}
+
+#[derive(Clone, Copy)]
+pub struct Work<'a> {
+    pub operation: Operation<'a>,
+    pub local: Span,
+    /// The driver copies the data during the call.
+    pub inline: bool,
+}
+
+impl Work<'_> {
+    #[inline(always)]
+    fn request(&self, wr_id: u64) -> ibv_send_wr {
+        // Some adapters read a span of no bytes as one of 2 GiB.
+        let num_sge = (self.local.len != 0).into();
+        let send_flags = if self.inline { IBV_SEND_INLINE } else { 0 };
+        let mut request = ibv_send_wr { wr_id, num_sge, send_flags, ..Default::default() };
+        request.opcode = match self.operation {
+            Operation::Send => IBV_WR_SEND,
+            Operation::Write(remote) | Operation::Read(remote) => {
+                (request.wr.rdma.remote_addr, request.wr.rdma.rkey) = (remote.address as u64, remote.key);
+                if matches!(self.operation, Operation::Write(_)) { IBV_WR_RDMA_WRITE } else { IBV_WR_RDMA_READ }
+            }
+            Operation::Atomic(remote, atomic) => {
+                let (opcode, first, second) = match atomic {
+                    NativeAtomic::FetchAdd(step) => (IBV_WR_ATOMIC_FETCH_AND_ADD, step, 0),
+                    NativeAtomic::CompareSwap { expected, new } => (IBV_WR_ATOMIC_CMP_AND_SWP, expected, new),
+                };
+                (request.wr.atomic.remote_addr, request.wr.atomic.rkey) = (remote.address as u64, remote.key);
+                (request.wr.atomic.compare_add, request.wr.atomic.swap) = (first, second);
+                opcode
+            }
+            Operation::Datagram { to, pair, key } => {
+                (request.wr.ud.ah, request.wr.ud.remote_qpn, request.wr.ud.remote_qkey) = (to.raw.raw(), pair, key);
+                IBV_WR_SEND
+            }
+        };
+        request
+    }
+}
+
+impl QueuePair {
+    /// Posts a chain with one ring of the doorbell. Only its last request may be signalled.
+    ///
+    /// # Safety
+    /// The local memory is the adapter's until the work completes, or during the call if it is inline.
+    #[inline(always)]
+    pub unsafe fn post<const N: usize>(&self, id: u64, chain: [Work<'_>; N], signalled: bool) -> io::Result<()> {
+        let mut chain = chain.map(|work| (work.request(id), work.local.sge()));
+        if signalled {
+            chain[N - 1].0.send_flags |= IBV_SEND_SIGNALED;
+        }
+        let mut first = null_mut();
+        for (request, span) in chain.iter_mut().rev() {
+            (request.sg_list, request.next) = (span, first);
+            first = request;
+        }
+        let post = self.device.operations().post_send.expect("every provider sends");
+        // SAFETY: the chain is live during the call; the rest is the caller's promise.
+        status(unsafe { post(self.raw.raw(), first, &mut null_mut()) })
+    }
+}

@@ -1,0 +1,190 @@
+//! Cases on the test double in `tests/double`, for what soft-RoCE cannot show. None of them says anything of hardware.
+
+use std::fs;
+use std::path::Path;
+
+use gasnet_testkit::{Job, Outcome, scratch};
+
+use crate::{STARVED, figure, scenario, settings};
+
+fn job(name: &str, ranks: u32, ports: &str, words: &str) -> Job {
+    scenario(name, ranks).on_verbs_double(ports).envs(settings(words))
+}
+
+fn run(name: &str, ranks: u32, ports: &str, words: &str) -> Outcome {
+    job(name, ranks, ports, words).run()
+}
+
+#[track_caller]
+fn assert_contract(ranks: u32, ports: &str, words: &str) {
+    let outcome = run("contract", ranks, ports, words);
+    assert!(outcome.assert_status(0).assert_says(&["checking atomics"]).stderr.is_empty(), "{outcome}");
+}
+
+/// Gives rank 0 the adapter `a`, and rank 1 the adapter `b`.
+const APART: &str = "IBV_PORTS_TYPE=JRank IBV_PORTS_0=a IBV_PORTS_1=b";
+
+#[test]
+fn the_contract_holds_with_lids_and_with_gids() {
+    assert_contract(3, "a", "IBV_LANES=3");
+    assert_contract(2, "a ethernet=1;b ethernet=1", APART);
+    assert_contract(2, "a;a;b;c", "IBV_PORTS=a:1,2+b+c PUT_STRIPE_SZ=1 GET_STRIPE_SZ=1");
+}
+
+#[test]
+fn the_contract_holds_with_the_least_of_everything() {
+    assert_contract(3, "a", STARVED);
+    assert_contract(2, "a;b", STARVED);
+}
+
+#[test]
+fn connections_on_demand_survive_lost_datagrams() {
+    assert_contract(3, "a loses_every=3;b", "CONNECT_STATIC=0 IBV_LANES=2");
+    assert_contract(3, "a loses_every=3", "CONNECT_STATIC=0 IBV_CONNECT_THREAD=0 IBV_LANES=2");
+    run("limits", 2, "a", "CONNECT_STATIC=0 CONNECT_DYNAMIC=0").assert_failure().assert_says(&["both 0"]);
+}
+
+#[test]
+fn an_unused_peer_costs_under_256_bytes() {
+    let words = "CONNECT_STATIC=0 IBV_LANES=8 IBV_PORTS=a+b+c+d RBUF_COUNT=16 IBV_MAX_MEDIUM=512";
+    let [few, many] = [8, 40].map(|ranks| figure(&run("heap", ranks, "a;b;c;d", words), "heap of a rank"));
+    assert!(many.saturating_sub(few) < 32 * 256, "{few} bytes with 8 ranks, and {many} with 40");
+}
+
+#[test]
+fn puts_are_complete_on_every_rail_only_because_they_are_fenced() {
+    let slow_memory = "a holds_writes=1;b holds_writes=1";
+    assert_contract(2, slow_memory, "");
+    run("contract", 2, slow_memory, "USE_FENCED_PUTS=0").assert_failure().assert_says(&["a put of 1 bytes"]);
+}
+
+#[test]
+fn floods_ask_for_few_completions() {
+    for name in ["small puts", "messages"] {
+        let flood = run(name, 2, "a", "");
+        assert!((1000..1100).contains(&figure(&flood, "work requests")), "{flood}");
+        // A sender that the fabric keeps up with has its transfers signalled, so only messages have an exact bound.
+        assert!(figure(&flood, "completions") <= if name == "messages" { 63 } else { 999 }, "{flood}");
+    }
+}
+
+#[test]
+fn unlike_adapters_agree_on_what_both_can_do() {
+    let unlike = "a;b mtu=2048 inline=0 reads=4 atomics=0 depth=16";
+    assert_contract(2, unlike, APART);
+    let limits = run("limits", 2, unlike, APART);
+    limits.assert_says(&["inline_put: 220", "inline_put: 0"]);
+    assert_eq!(limits.stdout.matches("atomics: false").count(), 2, "{limits}");
+    run("one put", 2, "a;b;c", "IBV_PORTS_TYPE=JRank IBV_PORTS_0=a+b IBV_PORTS_1=c").assert_status(0);
+    run("limits", 2, "a;b ethernet=1", APART).assert_failure().assert_says(&["is InfiniBand and the peer's is RoCE"]);
+}
+
+const PARTITIONED: &str = "a keys=7fff,0,8100;b keys=7fff,0100,8200,8100";
+
+#[test]
+fn a_partition_is_found_with_or_without_the_membership_bit() {
+    for words in ["IBV_PKEY=0x8100", "IBV_PKEY=0x0100", "IBV_PKEY=0x0100 CONNECT_STATIC=0"] {
+        job("one put", 2, PARTITIONED, APART).envs(settings(words)).run().assert_status(0);
+    }
+}
+
+#[test]
+fn a_partitioned_fabric_without_the_variable_gives_the_keys() {
+    let keys = "0x7fff (limited member), 0x8100 (full member)";
+    run("limits", 2, PARTITIONED, APART).assert_failure().assert_says(&[
+        "cannot reach rank 1",
+        keys,
+        "GASNET_IBV_PKEY",
+    ]);
+    run("limits", 2, "a keys=8100;b keys=8200", APART).assert_failure().assert_says(&["peer is in partition 0x8200"]);
+}
+
+#[test]
+fn ports_on_different_fabrics_fail_at_start_up() {
+    let advice = ["(LID 2) through a:1", "different fabrics", "GASNET_IBV_PORTS", "0xffff (full member)"];
+    for words in ["", "CONNECT_STATIC=0 IBV_CONNECT_TIMEOUT=1"] {
+        job("limits", 2, "a;b fabric=1", APART).envs(settings(words)).run().assert_failure().assert_says(&advice);
+    }
+}
+
+#[test]
+fn a_port_that_fails_is_named() {
+    let failed = run("small puts", 2, "a fails_after=500;b", APART);
+    failed.assert_failure().assert_says(&["rank 1 on localhost (LID 2) through a:1", "the port is down on this host"]);
+}
+
+#[test]
+fn ports_are_chosen_quietly_and_with_reasons() {
+    let host = "mlx5_0 ethernet=1;mlx5_1 state=1;mlx5_2;mlx5_2;mlx5_3 state=2;mlx5_4;mlx5_10;iw0 iwarp=1;qib0 locked=1";
+    run("survey", 1, host, "").assert_says(&[
+        "takes [mlx5_2:1 mlx5_4:1]",
+        "mlx5_0:1: it is Ethernet",
+        "mlx5_1:1: the port is down",
+        "mlx5_2:2: the adapter's first active port serves",
+        "mlx5_3:1: the link is up, but no subnet manager",
+        "mlx5_10:1: GASNET_IBV_MAX_HCAS allows a process 2",
+        "iw0: it is neither InfiniBand nor RoCE",
+        "qib0: it cannot be opened: Permission denied",
+    ]);
+    assert_eq!(run("limits", 2, host, "").assert_status(0).stderr, "");
+    run("survey", 1, host, "IBV_PORTS=mlx5_2:1,2+nosuch+mlx5_0").assert_says(&["takes [mlx5_0:1 mlx5_2:1 mlx5_2:2]"]);
+    run("survey", 2, host, "IBV_PORTS_TYPE=auto").assert_says(&["0 takes [mlx5_2:1]", "1 takes [mlx5_4:1]"]);
+    run("limits", 1, host, "IBV_PORTS=mlx5_2+mlx5_4 IBV_MAX_HCAS=1").assert_says(&["names 2 active ports"]);
+    run("limits", 1, host, "IBV_PORTS=mlx5_1").assert_failure().assert_says(&["Unavailable", "=mlx5_1 leaves it out"]);
+    run("limits", 1, "", "").assert_failure().assert_says(&["Unavailable", "finds no adapter"]);
+}
+
+#[test]
+fn the_nearer_port_is_the_default() {
+    let sysfs = scratch();
+    let adapter = |name: &str, cpus: &str| {
+        let folder = Path::new(name).join("device");
+        fs::create_dir_all(sysfs.path().join(&folder)).unwrap();
+        fs::write(sysfs.path().join(folder).join("local_cpulist"), cpus).unwrap();
+        format!("{name} sysfs={name}")
+    };
+    let host = [adapter("far", "100000\n"), adapter("near", "0-99999\n")].join(";");
+    job("survey", 1, &host, "").directory(sysfs.path()).run().assert_says(&["takes [near:1]", "far:1: other ports"]);
+}
+
+#[test]
+fn roce_prefers_version_2_with_ipv4() {
+    run("survey", 1, "a ethernet=1", "").assert_says(&["192.0.2.1 (index 4, RoCE v2)"]);
+    run("one put", 2, "a ethernet=1", "IBV_GID_INDEX=0").assert_status(0);
+    let hole = run("limits", 1, "a ethernet=1", "IBV_GID_INDEX=2");
+    hole.assert_failure().assert_says(&["GASNET_IBV_GID_INDEX=2", "fe80::1 (index 1, RoCE v2)"]);
+}
+
+#[test]
+fn implicit_paging_needs_no_keys_and_reads_read_only_pages() {
+    assert_contract(2, "a paging=2;b paging=2", "");
+    run("keyless", 2, "a paging=2", "").assert_status(0);
+    run("limits", 2, "a paging=2", "USE_ODP=0").assert_says(&["needs_local_key: true"]);
+    let one_sided = run("limits", 2, "a paging=2;b", APART);
+    assert_eq!(one_sided.stdout.matches("registers_address_space: false").count(), 2, "{one_sided}");
+}
+
+#[test]
+fn only_paging_that_passes_its_check_takes_a_segment_past_the_pin_limit() {
+    let segment = |ports| run("large segment", 2, ports, "PHYSMEM_MAX=8M");
+    segment("a paging=1").assert_status(0).assert_says(&["pinned 4194304 bytes"]);
+    segment("a").assert_failure().assert_says(&["cannot pin 1048576 bytes", "GASNET_PHYSMEM_MAX=8M", "2 ranks"]);
+    segment("a paging=3").assert_failure().assert_says(&["a:1 offers on-demand paging", "wrong bytes", "cannot pin"]);
+}
+
+#[test]
+fn the_pin_limit_is_computed_and_probed_only_on_request() {
+    let pins = |ports, value: &str, words| {
+        let outcome = job("limits", 1, ports, words).env("GASNET_PHYSMEM_MAX", value).run();
+        let (_, rest) = outcome.stdout.split_once(", pins ").unwrap_or_else(|| panic!("{outcome}"));
+        rest.split(' ').next().unwrap().parse::<u64>().unwrap()
+    };
+    let memory = gasnet_core::memory::limit().bytes;
+    let sizes = [("2/3", memory / 3 * 2), ("0.667", memory / 1000 * 667), ("16gb", 16 << 30), ("335 GB", 335 << 30)];
+    for (value, bytes) in sizes {
+        assert!(pins("a", value, "").abs_diff(bytes.min(memory)) <= 1 << 16, "{value}");
+    }
+    let small = "a pinnable=67108864";
+    assert_eq!(pins(small, "128M", ""), 128 << 20);
+    assert!((24 << 20..48 << 20).contains(&pins(small, "128M", "PHYSMEM_PROBE=1")));
+}

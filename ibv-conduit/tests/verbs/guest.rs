@@ -1,0 +1,130 @@
+//! Cases on the kernel's soft-RoCE driver and the real libibverbs. They share one boot.
+
+use std::sync::LazyLock;
+
+use gasnet_testkit::{Job, Outcome, run_in_guest};
+
+use crate::{STARVED, figure, scenario, settings};
+
+/// Runs the job as a process to which a locked-memory limit applies.
+fn limited(job: Job, kibibytes: u32) -> Job {
+    job.behind(["prlimit", &format!("--memlock={}", kibibytes << 10), "setpriv", "--bounding-set=-ipc_lock"])
+}
+
+/// Ranks that share a device bypass the wire, so each takes its own.
+const ACROSS: &str = "IBV_PORTS_TYPE=JRank IBV_PORTS_0=rxe0 IBV_PORTS_1=rxe1";
+
+fn cases() -> Vec<(&'static str, Job)> {
+    let with = |name, ranks, words| scenario(name, ranks).envs(settings(words));
+    let lossy = "tc qdisc add dev rail0 root netem loss 2% && \"$@\" && tc -s qdisc show dev rail0";
+    vec![
+        ("two rails", with("contract", 3, "IBV_LANES=2")),
+        ("on demand", with("contract", 2, "CONNECT_STATIC=0 IBV_CONNECT_THREAD=0 IBV_PORTS=rxe1")),
+        ("starved", with("contract", 2, STARVED).envs(settings("IBV_PORTS=rxe0"))),
+        ("survey", scenario("survey", 1)),
+        ("striped", scenario("one put", 2)),
+        ("unstriped", with("one put", 2, "PUT_STRIPE_SZ=0")),
+        ("one rail", with("one put", 2, "IBV_PORTS=rxe1")),
+        ("spread puts", scenario("small puts", 2)),
+        ("spread messages", scenario("messages", 2)),
+        ("attended", with("one put", 4, "CONNECT_STATIC=0")),
+        ("fork", scenario("fork", 2)),
+        ("stray put", scenario("stray put", 2)),
+        ("lost peer", with("lost peer", 2, "QP_TIMEOUT=14")),
+        ("no partition", with("limits", 2, "IBV_PKEY=0x8100")),
+        ("tiny limit", limited(scenario("limits", 2), 64)),
+        ("small limit", limited(scenario("one put", 2).envs(settings("IBV_PORTS=rxe0")), 8192)),
+        ("full limit", limited(scenario("large segment", 1), 32768)),
+        // Last, because the loss stays.
+        (
+            "lossy",
+            with("contract", 2, "CONNECT_STATIC=0 QP_TIMEOUT=12 QP_RETRY_COUNT=7 IBV_MAX_MEDIUM=8192")
+                .envs(settings(ACROSS))
+                .behind(["env", "PATH=/usr/sbin:/usr/bin", "sh", "-c", lossy, "sh"]),
+        ),
+    ]
+}
+
+fn outcome(name: &str) -> &'static Outcome {
+    static OUTCOMES: LazyLock<Vec<(&str, Outcome)>> = LazyLock::new(|| {
+        let (names, jobs): (Vec<_>, Vec<_>) = cases().into_iter().map(|(name, job)| (name, job.seconds(400))).unzip();
+        names.into_iter().zip(run_in_guest(&jobs)).collect()
+    });
+    &OUTCOMES.iter().find(|case| case.0 == name).unwrap().1
+}
+
+fn packets(case: &str) -> [u64; 2] {
+    [0, 1].map(|rail| figure(outcome(case), &format!("packets of rxe{rail}")))
+}
+
+#[test]
+fn the_contract_holds() {
+    for case in ["two rails", "on demand", "starved"] {
+        outcome(case).assert_status(0).assert_says(&["checking atomics"]);
+    }
+}
+
+#[test]
+fn the_contract_holds_when_packets_are_lost() {
+    let lossy = outcome("lossy").assert_status(0).assert_says(&["checking atomics", "dropped"]);
+    assert!(!lossy.stdout.contains("dropped 0,"), "{lossy}");
+}
+
+#[test]
+fn roce_takes_the_ipv4_address() {
+    outcome("survey").assert_says(&["takes [rxe0:1 rxe1:1]", "192.0.2.1 (index 1, RoCE v2)"]);
+}
+
+#[test]
+fn port_counters_show_which_rails_carry_a_large_put() {
+    // A mebibyte is 256 packets.
+    assert!(packets("striped").iter().all(|count| (128..256).contains(count)), "{}", outcome("striped"));
+    assert!(packets("unstriped").contains(&0), "{}", outcome("unstriped"));
+    assert!(matches!(packets("one rail"), [0, (256..)]), "{}", outcome("one rail"));
+}
+
+#[test]
+fn small_operations_are_spread_over_the_rails() {
+    for case in ["spread puts", "spread messages"] {
+        assert!(packets(case).iter().all(|&count| count >= 400), "{}", outcome(case));
+    }
+}
+
+#[test]
+fn the_connection_thread_answers_for_a_rank_that_never_polls() {
+    assert_eq!(figure(outcome("attended"), "connections"), 1);
+}
+
+#[test]
+fn a_fork_leaves_pinned_pages_with_the_parent() {
+    outcome("fork").assert_status(0);
+}
+
+#[test]
+fn a_failed_completion_names_the_peer_the_port_and_the_cause() {
+    let whom = "sending to rank 1 on localhost (192.0.2.";
+    outcome("stray put").assert_failure().assert_says(&[
+        whom,
+        "through rxe",
+        "remote access error",
+        "not in a live segment",
+    ]);
+    outcome("lost peer").assert_failure().assert_says(&[
+        "PeerLost",
+        whom,
+        "retry counter exceeded",
+        "the peer has ended",
+    ]);
+}
+
+#[test]
+fn an_absent_partition_is_refused_with_the_keys_on_offer() {
+    outcome("no partition").assert_failure().assert_says(&["GASNET_IBV_PKEY=0x0100", "0xffff (full member)"]);
+}
+
+#[test]
+fn a_locked_memory_limit_is_fitted_or_explained() {
+    outcome("tiny limit").assert_failure().assert_says(&["verbs needs", "limit is 64 KiB", "ulimit -l"]);
+    outcome("small limit").assert_status(0);
+    outcome("full limit").assert_says(&["pinned 1", "cannot pin 1048576 bytes", "limit is 32768 KiB"]);
+}

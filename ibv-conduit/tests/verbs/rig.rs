@@ -1,0 +1,137 @@
+//! A connected rank, for scenarios that the contract's checks do not cover.
+
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+use gasnet_core::bootstrap::{Bootstrap, all_gather_words};
+use gasnet_core::conduit::*;
+use gasnet_core::{Rank, Result};
+use gasnet_sim::ThreadBootstrap;
+
+/// Only catches a hang.
+const PATIENCE: Duration = Duration::from_secs(100);
+
+pub struct Rig {
+    pub network: Box<dyn Network>,
+    pub bootstrap: ThreadBootstrap,
+    pub rank: Rank,
+    pending: Cell<usize>,
+    pub messages: Cell<usize>,
+}
+
+/// Registered memory that is never freed.
+#[derive(Clone, Copy)]
+pub struct Area {
+    pub rank: Rank,
+    pub start: usize,
+    pub keys: Registration,
+}
+
+impl Area {
+    pub fn fill(&self, len: usize, byte: u8) {
+        // SAFETY: scenarios stay inside their own areas, and write only what no transfer is using.
+        unsafe { (self.start as *mut u8).write_bytes(byte, len) }
+    }
+
+    pub fn holds(&self, len: usize, byte: u8) -> bool {
+        // SAFETY: as above.
+        unsafe { std::slice::from_raw_parts(self.start as *const u8, len) }.iter().all(|&held| held == byte)
+    }
+}
+
+impl Sink for Rig {
+    fn message(&self, _: Class, _: &mut [u8]) {
+        self.messages.update(|count| count + 1);
+    }
+
+    fn completed(&self, _: Ticket) {
+        self.pending.update(|count| count - 1);
+    }
+}
+
+impl Rig {
+    /// Prints each rank's error, and fails if there is any.
+    pub fn run(ranks: Rank, body: impl Fn(Self) -> Result<()> + Sync) {
+        let outcomes = gasnet_sim::run_ranks(ranks, |bootstrap| {
+            let (rank, adapter) = (bootstrap.rank(), ibv_conduit::probe(&bootstrap.position()));
+            let network = adapter.and_then(|adapter| adapter.connect(&bootstrap, bootstrap.host_names()));
+            network
+                .and_then(|network| body(Self { network, bootstrap, rank, pending: 0.into(), messages: 0.into() }))
+                .inspect_err(|error| println!("rank {rank}: {:?}: {error}", error.kind))
+        });
+        assert!(outcomes.iter().all(Result::is_ok));
+    }
+
+    pub fn area(&self, len: usize, access: Access) -> Result<Area> {
+        let start = vec![0u64; len.div_ceil(8)].leak().as_mut_ptr().cast::<u8>();
+        // SAFETY: the memory is never freed.
+        let keys = unsafe { self.network.register(start, len, access) }?;
+        Ok(Area { rank: self.rank, start: start.expose_provenance(), keys })
+    }
+
+    /// Collective. Every rank's area.
+    pub fn share(&self, area: Area) -> Result<Vec<Area>> {
+        let [a, b, c, d] = area.keys.remote.0;
+        let all = all_gather_words(&self.bootstrap, [area.start as u64, a, b, c, d])?;
+        let keys = |remote| Registration { remote: RemoteKey(remote), ..area.keys };
+        Ok((0..)
+            .zip(all)
+            .map(|(rank, [start, remote @ ..])| Area { rank, start: start as usize, keys: keys(remote) })
+            .collect())
+    }
+
+    pub fn wait(&self, mut done: impl FnMut() -> Result<bool>) -> Result<()> {
+        let start = Instant::now();
+        while !done()? {
+            assert!(start.elapsed() < PATIENCE, "rank {} hangs", self.rank);
+            if !self.network.poll(Intake::Everything, self)? {
+                std::thread::sleep(Duration::from_micros(1));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn transfer(&self, local: Area, remote: Area, len: usize) -> Transfer {
+        Transfer {
+            peer: remote.rank,
+            lane: 0,
+            local: local.start as *mut u8,
+            local_key: Some(local.keys.local),
+            remote: remote.start,
+            remote_key: remote.keys.remote,
+            len,
+            precedes: None,
+            ticket: Ticket(1),
+        }
+    }
+
+    pub fn put(&self, transfer: &Transfer) -> Result<()> {
+        // SAFETY: scenarios keep their memory until `finish`.
+        self.post(|| unsafe { self.network.put(transfer) })
+    }
+
+    pub fn get(&self, transfer: &Transfer) -> Result<()> {
+        // SAFETY: as above.
+        self.post(|| unsafe { self.network.get(transfer) })
+    }
+
+    fn post(&self, call: impl Fn() -> Result<Posted>) -> Result<()> {
+        self.pending.update(|count| count + 1);
+        self.wait(|| Ok(call()? == Posted::Pending))
+    }
+
+    pub fn finish(&self) -> Result<()> {
+        self.wait(|| Ok(self.pending.get() == 0))
+    }
+
+    pub fn send(&self, peer: Rank, len: usize) -> Result<()> {
+        self.wait(|| {
+            let message = self.network.reserve(Route { peer, class: Class::Request, lane: 0 }, len)?;
+            Ok(message.map(|message| self.network.commit(message, len)).transpose()?.is_some())
+        })
+    }
+
+    pub fn counter(&self, name: &str) -> u64 {
+        self.network.counters().iter().find(|counter| counter.0 == name).unwrap().1
+    }
+}
