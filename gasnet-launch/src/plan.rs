@@ -30,6 +30,8 @@ record! {
         directory: OsString,
         /// The remote shell and its options.
         remote_shell: Vec<OsString>,
+        /// Whether a host goes through the remote shell even to itself.
+        logs_in_to_self: bool,
         /// The path of `gasnetrun` on the remote hosts.
         launcher: OsString,
         /// The most connections from one host, or 0.
@@ -48,7 +50,10 @@ impl Share {
 
 impl Job {
     /// The only text that a remote shell ever sees is the launcher's own path.
-    pub fn login_command(&self, host: &str) -> Vec<OsString> {
+    pub fn login_command(&self, from: &str, host: &str) -> Vec<OsString> {
+        if from == host && !self.logs_in_to_self {
+            return vec![self.launcher.clone(), AGENT_FLAG.into()];
+        }
         let remote = [b"exec ", &*quote(&self.launcher), b" ", AGENT_FLAG.as_bytes()].concat();
         self.remote_shell.iter().cloned().chain([host.into(), OsString::from_vec(remote)]).collect()
     }

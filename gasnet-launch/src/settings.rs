@@ -56,7 +56,7 @@ gasnet_core::settings! {
     SSH_OUT_DEGREE: u32 = "32", "The most connections that one host opens; 0 opens all from the launcher.";
     SSH_REMOTE_PATH: Option<String> = "", "The ranks' working directory, in place of the launcher's.";
     SSH_REMOTE_LAUNCHER: Option<String> = "", "The path of `gasnetrun` on the other hosts, if it differs.";
-    SSH_TIMEOUT: Seconds = "60", "How long one host may take to log in.";
+    SPAWN_TIMEOUT: Seconds = "60", "How long a host may take to log in or, under `srun` or `mpirun`, to reach rank 0.";
     MASTERIP: Option<String> = "", "Under `srun` or `mpirun`, the address at which other hosts reach rank 0.";
     PMI_VERSION: PmiVersion = "auto", "Under `srun` or `mpirun`, the protocol to use: PMI-1, PMI-2 or PMIx.";
     PMIX_LIBRARY: String = "libpmix.so.2", "The PMIx client library.";

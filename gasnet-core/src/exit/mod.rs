@@ -42,7 +42,7 @@ pub trait Herald: Sync {
     fn announce(&self, status: i32, ends_job: bool, note: Option<&Line>);
 
     /// The last call before the process ends. `in_control` is false in a signal handler or after a fault.
-    fn sign_off(&self, in_control: bool);
+    fn sign_off(&self, status: i32, in_control: bool);
 }
 
 static FAREWELL: OnceLock<&'static dyn Farewell> = OnceLock::new();
@@ -95,14 +95,13 @@ pub fn exit_job_from_libc(status: i32) -> ! {
 /// nobody.
 pub fn await_job_end(status: i32) {
     let _restored_on_return = SignalsBlocked::new();
-    leave_by_choice(status, status != 0, None);
-    sign_off(false);
+    sign_off(leave_by_choice(status, status != 0, None), false);
 }
 
 /// Ends every rank with status 1 and this message.
 pub fn fail(cause: &Line) -> ! {
     let status = leave_by_force(1, Some(cause), true);
-    sign_off(false);
+    sign_off(status, false);
     end_process(status)
 }
 
@@ -124,7 +123,7 @@ pub fn crash(signal: i32, cause: &Line) -> ! {
 /// Leaves because something outside asked for it: a signal, with its message, or the job.
 pub fn quit(status: i32, cause: Option<&Line>) -> ! {
     let status = leave_by_force(status, cause, false);
-    sign_off(false);
+    sign_off(status, false);
     end_process(status)
 }
 
@@ -132,14 +131,14 @@ fn herald() -> Option<&'static dyn Herald> {
     HERALD.get().copied().filter(|_| !is_fork_child())
 }
 
-fn sign_off(in_control: bool) {
+fn sign_off(status: i32, in_control: bool) {
     if let Some(herald) = herald() {
-        herald.sign_off(in_control);
+        herald.sign_off(status, in_control);
     }
 }
 
 fn finish(status: i32) -> ! {
-    sign_off(state::dismissal().is_none());
+    sign_off(status, state::dismissal().is_none());
     end_process(status)
 }
 

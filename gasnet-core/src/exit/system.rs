@@ -17,6 +17,7 @@ unsafe extern "C" {
     static mut stderr: *mut FILE;
     fn ftrylockfile(stream: *mut FILE) -> c_int;
     fn funlockfile(stream: *mut FILE);
+    fn __fbufsize(stream: *mut FILE) -> usize;
     fn __fsetlocking(stream: *mut FILE, mode: c_int) -> c_int;
 }
 
@@ -24,8 +25,11 @@ unsafe extern "C" {
 pub fn buffer_stdout_by_line() {
     // SAFETY: `stdout` is libc's own stream, and a null buffer leaves the allocation to libc.
     unsafe {
-        libc::fflush(stdout);
-        libc::setvbuf(stdout, null_mut(), libc::_IOLBF, 0);
+        // An unbuffered stream, as MPICH leaves it, would keep its one-byte buffer and write each line in pieces.
+        if __fbufsize(stdout) != 1 {
+            libc::fflush(stdout);
+            libc::setvbuf(stdout, null_mut(), libc::_IOLBF, 0);
+        }
     }
 }
 

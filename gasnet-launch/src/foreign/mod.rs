@@ -7,6 +7,8 @@ mod pmi;
 mod pmix;
 mod symbols;
 
+use std::time::Duration;
+
 use gasnet_core::settings::given;
 use gasnet_core::{Error, Rank, Result};
 
@@ -40,6 +42,9 @@ pub trait Manager: Send + Sync {
 
     /// Tells the launcher that the end of this process is no accident.
     fn finalize(&self, job_ended_in_order: bool);
+
+    /// Asks the launcher to kill the job, for ranks that we cannot reach. Not every launcher would by itself.
+    fn abort(&self, status: i32);
 }
 
 struct Extent {
@@ -145,7 +150,8 @@ fn host_supervisor(manager: &dyn Manager, is_on_one_host: bool) -> Result<Ticket
     let (listener, addresses) = (!is_on_one_host && manager.size() > 1).then(addresses::listen).transpose()?.unzip();
     let guests = Guests::expect(manager.size(), listener)?;
     let ticket = guests.ticket();
-    spawn_thread("gasnet-root", || guests.supervise())?;
+    let join_limit = Duration::from_secs_f64(settings::SPAWN_TIMEOUT.read()?.0);
     manager.broadcast(Some(&Ticket { addresses: addresses.unwrap_or_default(), ..ticket.clone() }.to_string()))?;
+    spawn_thread("gasnet-root", move || guests.supervise(join_limit))?;
     Ok(ticket)
 }

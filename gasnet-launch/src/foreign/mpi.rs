@@ -15,6 +15,7 @@ type Handle = usize;
 type Query = unsafe extern "C" fn(*mut c_int) -> c_int;
 type CommQuery = unsafe extern "C" fn(Handle, *mut c_int) -> c_int;
 type InitThread = unsafe extern "C" fn(*mut c_int, *mut *mut *mut c_char, c_int, *mut c_int) -> c_int;
+type Abort = unsafe extern "C" fn(Handle, c_int) -> c_int;
 type Bcast = unsafe extern "C" fn(*mut u8, c_int, Handle, c_int, Handle) -> c_int;
 
 const MPICH_COMM_WORLD: Handle = 0x4400_0000;
@@ -118,4 +119,13 @@ impl Manager for Mpi {
     }
 
     fn finalize(&self, _: bool) {}
+
+    fn abort(&self, status: i32) {
+        // SAFETY: this is the function's type, and MPI is running.
+        unsafe {
+            if let Some(abort) = Scope::PROGRAM.function::<Abort>(c"MPI_Abort").filter(|_| is_running()) {
+                abort(self.world, status);
+            }
+        }
+    }
 }

@@ -1,7 +1,7 @@
 //! The wire protocols PMI-1 and PMI-2, as Hydra and Slurm serve them on an inherited socket. They need no library.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::fd::{BorrowedFd, RawFd};
 
 use gasnet_core::settings::given;
@@ -14,6 +14,8 @@ use crate::settings::PmiVersion;
 
 /// PMI-2 puts each message's length first, in this many characters.
 const LENGTH_WIDTH: usize = 6;
+const LONGEST_REQUEST: usize = 2048;
+const LONGEST_ANSWER: usize = 1 << 20;
 
 struct Pmi {
     socket: File,
@@ -91,18 +93,40 @@ fn trouble(error: io::Error) -> Error {
 }
 
 impl Pmi {
+    /// Does not allocate, since a job may end in a signal handler.
+    fn tell(&self, fields: &[&str]) -> io::Result<()> {
+        let mut request = io::Cursor::new([0; LONGEST_REQUEST]);
+        if self.is_version_2 {
+            write!(request, "{:<LENGTH_WIDTH$}", fields.iter().map(|field| field.len() + 1).sum::<usize>())?;
+        }
+        for (index, field) in fields.iter().enumerate() {
+            let end = if self.is_version_2 {
+                ';'
+            } else if index + 1 < fields.len() {
+                ' '
+            } else {
+                '\n'
+            };
+            write!(request, "{field}{end}")?;
+        }
+        let request = &request.get_ref()[..request.position() as usize];
+        Ok(rustix::io::retry_on_intr(|| rustix::net::send(&self.socket, request, SendFlags::NOSIGNAL)).map(drop)?)
+    }
+
     fn ask(&self, fields: &[&str]) -> Result<Answer> {
-        let request = if self.is_version_2 {
-            let body = fields.join(";") + ";";
-            format!("{:<LENGTH_WIDTH$}{body}", body.len())
-        } else {
-            fields.join(" ") + "\n"
-        };
-        rustix::io::retry_on_intr(|| rustix::net::send(&self.socket, request.as_bytes(), SendFlags::NOSIGNAL))
-            .map_err(|error| trouble(error.into()))?;
+        self.tell(fields).map_err(trouble)?;
         let text = String::from_utf8_lossy(&self.read_answer().map_err(trouble)?).into_owned();
         let answer = Answer { text, separator: if self.is_version_2 { ';' } else { ' ' } };
         if answer.get("rc").is_none_or(|code| code == "0") { Ok(answer) } else { Err(answer.refusal()) }
+    }
+
+    /// Slurm complains if the socket closes before all of an answer is sent.
+    fn skip_answer(&self) -> io::Result<()> {
+        let mut bytes = [0; 256];
+        if self.is_version_2 {
+            (&self.socket).read_exact(&mut bytes[..LENGTH_WIDTH])?;
+        }
+        (&self.socket).read(&mut bytes).map(drop)
     }
 
     /// Reads nothing beyond the answer: what follows may be meant for the program's MPI.
@@ -116,6 +140,9 @@ impl Pmi {
         }
         let mut line = Vec::new();
         while line.pop_if(|last| *last == b'\n').is_none() {
+            if line.len() > LONGEST_ANSWER {
+                return Err(io::Error::other("its answer has no end"));
+            }
             line.extend(read(1)?);
         }
         Ok(line)
@@ -150,7 +177,15 @@ impl Manager for Pmi {
     fn finalize(&self, job_ended_in_order: bool) {
         // The program's MPI shares the connection, and may have said this or be about to.
         if !mpi::was_initialized() || (mpi::is_running() && !job_ended_in_order) {
-            let _ = self.ask(&["cmd=finalize"]);
+            let _ = self.tell(&["cmd=finalize"]).and_then(|()| self.skip_answer());
         }
+    }
+
+    fn abort(&self, status: i32) {
+        let mut code = *b"exitcode=   ";
+        let _ = write!(&mut code["exitcode=".len()..], "{}", status as u8);
+        let detail =
+            if self.is_version_2 { "isworld=TRUE" } else { str::from_utf8(&code).unwrap_or_default().trim_end() };
+        let _ = self.tell(&["cmd=abort", detail]);
     }
 }

@@ -56,6 +56,7 @@ struct Calls {
     fence: unsafe extern "C" fn(*const Process, usize, *const Info, usize) -> c_int,
     get: unsafe extern "C" fn(*const Process, *const c_char, *const Info, usize, *mut *mut Value) -> c_int,
     finalize: unsafe extern "C" fn(*const Info, usize) -> c_int,
+    abort: unsafe extern "C" fn(c_int, *const c_char, *mut Process, usize) -> c_int,
     error_string: unsafe extern "C" fn(c_int) -> *const c_char,
 }
 
@@ -91,6 +92,7 @@ impl Calls {
                 fence: library.function(c"PMIx_Fence")?,
                 get: library.function(c"PMIx_Get")?,
                 finalize: library.function(c"PMIx_Finalize")?,
+                abort: library.function(c"PMIx_Abort")?,
                 error_string: library.function(c"PMIx_Error_string")?,
             })
         }
@@ -152,5 +154,10 @@ impl Manager for Pmix {
     fn finalize(&self, _: bool) {
         // SAFETY: this pairs with `init`, and there are no attributes.
         unsafe { (self.calls.finalize)(null(), 0) };
+    }
+
+    fn abort(&self, status: i32) {
+        // SAFETY: the message is a string, and no process stands for all.
+        unsafe { (self.calls.abort)(status, c"GASNet ends the job".as_ptr(), null_mut(), 0) };
     }
 }

@@ -73,12 +73,15 @@ fn from_list(text: &str) -> Names {
 }
 
 fn from_file(path: &str) -> Names {
-    let mut text = String::new();
-    let read = std::fs::File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_string(&mut text));
+    let mut bytes = Vec::new();
+    let read = std::fs::File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
     if read.map_err(|error| format!("cannot read the file: {error}"))? as u64 > LARGEST_FILE {
         return Err(format!("the file is over the limit of {} MiB", LARGEST_FILE >> 20));
     }
-    let mut hosts = Vec::new();
+    if bytes.contains(&0) {
+        return Err("the file is not plain text; save it as UTF-8".into());
+    }
+    let (text, mut hosts) = (String::from_utf8_lossy(&bytes), Vec::new());
     for (index, line) in text.trim_start_matches('\u{feff}').replace("\r\n", "\n").split(['\n', '\r']).enumerate() {
         let names = ranges::expand(&host_part(line)).map_err(|fault| format!("line {}: {fault}", index + 1))?;
         hosts.extend(names);

@@ -5,12 +5,13 @@ use std::io;
 use std::net::TcpStream;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::Duration;
 
 use gasnet_core::exit::{Herald, SignalsBlocked};
-use gasnet_core::report::Line;
+use gasnet_core::report::{self, Line};
 use gasnet_core::{Error, Rank, Result};
 use rustix::net::SendFlags;
 use rustix::net::sockopt::{self, Timeout};
@@ -25,10 +26,20 @@ use crate::wire::{self, Field, Order, PROTOCOL, Report};
 const CONNECT_LIMIT: Duration = Duration::from_secs(4);
 const WELCOME_LIMIT: Duration = Duration::from_secs(60);
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ending {
+    /// Every rank left by itself, with status 0.
+    InOrder,
+    /// Every rank has left or is dead, or else the supervisor is.
+    Forced,
+    /// Some rank did not answer.
+    Incomplete,
+}
+
 pub struct Uplink {
     pub rank: Rank,
-    /// Every rank left by itself, with status 0.
-    pub ended_in_order: AtomicBool,
+    /// Unset if the job never answered this rank's exit.
+    pub ending: OnceLock<Ending>,
     socket: File,
     is_sending: AtomicBool,
     manager: Option<Box<dyn Manager>>,
@@ -38,14 +49,22 @@ pub struct Uplink {
 
 impl Uplink {
     pub fn connect(seat: Seat) -> Result<&'static Self> {
-        let socket = reach(&seat.ticket, seat.rank)?;
+        let socket = match (reach(&seat.ticket, seat.rank), &seat.manager) {
+            (Err(error), Some(manager)) => {
+                // Said first, since the launcher kills this process too.
+                report::say("FATAL ERROR", format_args!("{error}"));
+                manager.abort(1);
+                gasnet_core::exit::quit(1, None)
+            }
+            (socket, _) => socket?,
+        };
         if seat.manager.is_none() {
             // From here on the watcher sees to the launcher's death, provided that the process is running.
             let _ = rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::CONT));
         }
         Ok(Box::leak(Box::new(Self {
             rank: seat.rank,
-            ended_in_order: AtomicBool::new(false),
+            ending: OnceLock::new(),
             socket,
             is_sending: AtomicBool::new(false),
             manager: seat.manager,
@@ -82,20 +101,24 @@ impl Herald for Uplink {
 
     fn announce(&self, status: i32, ends_job: bool, note: Option<&Line>) {
         if !self.send(&Report::Leaving { rank: self.rank, status, ends_job, note: note.map_or(b"", Line::as_bytes) }) {
+            let _ = self.ending.set(Ending::Forced);
             gasnet_core::exit::release(status);
         }
     }
 
-    fn sign_off(&self, in_control: bool) {
-        let in_order = self.ended_in_order.load(Relaxed);
+    fn sign_off(&self, status: i32, in_control: bool) {
+        let in_order = self.ending.get() == Some(&Ending::InOrder);
         if in_order && in_control && self.finalizes_mpi {
             foreign::finalize_mpi();
         }
         if self.syncs_files {
             rustix::fs::sync();
         }
-        if let Some(manager) = &self.manager {
-            manager.finalize(in_order);
+        match (&self.manager, self.ending.get()) {
+            (None, _) => {}
+            (Some(manager), None) => manager.abort(status),
+            (Some(manager), Some(Ending::Incomplete)) if self.rank == 0 => manager.abort(status),
+            (Some(manager), Some(_)) => manager.finalize(in_order),
         }
     }
 }
@@ -141,7 +164,7 @@ fn reach(ticket: &Ticket, rank: Rank) -> Result<File> {
     };
     for address in &ticket.addresses {
         let remote = TcpStream::connect_timeout(address, CONNECT_LIMIT).and_then(|socket| {
-            socket.set_nodelay(true)?;
+            wire::tune_tcp(&socket)?;
             sockopt::set_socket_timeout(&socket, Timeout::Recv, Some(WELCOME_LIMIT))?;
             introduce(socket.into(), ticket, rank)
         });

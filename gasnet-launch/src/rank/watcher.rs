@@ -1,7 +1,6 @@
 //! The thread that sleeps on a rank's connection. It ends a rank that never calls the library again, and does so
 //! outside any signal handler, where flushing streams is safe.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::sleep;
 use std::time::Duration;
@@ -9,7 +8,7 @@ use std::time::Duration;
 use gasnet_core::report::Line;
 use gasnet_core::{Result, exit};
 
-use super::uplink::Uplink;
+use super::uplink::{Ending, Uplink};
 use super::{signals, spawn_thread};
 use crate::disposition;
 use crate::supervisor::{FAILURE_PATIENCE, KILL_DELAY};
@@ -33,18 +32,23 @@ fn watch(uplink: &Uplink, answers: &Sender<Vec<u8>>) {
     while uplink.receive(&mut frame).is_ok() {
         match Order::from_frame(&frame) {
             Some(Order::Quit { status, patience_ms }) => quit(status, Duration::from_millis(patience_ms)),
-            Some(Order::Release { status, orderly }) => {
-                uplink.ended_in_order.store(orderly, Relaxed);
+            Some(Order::Release { status, orderly, all_left }) => {
+                let _ = uplink.ending.set(match (orderly, all_left) {
+                    (true, _) => Ending::InOrder,
+                    (false, true) => Ending::Forced,
+                    (false, false) => Ending::Incomplete,
+                });
                 return see_out(status, orderly);
             }
             Some(Order::Signal { signal }) => disposition::send(std::process::id(), signal),
             _ => _ = answers.send(frame.clone()),
         }
     }
+    let _ = uplink.ending.set(Ending::Forced);
     exit::dismiss(1);
     if uplink.is_foreign() {
         if uplink.rank == 1 {
-            let cause = "rank 0 ended without calling exit; it was probably killed, and the launcher may say why";
+            let cause = "lost rank 0; it was probably killed, or its host is down, and the launcher may say why";
             Line::new("FATAL ERROR", format_args!("{cause}")).print();
         }
         sleep(LOSS_DELAY);

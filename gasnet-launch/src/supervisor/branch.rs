@@ -39,7 +39,7 @@ pub struct Branch {
 impl Branch {
     /// Logs in to the first of `shares`, which sees to the rest.
     pub fn start(job: &Job, shares: &[Share], reports: &mut Reports) -> Self {
-        let login = job.login_command(&shares[0].host);
+        let login = job.login_command(&gasnet_core::report::host_name(), &shares[0].host);
         let mut branch = Self {
             ranks: shares[0].first..shares[shares.len() - 1].ranks().end,
             shell: None,
@@ -123,7 +123,7 @@ impl Branch {
     pub fn tick(&mut self, now: Instant, reports: &mut Reports) {
         // This process may itself have been held up, so the link gets one more chance to speak.
         if self.deadline().is_some_and(|due| due <= now) && !(self.serve_link(reports) && self.has_greeted) {
-            let cause = if self.has_greeted { "it stopped answering" } else { "no answer within GASNET_SSH_TIMEOUT" };
+            let cause = if self.has_greeted { "it stopped answering" } else { "no answer within GASNET_SPAWN_TIMEOUT" };
             self.fail(cause, reports);
         }
     }
@@ -195,7 +195,7 @@ impl Branch {
 fn advice(words: &str) -> &'static str {
     let said = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
     if said(&["Permission denied (", "assword"]) {
-        "Set up a login that needs no password (ssh-keygen, then ssh-copy-id), or use -spawner=mpi."
+        "Set up a login that needs no password (ssh-keygen, then ssh-copy-id), or use -spawner=pmi or mpi."
     } else if said(&["resolve hostname"]) {
         "Check the spelling of the host list; gasnetrun -t shows where it comes from."
     } else if said(&["Host key verification"]) {
@@ -204,6 +204,6 @@ fn advice(words: &str) -> &'static str {
         "Install GASNet at the same path on every host, or set GASNET_SSH_REMOTE_LAUNCHER."
     } else {
         "Check that this login works by hand. Where compute hosts may not log in to each other, set \
-         GASNET_SSH_OUT_DEGREE=0; where ssh is closed, use -spawner=mpi."
+         GASNET_SSH_OUT_DEGREE=0; where ssh is closed, use -spawner=pmi or mpi."
     }
 }

@@ -2,34 +2,13 @@
 //! It does no I/O and reads no clock.
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use gasnet_core::{Rank, Result};
+use gasnet_core::Rank;
 
-use crate::settings;
+use super::round::Round;
+use super::timing::{FAILURE_GRACE, FAILURE_PATIENCE, KILL_DELAY, Timing};
 use crate::wire::{Field, Order, Report};
-
-/// After a failure these three add up to less than a second.
-const FAILURE_GRACE: Duration = Duration::from_millis(200);
-pub const FAILURE_PATIENCE: Duration = Duration::from_millis(350);
-pub const KILL_DELAY: Duration = Duration::from_millis(250);
-
-#[derive(Clone, Copy, Debug)]
-pub struct Timing {
-    /// How long ranks may run on after one left with status 0, and then how long their `SIGQUIT` handlers may take.
-    pub exit_timeout: Duration,
-    /// How long those handlers may take after a failure.
-    pub failure_patience: Duration,
-}
-
-impl Timing {
-    pub fn from_settings(size: Rank) -> Result<Self> {
-        let given = settings::EXITTIMEOUT.read()?.map(|seconds| Duration::from_secs_f64(seconds.0));
-        let scaled = settings::EXITTIMEOUT_MIN.read()?.0 + f64::from(size) * settings::EXITTIMEOUT_FACTOR.read()?.0;
-        let default = Duration::from_secs_f64(scaled.min(settings::EXITTIMEOUT_MAX.read()?.0));
-        Ok(Self { exit_timeout: given.unwrap_or(default), failure_patience: given.unwrap_or(FAILURE_PATIENCE) })
-    }
-}
 
 #[derive(Debug, PartialEq)]
 pub enum Action {
@@ -39,13 +18,6 @@ pub enum Action {
         is_stderr: bool,
         bytes: Vec<u8>,
     },
-}
-
-/// The collective in progress.
-#[derive(Default)]
-struct Round {
-    frames: Vec<Vec<u8>>,
-    arrived: usize,
 }
 
 pub struct Coordinator {
@@ -72,7 +44,7 @@ impl Coordinator {
     pub fn new(size: Rank, timing: Timing) -> Self {
         Self {
             timing,
-            round: Round::default(),
+            round: Round::new(size as usize),
             has_left: vec![false; size as usize],
             staying: size as usize,
             first_member: None,
@@ -121,6 +93,7 @@ impl Coordinator {
                 self.check_absence(now);
                 self.count_out(rank, now);
             }
+            Some(Report::Missing { text }) => self.fail(text, now),
             Some(Report::Interrupted { signal, text }) => self.interrupt(signal, text, now),
             Some(Report::Output { is_stderr, bytes }) => {
                 self.actions.push_back(Action::Print { is_stderr, bytes: bytes.to_vec() });
@@ -173,7 +146,11 @@ impl Coordinator {
     }
 
     fn abort(&mut self, why: &str, now: Instant) {
-        self.record_failure(1, format!("gasnet: FATAL ERROR: {why}\n").as_bytes());
+        self.fail(format!("gasnet: FATAL ERROR: {why}\n").as_bytes(), now);
+    }
+
+    fn fail(&mut self, text: &[u8], now: Instant) {
+        self.record_failure(1, text);
         self.end_job(now);
     }
 
@@ -209,7 +186,8 @@ impl Coordinator {
         if !std::mem::replace(&mut self.released, true) {
             self.quit_at = None;
             self.kill_at = self.interrupted.then(|| now + KILL_DELAY);
-            self.order(&Order::Release { status: self.status, orderly: self.status == 0 && !self.told_to_quit });
+            let orderly = self.status == 0 && !self.told_to_quit;
+            self.order(&Order::Release { status: self.status, orderly, all_left: self.staying == 0 });
         }
     }
 
@@ -230,21 +208,14 @@ impl Coordinator {
 
     fn check_absence(&mut self, now: Instant) {
         if let Some(text) = self.absence.take_if(|_| self.first_member.is_some()) {
-            self.record_failure(1, &text);
-            self.end_job(now);
+            self.fail(&text, now);
         }
     }
 
     fn contribute(&mut self, rank: Rank, frame: &[u8], now: Instant) {
-        let size = self.has_left.len();
-        self.round.frames.resize(size, Vec::new());
-        if let Some(slot) = self.round.frames.get_mut(rank as usize) {
-            *slot = frame.to_vec();
-            self.round.arrived += 1;
-        }
         // A job that has already failed must not get past its start.
-        if self.round.arrived == size && self.status == 0 {
-            match answer_round(&std::mem::take(&mut self.round).frames) {
+        if self.round.add(rank, frame) && self.status == 0 {
+            match self.round.answer() {
                 Some(orders) => self.actions.extend(orders.into_iter().map(Action::Order)),
                 None => {
                     self.abort("the ranks took different steps at start-up; give all the same GASNET_ settings", now)
@@ -256,24 +227,6 @@ impl Coordinator {
 
 fn bring_forward(deadline: &mut Option<Instant>, latest: Instant) {
     *deadline = Some(deadline.map_or(latest, |due| due.min(latest)));
-}
-
-/// The encoded orders that answer one report from each rank, unless those are of different kinds.
-fn answer_round(frames: &[Vec<u8>]) -> Option<Vec<Vec<u8>>> {
-    let (mut parts, mut rows) = (Vec::new(), Vec::new());
-    for frame in frames {
-        match Report::from_frame(frame)? {
-            Report::Gather { part, .. } => parts.push(part),
-            Report::Scatter { parts, .. } if parts.len() == frames.len() => rows.push(parts),
-            _ => return None,
-        }
-    }
-    let column = |rank: Rank| Order::Scattered { rank, parts: rows.iter().map(|row| row[rank as usize]).collect() };
-    match (parts.is_empty(), rows.is_empty()) {
-        (false, true) => Some(vec![Order::Gathered { parts }.to_frame()]),
-        (true, false) => Some((0..rows.len() as Rank).map(|rank| column(rank).to_frame()).collect()),
-        _ => None,
-    }
 }
 
 #[cfg(test)]

@@ -1,5 +1,7 @@
 //! The coordinator on a simulated clock.
 
+use std::time::Duration;
+
 use super::*;
 
 const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -54,7 +56,7 @@ impl Simulation {
 fn a_collective_exit_of_many_ranks_costs_no_waiting_and_no_words() {
     let mut job = Simulation::new(10_000);
     (0..10_000).for_each(|rank| job.leave(rank, 0));
-    assert_eq!(job.orders(), [Order::Release { status: 0, orderly: true }]);
+    assert_eq!(job.orders(), [Order::Release { status: 0, orderly: true, all_left: true }]);
     assert_eq!((job.coordinator.deadline(), &*job.printed), (None, ""));
 }
 
@@ -112,7 +114,7 @@ fn what_ranks_do_once_told_to_quit_does_not_count() {
     assert_eq!(job.run_to_deadline(), EXIT_TIMEOUT);
     job.hear(&Report::Failing { status: 1, text: b"lost a peer" });
     job.leave(1, 4);
-    assert_eq!(job.orders().last(), Some(&Order::Release { status: 0, orderly: false }));
+    assert_eq!(job.orders().last(), Some(&Order::Release { status: 0, orderly: false, all_left: true }));
     assert_eq!((job.coordinator.status(), &*job.printed), (0, "note 0"));
 }
 

@@ -11,7 +11,7 @@ use rustix::io::Errno;
 use rustix::net::SocketFlags;
 
 use crate::ticket::Ticket;
-use crate::wire::{Field, Link, Order, PROTOCOL, Report, frame_length};
+use crate::wire::{Field, Link, Order, PROTOCOL, Report, frame_length, tune_tcp};
 
 const LONGEST_HELLO: usize = 64;
 /// Silent connections kept beyond the number of ranks. Past that, the oldest is closed.
@@ -36,7 +36,7 @@ impl Door {
 
     pub fn add_listener(&mut self, listener: TcpListener) -> io::Result<()> {
         listener.set_nonblocking(true)?;
-        rustix::net::sockopt::set_tcp_nodelay(&listener, true)?;
+        tune_tcp(&listener)?;
         rustix::net::listen(&listener, i32::MAX)?;
         self.listeners.push(listener.into());
         Ok(())

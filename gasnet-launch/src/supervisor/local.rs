@@ -27,7 +27,8 @@ pub struct LocalRank {
     member: Option<u32>,
     has_joined: bool,
     has_left: bool,
-    silent_since: Option<Instant>,
+    /// While it has no link: when it counts as lost.
+    give_up_at: Option<Instant>,
 }
 
 impl LocalRank {
@@ -42,7 +43,7 @@ impl LocalRank {
             member: None,
             has_joined: false,
             has_left: false,
-            silent_since: None,
+            give_up_at: None,
         }
     }
 
@@ -55,14 +56,18 @@ impl LocalRank {
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        self.silent_since.filter(|_| !self.has_left).map(|since| since + STATUS_DELAY)
+        self.give_up_at.filter(|_| !self.has_left)
+    }
+
+    pub fn expect_by(&mut self, due: Instant) {
+        self.give_up_at = Some(due);
     }
 
     pub fn welcome(&mut self, mut link: Link) {
         let peer = self.child.and_then(|_| rustix::net::sockopt::socket_peercred(link.reader()).ok());
         self.member = peer.map(|peer| peer.pid.as_raw_pid().cast_unsigned());
         link.send(Order::Welcome {}.to_frame());
-        (self.link, self.has_joined) = (Some(link), true);
+        (self.link, self.has_joined, self.give_up_at) = (Some(link), true, None);
     }
 
     pub fn send(&mut self, frame: &Frame) {
@@ -93,7 +98,7 @@ impl LocalRank {
             reports.forward(frame);
         }
         if link.is_at_end() {
-            self.silent_since = Some(Instant::now());
+            self.expect_by(Instant::now() + STATUS_DELAY);
         } else {
             self.link = Some(link);
         }
@@ -111,8 +116,15 @@ impl LocalRank {
     }
 
     pub fn tick(&mut self, now: Instant, reports: &mut Reports) {
-        if self.deadline().is_some_and(|due| due <= now) {
-            self.report_vanished(reports);
+        match self.deadline().filter(|due| *due <= now) {
+            Some(_) if self.has_joined => self.report_vanished(reports),
+            Some(_) => {
+                let cause =
+                    "did not reach rank 0 within GASNET_SPAWN_TIMEOUT; it died, or its host may not connect here";
+                self.give_up_at = None;
+                reports.push(&Report::Missing { text: self.fatal(cause).as_bytes() });
+            }
+            None => {}
         }
     }
 

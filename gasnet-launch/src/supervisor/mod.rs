@@ -9,15 +9,16 @@ mod orders;
 mod process;
 mod relay;
 mod reports;
+mod round;
 mod signals;
 mod start;
+mod timing;
 
 use std::time::Instant;
 
 use crate::wire::{Field, Frame, Link, Report};
 use branch::Branch;
 use coordinator::{Action, Coordinator};
-pub(crate) use coordinator::{FAILURE_PATIENCE, KILL_DELAY};
 use door::Door;
 use local::LocalRank;
 use process::Orphanage;
@@ -26,6 +27,7 @@ use reports::Reports;
 use signals::SignalQueue;
 pub(crate) use start::{Guests, fork_ranks};
 pub use start::{run_agent, run_local, run_remote};
+pub(crate) use timing::{FAILURE_PATIENCE, KILL_DELAY};
 
 /// Where reports go.
 enum Above {
@@ -57,6 +59,8 @@ struct Supervisor {
     input: Option<InputWriter>,
     /// Orders that a rank which joins late must still get.
     standing_orders: Vec<Frame>,
+    /// When an agent next writes to its parent, so that sshd notices if the way there is cut.
+    heartbeat: Option<Instant>,
     is_released: bool,
     ended_badly: bool,
 }
@@ -64,6 +68,7 @@ struct Supervisor {
 impl Supervisor {
     fn new(above: Above, ownership: Option<Ownership>, door: Door, verbose: bool) -> Self {
         Self {
+            heartbeat: matches!(above, Above::Parent(_)).then(Instant::now),
             above,
             ownership,
             door,

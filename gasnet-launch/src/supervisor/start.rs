@@ -4,13 +4,14 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::net::TcpListener;
 use std::process::Stdio;
+use std::time::{Duration, Instant};
 
 use gasnet_core::exit::{self, SignalsBlocked};
 use gasnet_core::{Error, Rank, Result, report};
 
 use super::branch::GREETING;
-use super::coordinator::Timing;
 use super::relay::{InputWriter, LineReader};
+use super::timing::Timing;
 use super::{
     Above, Branch, Coordinator, Door, LocalRank, Orphanage, Ownership, SignalQueue, Supervisor, door, process,
 };
@@ -115,7 +116,10 @@ impl Guests {
         self.0.door.ticket.clone()
     }
 
-    pub fn supervise(self) {
+    /// For when every rank has the ticket.
+    pub fn supervise(mut self, join_limit: Duration) {
+        let due = Instant::now() + join_limit;
+        self.0.ranks.iter_mut().for_each(|rank| rank.expect_by(due));
         self.0.run();
     }
 }

@@ -3,9 +3,11 @@
 use std::collections::VecDeque;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
+use std::time::Duration;
 
 use rustix::buffer::spare_capacity;
 use rustix::io::Errno;
+use rustix::net::sockopt;
 
 use super::frame_length;
 
@@ -14,6 +16,15 @@ pub type Frame = Arc<Vec<u8>>;
 
 const LEAST_READ: usize = 4096;
 const MOST_READ: usize = 1 << 20;
+
+/// A host that stops answering is given up after 90 s. Its kernel answers for a process that is merely slow.
+pub fn tune_tcp(socket: impl AsFd) -> std::io::Result<()> {
+    sockopt::set_tcp_nodelay(&socket, true)?;
+    sockopt::set_tcp_keepidle(&socket, Duration::from_secs(30))?;
+    sockopt::set_tcp_keepintvl(&socket, Duration::from_secs(10))?;
+    sockopt::set_tcp_keepcnt(&socket, 6)?;
+    Ok(sockopt::set_socket_keepalive(&socket, true)?)
+}
 
 pub struct Link {
     reader: OwnedFd,

@@ -7,7 +7,7 @@ use gasnet_core::Rank;
 
 pub(crate) use codec::record;
 pub use codec::{Field, Sink, frame_length, read_frame};
-pub use link::{Frame, Link};
+pub use link::{Frame, Link, tune_tcp};
 
 /// Changes whenever a message does. `Hello` and `Refused` never change.
 pub const PROTOCOL: u32 = 1;
@@ -32,6 +32,8 @@ codec::messages! {
         9 InputTaken {}
         /// Everything below this supervisor has ended.
         10 Done {}
+        /// A rank that may still be running never arrived.
+        11 Missing { text: &'a [u8] }
     }
 }
 
@@ -44,7 +46,7 @@ codec::messages! {
         /// The job has ended. A `SIGQUIT` handler may take this long.
         4 Quit { status: i32, patience_ms: u64 }
         /// The ranks may end. `orderly` means that all of them left by themselves, with status 0.
-        5 Release { status: i32, orderly: bool }
+        5 Release { status: i32, orderly: bool, all_left: bool }
         /// Kill the ranks that have not left or, with `everything`, whatever still runs.
         6 Kill { everything: bool }
         7 Signal { signal: i32 }

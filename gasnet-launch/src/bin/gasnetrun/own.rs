@@ -33,9 +33,10 @@ pub fn launch(options: &Options, list: Option<HostList>) -> Result<i32> {
         environment: Vec::new(),
         directory: OsString::new(),
         remote_shell: Vec::new(),
+        logs_in_to_self: asks_for_login,
         launcher: OsString::new(),
         out_degree: settings::SSH_OUT_DEGREE.read()?,
-        login_limit_ms: (settings::SSH_TIMEOUT.read()?.0 * 1e3) as u64,
+        login_limit_ms: (settings::SPAWN_TIMEOUT.read()?.0 * 1e3) as u64,
         status_signal: settings::STATUS_SIGNAL.read()?.0,
         verbose: settings::SPAWN_VERBOSE.read()?,
     };
@@ -76,12 +77,15 @@ fn place(options: &Options, list: Option<&HostList>) -> Result<Vec<Share>> {
         first: ranks.start as Rank,
         count: ranks.len() as Rank,
     };
-    let shares: Vec<_> = hosts.iter().zip(plan::balanced(options.ranks as usize, count)).map(share).collect();
-    match &shares[0] {
-        Share { host, count, .. } if i64::from(*count) > MAX_RANKS_PER_HOST => Err(Error::setting(format!(
+    let slots: Vec<_> = hosts.iter().zip(plan::balanced(options.ranks as usize, count)).map(share).collect();
+    // A repeated host gets one login, since sshd refuses many at once.
+    let merge = |run: &[Share]| Share { count: run.iter().map(|slot| slot.count).sum(), ..run[0].clone() };
+    let shares: Vec<_> = slots.chunk_by(|a, b| a.host == b.host).map(merge).collect();
+    match shares.iter().find(|share| i64::from(share.count) > MAX_RANKS_PER_HOST) {
+        Some(Share { host, count, .. }) => Err(Error::setting(format!(
             "{count} ranks on {host} is over the limit of {MAX_RANKS_PER_HOST} a host; list more hosts"
         ))),
-        _ => Ok(shares),
+        None => Ok(shares),
     }
 }
 
@@ -116,7 +120,7 @@ fn describe_logins(job: &Job, from: &str, shares: &[Share], lines: &mut Vec<Stri
     let mut logins = std::collections::VecDeque::from([(from, shares)]);
     while let Some((from, shares)) = logins.pop_front() {
         for subtree in job.subtrees(shares) {
-            lines.push(format!("{from} runs: {}", display_command(&job.login_command(&subtree[0].host))));
+            lines.push(format!("{from} runs: {}", display_command(&job.login_command(from, &subtree[0].host))));
             logins.push_back((&subtree[0].host, &subtree[1..]));
         }
     }

@@ -18,6 +18,8 @@ const DEFAULT_MPIRUN: &str = match option_env!("GASNET_DEFAULT_MPIRUN_CMD") {
     None => "mpirun -np %N %C",
 };
 const DEFAULT_PMIRUN: Option<&str> = option_env!("GASNET_DEFAULT_PMIRUN_CMD");
+/// Every Slurm has this plug-in, whatever its default is.
+const SLURM_PMIRUN: &str = "srun --mpi=pmi2 --kill-on-bad-exit=1 -n %N %C";
 
 /// Forwarded without being asked for, since ranks that differ in them cannot work together.
 const FORWARDED_PREFIXES: [&str; 5] = ["GASNET_", "FI_", "PSM2_", "HFI_", "LD_LIBRARY_PATH"];
@@ -32,7 +34,9 @@ enum Flavour {
 }
 
 pub fn launch(options: &Options, spawner: Spawner) -> Result<i32> {
-    let for_pmi = given("PMIRUN_CMD").or(DEFAULT_PMIRUN.map(Into::into)).filter(|_| spawner == Spawner::Pmi);
+    let under_slurm = (given("SLURM_JOB_ID").is_some() && given("MPIRUN_CMD").is_none()).then_some(SLURM_PMIRUN);
+    let for_pmi =
+        given("PMIRUN_CMD").or(DEFAULT_PMIRUN.or(under_slurm).map(Into::into)).filter(|_| spawner == Spawner::Pmi);
     let (variable, template) = match for_pmi {
         Some(template) => ("PMIRUN_CMD", template),
         None => ("MPIRUN_CMD", given("MPIRUN_CMD").unwrap_or(DEFAULT_MPIRUN.into())),

@@ -1,0 +1,45 @@
+//! The start-up collective in progress, as the root collects it.
+
+use gasnet_core::Rank;
+
+use crate::wire::{Field, Order, Report};
+
+pub struct Round {
+    /// Each rank's encoded report.
+    frames: Vec<Vec<u8>>,
+    arrived: usize,
+}
+
+impl Round {
+    pub fn new(size: usize) -> Self {
+        Self { frames: vec![Vec::new(); size], arrived: 0 }
+    }
+
+    /// True once every rank has reported.
+    pub fn add(&mut self, rank: Rank, frame: &[u8]) -> bool {
+        if let Some(slot) = self.frames.get_mut(rank as usize) {
+            *slot = frame.to_vec();
+            self.arrived += 1;
+        }
+        self.arrived == self.frames.len()
+    }
+
+    /// Begins the next round. Returns the encoded orders that answer this one, unless its reports differ in kind.
+    pub fn answer(&mut self) -> Option<Vec<Vec<u8>>> {
+        let frames = std::mem::replace(self, Self::new(self.frames.len())).frames;
+        let (mut parts, mut rows) = (Vec::new(), Vec::new());
+        for frame in &frames {
+            match Report::from_frame(frame)? {
+                Report::Gather { part, .. } => parts.push(part),
+                Report::Scatter { parts, .. } if parts.len() == frames.len() => rows.push(parts),
+                _ => return None,
+            }
+        }
+        let column = |rank: Rank| Order::Scattered { rank, parts: rows.iter().map(|row| row[rank as usize]).collect() };
+        match (parts.is_empty(), rows.is_empty()) {
+            (false, true) => Some(vec![Order::Gathered { parts }.to_frame()]),
+            (true, false) => Some((0..rows.len() as Rank).map(|rank| column(rank).to_frame()).collect()),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! How long the end of a job may take.
+
+use std::time::Duration;
+
+use gasnet_core::{Rank, Result};
+
+use crate::settings;
+
+/// After a failure these three add up to less than a second.
+pub const FAILURE_GRACE: Duration = Duration::from_millis(200);
+pub const FAILURE_PATIENCE: Duration = Duration::from_millis(350);
+pub const KILL_DELAY: Duration = Duration::from_millis(250);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Timing {
+    /// How long ranks may run on after one left with status 0, and then how long their `SIGQUIT` handlers may take.
+    pub exit_timeout: Duration,
+    /// How long those handlers may take after a failure.
+    pub failure_patience: Duration,
+}
+
+impl Timing {
+    pub fn from_settings(size: Rank) -> Result<Self> {
+        let given = settings::EXITTIMEOUT.read()?.map(|seconds| Duration::from_secs_f64(seconds.0));
+        let scaled = settings::EXITTIMEOUT_MIN.read()?.0 + f64::from(size) * settings::EXITTIMEOUT_FACTOR.read()?.0;
+        let default = Duration::from_secs_f64(scaled.min(settings::EXITTIMEOUT_MAX.read()?.0));
+        Ok(Self { exit_timeout: given.unwrap_or(default), failure_patience: given.unwrap_or(FAILURE_PATIENCE) })
+    }
+}
