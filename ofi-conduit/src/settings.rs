@@ -11,7 +11,7 @@ choice! {
 
 /// The Medium limit, in bytes.
 #[derive(Clone, Copy, Debug)]
-pub struct MediumLimit(usize);
+pub struct MediumLimit(pub usize);
 
 impl Value for MediumLimit {
     fn allowed() -> String {

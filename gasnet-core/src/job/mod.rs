@@ -10,7 +10,7 @@ use std::sync::{Mutex, OnceLock};
 
 pub use caller::Caller;
 pub use segment_limit::SegmentLimit;
-pub use start::{Config, SegmentMode};
+pub use start::{Config, ProbeOnce, SegmentMode};
 
 use crate::am::Inbound;
 use crate::conduit::SharedMemory;

@@ -1,0 +1,50 @@
+//! The conduits of this build.
+
+use gasnet_core::conduit::{DEFAULT_MAX_MEDIUM, Probe};
+use gasnet_core::settings::Group;
+use gasnet_core::settings::general::ConduitName;
+use gasnet_core::{Error, Result};
+
+struct Conduit {
+    name: ConduitName,
+    /// `None` for shared memory alone.
+    probe: Option<Probe>,
+    settings: Option<&'static Group>,
+    max_medium: fn() -> usize,
+}
+
+static CONDUITS: &[Conduit] = &[
+    #[cfg(feature = "smp")]
+    Conduit { name: ConduitName::Smp, probe: None, settings: None, max_medium: || DEFAULT_MAX_MEDIUM },
+    #[cfg(feature = "ofi")]
+    Conduit {
+        name: ConduitName::Ofi,
+        probe: Some(ofi_conduit::probe),
+        settings: Some(&ofi_conduit::settings::GROUP),
+        max_medium: || ofi_conduit::settings::OFI_MAX_MEDIUM.get().0,
+    },
+];
+
+pub fn probe_for(name: ConduitName) -> Result<Option<Probe>> {
+    CONDUITS.iter().find(|conduit| conduit.name == name).map(|conduit| conduit.probe).ok_or_else(|| {
+        let spell = |name: ConduitName| format!("{name:?}").to_lowercase();
+        let (wanted, built) = (spell(name), Vec::from_iter(CONDUITS.iter().map(|conduit| spell(conduit.name))));
+        Error::setting(format!(
+            "this build of the library has no {wanted} conduit; set GASNET_CONDUIT to one that it has ({}), or \
+             configure it with --enable-{wanted}",
+            built.join(", ")
+        ))
+    })
+}
+
+/// A Medium limit that holds whichever conduit init will choose.
+pub fn least_max_medium() -> usize {
+    CONDUITS.iter().map(|conduit| (conduit.max_medium)()).fold(DEFAULT_MAX_MEDIUM, usize::min)
+}
+
+/// Every setting of this build.
+pub fn setting_groups() -> Vec<&'static Group> {
+    let common =
+        [&gasnet_core::settings::general::GROUP, &gasnet_launch::settings::GROUP, &gasnet_toolkit::settings::GROUP];
+    common.into_iter().chain(CONDUITS.iter().filter_map(|conduit| conduit.settings)).collect()
+}
