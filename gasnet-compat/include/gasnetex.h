@@ -44,6 +44,8 @@ GASNETT_BEGIN_EXTERNC
 #include "gasnetrs/messages.h"
 #include "gasnetrs/transfers.h"
 #include "gasnetrs/locks.h"
+#include "gasnetrs/barrier.h"
+#include "gasnetrs/team_making.h"
 GASNETT_END_EXTERNC
 
 #endif

@@ -60,6 +60,16 @@ pub fn team(call: &str, tm: Tm) -> &'static Team {
     valid(call, "GEX_TM_INVALID", tm)
 }
 
+/// A team, as a collective call needs.
+#[inline(always)]
+pub fn whole_team(call: &str, tm: Tm) -> &'static Team {
+    #[cold]
+    fn refuse(call: &str) -> ! {
+        fatal!("{call}: a TM pair has no members to call it with; pass a team from init, gex_TM_Split or gex_TM_Create")
+    }
+    Some(team(call, tm)).filter(|team| !team.is_pair()).unwrap_or_else(|| refuse(call))
+}
+
 /// Refuses the null handle, whose name is `invalid`.
 #[inline(always)]
 pub fn valid<T>(call: &str, invalid: &str, handle: Option<T>) -> T {

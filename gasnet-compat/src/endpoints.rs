@@ -4,7 +4,7 @@ use std::ffi::c_int;
 
 use gasnet_core::object::{Endpoint, HandlerEntry, Segment};
 
-use crate::convert::{Flags, OK, Out, Tm, array, client_data, code, queries, require, team, valid};
+use crate::convert::{Flags, OK, Out, Tm, array, client_data, code, queries, require, valid, whole_team};
 use crate::state::{Job, caller, job};
 
 const ALL_CAPABILITIES: u32 = 31;
@@ -42,7 +42,7 @@ unsafe extern "C" fn gex_EP_PublishBoundSegment(
     const CALL: &str = "gex_EP_PublishBoundSegment";
     // SAFETY: the client's array.
     let endpoints = unsafe { array(endpoints, count) }.iter().map(|endpoint| valid(CALL, "GEX_EP_INVALID", *endpoint));
-    caller().publish(team(CALL, tm), &Vec::from_iter(endpoints));
+    caller().publish(whole_team(CALL, tm), &Vec::from_iter(endpoints));
     OK
 }
 

@@ -3,6 +3,8 @@
 //! Each `extern "C"` function has the safety contract of its declaration in `include/`: handles came from this
 //! library, and pointers are valid for what the specification says, for as long as it says.
 
+mod barriers;
+mod collectives;
 mod conduits;
 mod convert;
 mod endpoints;
@@ -16,6 +18,7 @@ mod progress;
 mod segments;
 mod state;
 mod system;
+mod team_making;
 mod teams;
 mod transfers;
 

@@ -67,7 +67,7 @@ impl Signature {
 impl fmt::Display for Signature {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (kind, bytes, element) = (self.kind(), self.bytes(), self.element().max(1));
-        write!(f, "{kind:?}")?;
+        f.write_str(kind.name())?;
         match kind {
             Kind::Barrier => {}
             Kind::ReduceToOne | Kind::ReduceToAll => {

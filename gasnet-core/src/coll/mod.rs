@@ -18,6 +18,6 @@ mod transfers;
 
 pub use executor::{Executor, Link};
 pub use header::Header;
-pub use operation::{Kind, Operation, Synchrony};
+pub use operation::{Fault, Kind, Operation, Synchrony};
 pub use reduction::{Reduction, UserFunction};
 pub use roster::Roster;

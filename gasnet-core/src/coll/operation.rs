@@ -1,6 +1,6 @@
 //! One member's call of a collective.
 
-use std::ptr;
+use std::{fmt, ptr};
 
 use super::Reduction;
 use super::header::Signature;
@@ -24,6 +24,11 @@ impl Kind {
         use Kind::*;
         [Barrier, Broadcast, ReduceToOne, ReduceToAll, Scatter, Gather, GatherAll, Exchange]
     };
+
+    pub fn name(self) -> &'static str {
+        ["barrier", "broadcast", "reduce-to-one", "reduce-to-all", "scatter", "gather", "gather-all", "exchange"]
+            [self as usize]
+    }
 
     #[inline]
     pub fn has_root(self) -> bool {
@@ -69,6 +74,28 @@ impl Synchrony {
     }
 }
 
+/// No address space is larger.
+const LARGEST_BUFFER: usize = 1 << 56;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Fault {
+    Root { root: Rank, members: Rank },
+    Size(usize),
+    Null(&'static str),
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Root { root, members } => {
+                write!(f, "root {root} is out of range for a team of {members}; use 0 to {}", members - 1)
+            }
+            Self::Size(bytes) => write!(f, "a size of {bytes} bytes or more fits no buffer; was a count negative?"),
+            Self::Null(buffer) => write!(f, "the {buffer} is NULL, but this rank needs one"),
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Operation {
     pub(super) signature: Signature,
@@ -111,6 +138,21 @@ impl Operation {
         let kind = if root.is_some() { Kind::ReduceToOne } else { Kind::ReduceToAll };
         let signature = Signature::new(kind, root.unwrap_or(0), bytes).reducing(reduction.element, reduction.code);
         Self { signature, source, destination, method: Some(reduction.method) }
+    }
+
+    /// Says what is wrong with the arguments, if member `me` of a team of `members` made this call.
+    #[inline(always)]
+    pub fn check(&self, members: Rank, me: Rank) -> Result<(), Fault> {
+        let (root, bytes) = (self.signature.root(), self.signature.bytes());
+        let (read, written) = self.signature.kind().blocks(members as usize, me == root);
+        match bytes {
+            _ if root >= members => Err(Fault::Root { root, members }),
+            0 => Ok(()),
+            _ if bytes.saturating_mul(read.max(written)) > LARGEST_BUFFER => Err(Fault::Size(bytes)),
+            _ if read > 0 && self.source.is_null() => Err(Fault::Null("source")),
+            _ if written > 0 && self.destination.is_null() => Err(Fault::Null("destination")),
+            _ => Ok(()),
+        }
     }
 
     /// Adds to what the members do together.

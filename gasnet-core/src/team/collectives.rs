@@ -16,7 +16,7 @@ const SHARED_PIECE: usize = 16 << 10;
 const NETWORK_PIECE: usize = 64 << 10;
 
 /// A checked build spends a round on comparing calls. Any build compares those whose messages meet.
-const CHECKS: Synchrony = Synchrony { compare: cfg!(debug_assertions), on_entry: false, on_exit: false };
+const CHECKS: Synchrony = Synchrony { compare: cfg!(feature = "debug"), on_entry: false, on_exit: false };
 
 struct Courier<'a, S: SharedMemory> {
     caller: &'a Caller<S>,

@@ -126,7 +126,7 @@ fn run_pair(calls: [Call; 2]) {
 
 #[test]
 #[should_panic(
-    expected = "rank 1 called Broadcast of 8 bytes with root 0, but team rank 0 called Broadcast of 16 bytes"
+    expected = "rank 1 called broadcast of 8 bytes with root 0, but team rank 0 called broadcast of 16 bytes"
 )]
 fn a_message_of_another_collective_is_never_used() {
     run_pair([16, 8].map(|bytes| Call::plain(Kind::Broadcast, 0, bytes)));
