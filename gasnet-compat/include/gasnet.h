@@ -18,6 +18,11 @@ typedef gex_Event_t gasnet_handle_t;
 typedef gex_RMA_Value_t gasnet_register_value_t;
 typedef gex_HSL_t gasnet_hsl_t;
 
+typedef struct gasnetrs_memvec {
+  void *addr;
+  size_t len;
+} gasnet_memvec_t;
+
 #define GASNET_INVALID_HANDLE GEX_EVENT_INVALID
 #define GASNET_HSL_INITIALIZER GEX_HSL_INITIALIZER
 #define SIZEOF_GASNET_REGISTER_VALUE_T SIZEOF_GEX_RMA_VALUE_T

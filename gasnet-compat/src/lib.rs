@@ -3,6 +3,7 @@
 //! Each `extern "C"` function has the safety contract of its declaration in `include/`: handles came from this
 //! library, and pointers are valid for what the specification says, for as long as it says.
 
+mod atomics;
 mod barriers;
 mod collectives;
 mod conduits;
@@ -21,5 +22,6 @@ mod system;
 mod team_making;
 mod teams;
 mod transfers;
+mod vis;
 
 pub use conduits::setting_groups;

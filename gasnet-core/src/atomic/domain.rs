@@ -11,18 +11,16 @@ use crate::rma::Remote;
 use crate::transport::{Delivery, Kind, damaged};
 use crate::{Caller, Job, Span, fatal};
 
-/// The C header reads the fields up to `client_data` as `struct gasnetrs_ad`.
+/// The C header reads the fields up to `inline_operations` as `struct gasnetrs_domain`.
 #[repr(C)]
 pub struct Domain {
     pub team: &'static Team,
     pub world: &'static Team,
     /// By integer type, the operations that the header may do itself on mapped memory.
     inline_operations: [u32; 4],
-    type_bits: u32,
-    operations: u32,
-    flags: u32,
-    client_data: AtomicPtr<()>,
-    rules: Rules,
+    pub flags: u32,
+    pub client_data: AtomicPtr<()>,
+    pub rules: Rules,
     uses_adapter: bool,
 }
 
@@ -54,8 +52,6 @@ impl<S: SharedMemory> Job<S> {
             team,
             world: self.world,
             inline_operations: std::array::from_fn(|index| if is_inline(index) { rules.operations } else { 0 }),
-            type_bits: rules.data_type.bits(),
-            operations: rules.operations,
             flags,
             client_data: AtomicPtr::default(),
             rules,

@@ -156,6 +156,14 @@ impl Event {
     }
 }
 
+/// For work that is over, or counts in another operation.
+impl From<Attempt> for Event {
+    #[inline]
+    fn from(attempt: Attempt) -> Self {
+        attempt.map_or(Self::REFUSED, |()| Self::DONE)
+    }
+}
+
 /// `GEX_FLAG_IMMEDIATE` met back-pressure, and nothing was done.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Refused;

@@ -1,0 +1,106 @@
+/* Remote atomics. An integer operation that is one instruction on mapped memory is done here. */
+#ifndef _GASNET_RATOMIC_H
+#define _GASNET_RATOMIC_H
+
+#include "gasnetex.h"
+
+GASNETT_BEGIN_EXTERNC
+
+/* The start of the library's record of a domain. */
+struct gasnetrs_domain {
+  gex_TM_t _tm, _world;
+  gex_OP_t _inline_operations[4]; /* by integer type; none where the domain uses an adapter's atomics */
+};
+
+void gex_AD_Create(gex_AD_t *_ad, gex_TM_t _tm, gex_DT_t _type, gex_OP_t _operations, gex_Flags_t _flags);
+void gex_AD_Destroy(gex_AD_t _ad);
+gex_Flags_t gex_AD_QueryFlags(gex_AD_t _ad);
+gex_TM_t gex_AD_QueryTM(gex_AD_t _ad);
+gex_DT_t gex_AD_QueryDT(gex_AD_t _ad);
+gex_OP_t gex_AD_QueryOps(gex_AD_t _ad);
+void gex_AD_SetCData(gex_AD_t _ad, const void *_data);
+void *gex_AD_QueryCData(gex_AD_t _ad);
+
+/* An operand is the bits of its type, in the low end of the word. */
+gex_Event_t gasnetrs_atomic(gex_AD_t _ad, void *_result, gex_Rank_t _rank, void *_target, uint64_t _first,
+                            uint64_t _second, gex_OP_t _operation, gex_DT_t _type, gex_Flags_t _flags, int _is_implicit);
+
+#define GASNETRS_WITH_TWIN(operation) (operation) : case GEX_OP_TO_FETCHING(operation)
+
+/* Whether the operation was done here. Each releases and acquires, as the library's do. Whatever is amiss goes to the
+ * library, to be refused. */
+#define GASNETRS_DEFINE_MAPPED_ATOMIC(name, type)                                                                      \
+  GASNETRS_INLINE int gasnetrs_mapped_atomic_##name(gex_AD_t _ad, type *_result, gex_Rank_t _rank, void *_target,      \
+                                                    gex_OP_t _operation, type _first, type _second,                    \
+                                                    gex_Flags_t _flags) {                                              \
+    const int _fetches = _operation > GEX_OP_CAS;                                                                      \
+    void *_here;                                                                                                       \
+    type _old = _first;                                                                                                \
+    if (__builtin_expect(!_ad || !(_ad->_inline_operations[__builtin_ctz(GEX_DT_##name)] & _operation) ||              \
+                             (uintptr_t)_target % sizeof(type) || (_fetches && !_result), 0) ||                        \
+        !gasnetrs_find_mapped(_flags & GEX_FLAG_RANK_IS_JOBRANK ? _ad->_world : _ad->_tm, _rank, _target,              \
+                              sizeof(type), &_here))                                                                   \
+      return 0;                                                                                                        \
+    __atomic_thread_fence(__ATOMIC_RELEASE);                                                                           \
+    switch (_operation) {                                                                                              \
+      case GASNETRS_WITH_TWIN(GEX_OP_ADD): _old = __atomic_fetch_add((type *)_here, _first, __ATOMIC_ACQUIRE); break;  \
+      case GASNETRS_WITH_TWIN(GEX_OP_SUB): _old = __atomic_fetch_sub((type *)_here, _first, __ATOMIC_ACQUIRE); break;  \
+      case GASNETRS_WITH_TWIN(GEX_OP_INC): _old = __atomic_fetch_add((type *)_here, 1, __ATOMIC_ACQUIRE); break;       \
+      case GASNETRS_WITH_TWIN(GEX_OP_DEC): _old = __atomic_fetch_sub((type *)_here, 1, __ATOMIC_ACQUIRE); break;       \
+      case GASNETRS_WITH_TWIN(GEX_OP_AND): _old = __atomic_fetch_and((type *)_here, _first, __ATOMIC_ACQUIRE); break;  \
+      case GASNETRS_WITH_TWIN(GEX_OP_OR): _old = __atomic_fetch_or((type *)_here, _first, __ATOMIC_ACQUIRE); break;    \
+      case GASNETRS_WITH_TWIN(GEX_OP_XOR): _old = __atomic_fetch_xor((type *)_here, _first, __ATOMIC_ACQUIRE); break;  \
+      case GASNETRS_WITH_TWIN(GEX_OP_CAS):                                                                             \
+        __atomic_compare_exchange_n((type *)_here, &_old, _second, 0, __ATOMIC_ACQUIRE, __ATOMIC_ACQUIRE);             \
+        break;                                                                                                         \
+      case GEX_OP_GET: _old = __atomic_load_n((type *)_here, __ATOMIC_ACQUIRE); break;                                 \
+      case GEX_OP_SWAP: _old = __atomic_exchange_n((type *)_here, _first, __ATOMIC_ACQUIRE); break;                    \
+      case GEX_OP_SET:                                                                                                 \
+        if (_flags & GEX_FLAG_AD_ACQ) return 0;                                                                        \
+        __atomic_store_n((type *)_here, _first, __ATOMIC_RELAXED);                                                     \
+        break;                                                                                                         \
+      default: return 0;                                                                                               \
+    }                                                                                                                  \
+    if (_fetches) *_result = _old;                                                                                     \
+    return 1;                                                                                                          \
+  }
+
+GASNETRS_DEFINE_MAPPED_ATOMIC(I32, int32_t)
+GASNETRS_DEFINE_MAPPED_ATOMIC(U32, uint32_t)
+GASNETRS_DEFINE_MAPPED_ATOMIC(I64, int64_t)
+GASNETRS_DEFINE_MAPPED_ATOMIC(U64, uint64_t)
+#define gasnetrs_mapped_atomic_FLT(...) 0
+#define gasnetrs_mapped_atomic_DBL(...) 0
+
+#define GASNETRS_DEFINE_ATOMIC(name, type)                                                                             \
+  GASNETRS_INLINE gex_Event_t gasnetrs_atomic_##name(gex_AD_t _ad, type *_result, gex_Rank_t _rank, void *_target,     \
+                                                     gex_OP_t _operation, type _first, type _second,                   \
+                                                     gex_Flags_t _flags, int _is_implicit) {                           \
+    uint64_t _words[2] = {0, 0};                                                                                       \
+    if (gasnetrs_mapped_atomic_##name(_ad, _result, _rank, _target, _operation, _first, _second, _flags))              \
+      return GEX_EVENT_INVALID;                                                                                        \
+    __builtin_memcpy(&_words[0], &_first, sizeof(type));                                                               \
+    __builtin_memcpy(&_words[1], &_second, sizeof(type));                                                              \
+    return gasnetrs_atomic(_ad, _result, _rank, _target, _words[0], _words[1], _operation, GEX_DT_##name, _flags,      \
+                           _is_implicit);                                                                              \
+  }                                                                                                                    \
+  GASNETRS_INLINE gex_Event_t gex_AD_OpNB_##name(gex_AD_t _ad, type *_result, gex_Rank_t _rank, void *_target,         \
+                                                 gex_OP_t _operation, type _first, type _second, gex_Flags_t _flags) { \
+    return gasnetrs_atomic_##name(_ad, _result, _rank, _target, _operation, _first, _second, _flags, 0);               \
+  }                                                                                                                    \
+  GASNETRS_INLINE int gex_AD_OpNBI_##name(gex_AD_t _ad, type *_result, gex_Rank_t _rank, void *_target,                \
+                                          gex_OP_t _operation, type _first, type _second, gex_Flags_t _flags) {        \
+    return gasnetrs_atomic_##name(_ad, _result, _rank, _target, _operation, _first, _second, _flags, 1) ==             \
+           GEX_EVENT_NO_OP;                                                                                            \
+  }
+
+GASNETRS_DEFINE_ATOMIC(I32, int32_t)
+GASNETRS_DEFINE_ATOMIC(U32, uint32_t)
+GASNETRS_DEFINE_ATOMIC(I64, int64_t)
+GASNETRS_DEFINE_ATOMIC(U64, uint64_t)
+GASNETRS_DEFINE_ATOMIC(FLT, float)
+GASNETRS_DEFINE_ATOMIC(DBL, double)
+
+GASNETT_END_EXTERNC
+
+#endif

@@ -1,0 +1,154 @@
+//! Vector, indexed and strided transfers.
+
+use gasnet_core::conduit::Class;
+use gasnet_core::event::Event;
+use gasnet_core::progress::Awaited;
+use gasnet_core::rma::Release;
+use gasnet_core::vis::{Run, Shape};
+use gasnet_core::{Rank, Span, fatal};
+
+use crate::convert::{Flags, Tm, manner, team};
+use crate::state::caller;
+
+const ENABLE_LEAF_LC: Flags = 1 << 11;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(C)]
+#[expect(dead_code, reason = "the header makes the values")]
+enum Direction {
+    Put,
+    Get,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+#[expect(dead_code, reason = "the header makes the values")]
+enum Completion {
+    Blocking,
+    Explicit,
+    Implicit,
+}
+
+/// All of a call but its shape.
+struct Call {
+    name: &'static str,
+    direction: Direction,
+    completion: Completion,
+    tm: Tm,
+    rank: Rank,
+    flags: Flags,
+}
+
+impl Call {
+    /// # Safety
+    /// The pointer is null or valid for `count` items until the call returns.
+    #[inline]
+    unsafe fn list<'a, T>(&self, start: *const T, count: usize) -> &'a [T] {
+        match count {
+            0 => &[],
+            _ if start.is_null() => fatal!("{}: an array of {count} entries is a null pointer", self.name),
+            // SAFETY: the caller's promise.
+            _ => unsafe { std::slice::from_raw_parts(start, count) },
+        }
+    }
+
+    /// # Safety
+    /// The client lends the memory that the shape names.
+    unsafe fn start(&self, shape: Result<Shape<'_>, String>) -> Event {
+        let Self { name, direction, completion, tm, rank, flags } = *self;
+        let (caller, shape) = (caller(), shape.as_ref().unwrap_or_else(|reason| fatal!("{name}: {reason}")));
+        if caller.is_peer_completion_armed() {
+            if direction == Direction::Get {
+                fatal!(
+                    "{name}: a peer completion handler is armed, which only a put supports; disarm it with handler 0"
+                );
+            }
+        } else if shape.bytes() == 0 {
+            return Event::DONE;
+        }
+        let (target, manner) = (team(name, tm).target(name, rank), manner(Class::Request, flags));
+        let release = if flags & ENABLE_LEAF_LC == 0 { Release::WithCompletion } else { Release::WithSource };
+        // SAFETY: the caller's promise.
+        let transfer = |operation| unsafe {
+            match direction {
+                Direction::Put => caller.put_scattered(operation, target, manner, shape, release),
+                Direction::Get => caller.get_scattered(operation, target, manner, shape),
+            }
+        };
+        match completion {
+            Completion::Blocking => caller.blocking(Awaited::Transfer(target.peer), transfer).into(),
+            Completion::Explicit => caller.explicit(transfer),
+            Completion::Implicit => transfer(caller.implicit()).into(),
+        }
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn gasnetrs_vector(
+    direction: Direction,
+    completion: Completion,
+    tm: Tm,
+    rank: Rank,
+    flags: Flags,
+    to_count: usize,
+    to: *const Run,
+    from_count: usize,
+    from: *const Run,
+) -> Event {
+    let name = ["gex_VIS_VectorPut", "gex_VIS_VectorGet"][direction as usize];
+    let call = Call { name, direction, completion, tm, rank, flags };
+    // SAFETY: the client lends its lists and its data.
+    unsafe { call.start(Shape::vector(call.list(to, to_count), call.list(from, from_count))) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn gasnetrs_indexed(
+    direction: Direction,
+    completion: Completion,
+    tm: Tm,
+    rank: Rank,
+    flags: Flags,
+    to_count: usize,
+    to: *const usize,
+    to_len: usize,
+    from_count: usize,
+    from: *const usize,
+    from_len: usize,
+) -> Event {
+    let name = ["gex_VIS_IndexedPut", "gex_VIS_IndexedGet"][direction as usize];
+    let call = Call { name, direction, completion, tm, rank, flags };
+    // SAFETY: the client lends its lists and its data.
+    unsafe { call.start(Shape::indexed((call.list(to, to_count), to_len), (call.list(from, from_count), from_len))) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn gasnetrs_strided(
+    direction: Direction,
+    completion: Completion,
+    tm: Tm,
+    rank: Rank,
+    flags: Flags,
+    to: usize,
+    to_strides: *const isize,
+    from: usize,
+    from_strides: *const isize,
+    element: usize,
+    counts: *const usize,
+    levels: usize,
+) -> Event {
+    let name = ["gex_VIS_StridedPut", "gex_VIS_StridedGet"][direction as usize];
+    let (call, levels) = (Call { name, direction, completion, tm, rank, flags }, if element == 0 { 0 } else { levels });
+    // SAFETY: the client lends its arrays and its data.
+    unsafe {
+        let (counts, to_strides, from_strides) =
+            (call.list(counts, levels), call.list(to_strides, levels), call.list(from_strides, levels));
+        let levels = (0..levels).map(|level| (counts[level], to_strides[level], from_strides[level]));
+        call.start(Shape::strided(to, from, element, levels))
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn gex_VIS_SetPeerCompletionHandler(handler: u8, payload: *const u8, len: usize, _: Flags) {
+    // SAFETY: the client lends the payload until its put is locally complete.
+    caller().arm_peer_completion(handler, if len == 0 { Span::EMPTY } else { unsafe { Span::new(payload, len) } });
+}
