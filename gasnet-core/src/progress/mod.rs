@@ -51,6 +51,8 @@ impl<S: SharedMemory> Caller<S> {
         if job.waiting.needs_attention() {
             moved |= self.poll_network(intake);
             moved |= intake == Intake::Everything && self.run_chores();
+            // A neighbour's message or a chore may have sent something too.
+            (0..BACKLOG_POLLS).take_while(|_| moved && self.has_backlog()).for_each(|_| _ = self.poll_network(intake));
         }
         if moved {
             job.wake_sleepers();
@@ -59,13 +61,7 @@ impl<S: SharedMemory> Caller<S> {
     }
 
     fn poll_network(&self, intake: Intake) -> bool {
-        let Some(link) = &self.job.link else { return false };
-        let poll = || link.network.poll(intake, &NetworkSink(self)).or_fatal();
-        let moved = poll();
-        if moved {
-            (0..BACKLOG_POLLS).take_while(|_| self.has_backlog()).for_each(|_| _ = poll());
-        }
-        moved
+        self.job.link.as_ref().is_some_and(|link| link.network.poll(intake, &NetworkSink(self)).or_fatal())
     }
 
     /// `gasnet_AMPoll`.

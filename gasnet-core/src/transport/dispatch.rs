@@ -4,7 +4,7 @@ use super::frame::{Header, split_words};
 use super::service::{self, damaged};
 use super::{Delivery, Kind};
 use crate::conduit::{Class, SharedMemory, Sink, Ticket};
-use crate::{Caller, Span, atomic, rma, vis};
+use crate::{Caller, Rank, atomic, rma, vis};
 
 impl<S: SharedMemory> Caller<S> {
     #[inline(always)]
@@ -42,6 +42,12 @@ impl<S: SharedMemory> Caller<S> {
             Kind::Fetched => atomic::on_fetched(&delivery),
         }
     }
+
+    /// False if credits are due to the peer and there is no room to return them.
+    fn try_repay(&self, peer: Rank) -> bool {
+        !self.link().is_debt_due(peer)
+            || self.try_service(peer, Class::Reply, 0, 0).map(|draft| draft.send(Kind::Credits, &[], 0)).is_some()
+    }
 }
 
 /// Takes what a network's poll finds.
@@ -49,11 +55,11 @@ pub struct NetworkSink<'a, S: SharedMemory>(pub &'a Caller<S>);
 
 impl<S: SharedMemory> Sink for NetworkSink<'_, S> {
     fn message(&self, class: Class, message: &mut [u8]) {
-        let link = self.0.link();
-        let (peer, frame) = link.receive(class, message);
+        let (peer, frame) = self.0.link().receive(class, message);
         self.0.dispatch(class, frame);
-        if class == Class::Request && link.is_debt_due(peer) {
-            self.0.reply_service(peer, Kind::Credits, &[], Span::EMPTY);
+        // Waiting for room would hold this rank up for as long as the peer, which may need no credits, does not poll.
+        if class == Class::Request && !self.0.try_repay(peer) {
+            self.0.defer(move |caller| caller.try_repay(peer));
         }
     }
 
