@@ -1,6 +1,6 @@
 //! The conduits of this build.
 
-use gasnet_core::conduit::{DEFAULT_MAX_MEDIUM, Probe};
+use gasnet_core::conduit::{DEFAULT_MAX_MEDIUM, Position, Probe, Survey};
 use gasnet_core::settings::Group;
 use gasnet_core::settings::general::ConduitName;
 use gasnet_core::{Error, Result};
@@ -9,17 +9,19 @@ struct Conduit {
     name: ConduitName,
     /// `None` for shared memory alone.
     probe: Option<Probe>,
+    survey: Option<fn(&Position) -> Survey>,
     settings: Option<&'static Group>,
     max_medium: fn() -> usize,
 }
 
 static CONDUITS: &[Conduit] = &[
     #[cfg(feature = "smp")]
-    Conduit { name: ConduitName::Smp, probe: None, settings: None, max_medium: || DEFAULT_MAX_MEDIUM },
+    Conduit { name: ConduitName::Smp, probe: None, survey: None, settings: None, max_medium: || DEFAULT_MAX_MEDIUM },
     #[cfg(feature = "ofi")]
     Conduit {
         name: ConduitName::Ofi,
         probe: Some(ofi_conduit::probe),
+        survey: Some(ofi_conduit::survey),
         settings: Some(&ofi_conduit::settings::GROUP),
         max_medium: || ofi_conduit::settings::OFI_MAX_MEDIUM.get().0,
     },
@@ -35,6 +37,11 @@ pub fn probe_for(name: ConduitName) -> Result<Option<Probe>> {
             built.join(", ")
         ))
     })
+}
+
+/// Each conduit of this build, with what its network offers on this host.
+pub fn surveys(position: &Position) -> Vec<(ConduitName, Option<Survey>)> {
+    CONDUITS.iter().map(|conduit| (conduit.name, conduit.survey.map(|survey| survey(position)))).collect()
 }
 
 /// A Medium limit that holds whichever conduit init will choose.

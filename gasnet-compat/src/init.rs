@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_char, c_int, c_uint};
 
+use gasnet_core::bootstrap::Bootstrap;
 use gasnet_core::job::{Config, ProbeOnce, SegmentMode};
 use gasnet_core::object::{Endpoint, Team};
 use gasnet_core::progress::Role;
@@ -78,7 +79,23 @@ fn start(choices: &Choices, flags: Flags) -> Result<&'static Job> {
     }
     gasnet_toolkit::init();
     let conduit = CONDUIT.read()?.unwrap_or(choices.conduit);
-    let (segment_mode, neighbourhood_cap, roles) = (choices.segment_mode, SUPERNODE_MAXSIZE.read()?, Role::wanted()?);
+    let roles = Role::wanted()?;
+    let job = start_job(&*bootstrap, conduit, choices.segment_mode, !choices.is_sequential || !roles.is_empty())?;
+    if !choices.is_sequential {
+        gasnet_launch::warn_if_confined();
+    }
+    progress::start(job, roles, flags)?;
+    Ok(job)
+}
+
+/// Collective. Connects the ranks, and makes this the process's job.
+pub fn start_job(
+    bootstrap: &dyn Bootstrap,
+    conduit: ConduitName,
+    segment_mode: SegmentMode,
+    threaded: bool,
+) -> Result<&'static Job> {
+    let neighbourhood_cap = SUPERNODE_MAXSIZE.read()?;
     let terms = format!("the {conduit:?} conduit, the {segment_mode:?} segment mode").to_lowercase();
     let config = Config {
         whereabouts: Whereabouts::here(format!("{terms} and GASNET_SUPERNODE_MAXSIZE={neighbourhood_cap}"))?,
@@ -86,16 +103,12 @@ fn start(choices: &Choices, flags: Flags) -> Result<&'static Job> {
         neighbourhood_cap,
         segment_mode,
         segment_cap: segment_cap()?,
-        threaded: !choices.is_sequential || !roles.is_empty(),
+        threaded,
     };
-    let job = Job::start(&*bootstrap, config)?;
+    let job = Job::start(bootstrap, config)?;
     state::set_job(job);
     exit::set_farewell(job);
     exit::set_wait_reporter(|| state::job().describe_waits());
-    if !choices.is_sequential {
-        gasnet_launch::warn_if_confined();
-    }
-    progress::start(job, roles, flags)?;
     Ok(job)
 }
 

@@ -5,7 +5,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use crate::bootstrap::Bootstrap;
-use crate::conduit::HostNames;
+use crate::conduit::{HostNames, Position};
 use crate::settings::general::{HOST_DETECT, HostDetect};
 use crate::{Error, Rank, Result, report};
 
@@ -84,6 +84,17 @@ pub struct Topology {
 }
 
 impl Topology {
+    pub fn position(&self, threaded: bool) -> Position {
+        Position {
+            rank: self.rank,
+            size: self.size,
+            host_rank: self.hosts.index,
+            host_size: self.hosts.mine.len() as Rank,
+            neighbourhood_rank: self.neighbourhoods.index,
+            threaded,
+        }
+    }
+
     /// Collective. `cap` is the largest neighbourhood.
     pub fn discover(bootstrap: &dyn Bootstrap, here: &Whereabouts, cap: Rank) -> Result<Self> {
         let all = bootstrap.all_gather(here.encode().as_bytes())?;

@@ -98,15 +98,7 @@ fn find_adapter(
             ))),
         };
     };
-    let position = Position {
-        rank: topology.rank,
-        size: topology.size,
-        host_rank: topology.hosts.index,
-        host_size: topology.hosts.mine.len() as Rank,
-        neighbourhood_rank: topology.neighbourhoods.index,
-        threaded,
-    };
-    match probe(&position) {
+    match probe(&topology.position(threaded)) {
         Ok(adapter) => Ok(is_needed.then_some(adapter)),
         Err(error) if !is_needed && error.kind == ErrorKind::Unavailable => {
             if topology.rank == 0 && !QUIET.read()? {
