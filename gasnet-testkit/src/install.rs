@@ -43,8 +43,12 @@ pub(crate) fn lock(directory: &Path) -> File {
 }
 
 /// The install with every conduit, in the cargo profile that `GASNET_TEST_PROFILE` names: `dev` unless set.
+/// `GASNET_TEST_PREFIX` names an existing install to test in its place.
 pub fn install() -> &'static Install {
     static INSTALL: LazyLock<Install> = LazyLock::new(|| {
+        if let Some(prefix) = std::env::var_os("GASNET_TEST_PREFIX") {
+            return Install { prefix: prefix.into() };
+        }
         let profile = std::env::var("GASNET_TEST_PROFILE").unwrap_or("dev".into());
         Install::configured(&profile, &[&format!("--with-cargo-profile={profile}")])
     });
