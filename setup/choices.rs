@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::arguments::Arguments;
 use super::flags::Effect;
-use super::{CONDUITS, Result, SEGMENT_MODES, THREAD_MODES, files};
+use super::{CONDUITS, IBV_FEATURES, Result, SEGMENT_MODES, THREAD_MODES, files};
 
 pub struct Choices<'a> {
     pub arguments: &'a Arguments,
@@ -13,6 +13,8 @@ pub struct Choices<'a> {
     pub build: PathBuf,
     pub prefix: String,
     pub conduits: Vec<&'static str>,
+    /// The cargo features of the ibv conduit.
+    pub ibv_features: Vec<&'static str>,
     pub default_conduit: &'a str,
     pub thread_modes: Vec<&'static str>,
     pub segment_mode: &'static str,
@@ -74,6 +76,7 @@ impl<'a> Choices<'a> {
             default_conduit: one_of("default-network", &conduits, first_conduit)?,
             profile: one_of("cargo-profile", &["release", "dev"], if debug { "dev" } else { "release" })?,
             shared: on("shared", true),
+            ibv_features: IBV_FEATURES.into_iter().filter(|name| on(name, true)).collect(),
             conduits,
             thread_modes,
             segment_mode,

@@ -30,6 +30,7 @@ fn cargo(choices: &Choices, target: &Path) -> Command {
     cargo.current_dir(&choices.source).args(["build", "--profile", choices.profile, "--target-dir"]).arg(target);
     cargo.args(["--package=gasnet-compat", "--no-default-features"]);
     cargo.args(choices.conduits.iter().map(|conduit| format!("--features=gasnet-compat/{conduit}")));
+    cargo.args(choices.ibv_features.iter().map(|feature| format!("--features=gasnet-compat/{feature}")));
     cargo.args(PROGRAMS.iter().map(|(package, _)| format!("--package={package}")));
     for (variable, default) in &choices.defaults {
         cargo.env(format!("GASNET_DEFAULT_{}", variable.trim_start_matches("GASNET_")), default);

@@ -64,6 +64,10 @@ const fn flag(names: &'static str, effect: Effect) -> Flag {
 pub static FLAGS: &[Flag] = &[
     flag("smp", Feature("jobs on one host, without a network")),
     flag("ibv", Feature("InfiniBand and RoCE, through verbs")),
+    flag("ibv-multirail", Feature("several ports for one process; on")),
+    flag("ibv-odp", Feature("on-demand paging; on")),
+    flag("ibv-rcv-thread ibv-snd-thread", Feature("threads sleep on the adapter, and do not nap; on")),
+    flag("ibv-conn-thread", Feature("a thread accepts connections on demand; on")),
     flag("ofi", Feature("Omni-Path, Slingshot, EFA and TCP, through libfabric")),
     flag("auto-conduit-detect", Choice("On: build every conduit that is not disabled. Off: only those enabled")),
     flag("default-network", Value("The conduit of gasnetcc and gasnetcxx; the first one built unless given")),
@@ -90,7 +94,11 @@ pub static FLAGS: &[Flag] = &[
     flag("pmirun-cmd", Setting("PMIRUN_CMD")),
     flag("ibv-ports", Setting("GASNET_IBV_PORTS")),
     flag("ibv-physmem-max", Setting("GASNET_PHYSMEM_MAX")),
-    flag("ibv-odp", SwitchSetting("GASNET_USE_ODP")),
+    flag("ibv-max-hcas", Setting("GASNET_IBV_MAX_HCAS")),
+    flag("ibv-max-medium", Setting("GASNET_IBV_MAX_MEDIUM")),
+    flag("ibv-atomics", SwitchSetting("GASNET_IBV_ATOMICS")),
+    flag("ibv-fenced-puts", SwitchSetting("GASNET_USE_FENCED_PUTS")),
+    flag("ibv-physmem-probe", SwitchSetting("GASNET_PHYSMEM_PROBE")),
     flag("ofi-provider", Setting("GASNET_OFI_PROVIDER")),
     flag("ofi-max-medium", Setting("GASNET_OFI_MAX_MEDIUM")),
 
@@ -117,10 +125,7 @@ pub static FLAGS: &[Flag] = &[
     flag("memory-kinds kind-cuda-uva kind-hip kind-ze cuda-home cuda-cflags cuda-libs cuda-ldflags cuda-rpath \
           hip-home hip-cflags hip-libs hip-ldflags hip-rpath ze-home ze-cflags ze-libs ze-ldflags ze-rpath",
         Inert("device memory is not supported")),
-    flag("ibv-multirail ibv-max-hcas", Inert("GASNET_IBV_PORTS chooses among all adapters at run time")),
-    flag("ibv-rcv-thread ibv-snd-thread", Inert("every build has the progress thread, which runs only when asked for")),
-    flag("ibv-conn-thread ibv-xrc ibv-srq ibv-atomics ibv-serialize-poll-cq ibv-fenced-puts ibv-physmem-probe \
-          ibv-max-medium fh-cflags",
+    flag("ibv-xrc ibv-srq ibv-serialize-poll-cq fh-cflags",
         Inert("it tunes a part of the original's ibv conduit that ours does not share")),
     flag("ofi-num-completions ofi-thread-domain ofi-multi-cq ofi-retry-recvmsg ofi-mr-virt-addr ofi-mr-prov-key \
           ofi-mr-scalable ofi-av-map",

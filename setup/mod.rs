@@ -15,5 +15,6 @@ pub type Result<T = ()> = std::result::Result<T, String>;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub const CONDUITS: [&str; 3] = ["smp", "ibv", "ofi"];
+pub const IBV_FEATURES: [&str; 5] = ["ibv-multirail", "ibv-odp", "ibv-rcv-thread", "ibv-snd-thread", "ibv-conn-thread"];
 pub const THREAD_MODES: [&str; 3] = ["seq", "par", "parsync"];
 pub const SEGMENT_MODES: [&str; 3] = ["fast", "large", "everything"];

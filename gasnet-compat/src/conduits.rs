@@ -17,6 +17,14 @@ struct Conduit {
 static CONDUITS: &[Conduit] = &[
     #[cfg(feature = "smp")]
     Conduit { name: ConduitName::Smp, probe: None, survey: None, settings: None, max_medium: || DEFAULT_MAX_MEDIUM },
+    #[cfg(feature = "ibv")]
+    Conduit {
+        name: ConduitName::Ibv,
+        probe: Some(ibv_conduit::probe),
+        survey: Some(ibv_conduit::survey),
+        settings: Some(&ibv_conduit::settings::GROUP),
+        max_medium: || ibv_conduit::settings::IBV_MAX_MEDIUM.get().0 as usize,
+    },
     #[cfg(feature = "ofi")]
     Conduit {
         name: ConduitName::Ofi,

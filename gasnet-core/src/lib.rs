@@ -17,6 +17,7 @@ pub mod report;
 pub mod rma;
 pub mod settings;
 mod span;
+pub mod spin_lock;
 pub mod team;
 pub mod topology;
 pub mod transport;

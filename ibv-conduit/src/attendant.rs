@@ -5,6 +5,7 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
+use gasnet_core::exit::SignalsBlocked;
 use gasnet_core::report::OrFatal;
 use gasnet_core::{Error, Result};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
@@ -25,7 +26,8 @@ impl Attendant {
             let dismissal = Arc::new(eventfd(0, EventfdFlags::CLOEXEC)?);
             let watched = dismissal.clone();
             let builder = std::thread::Builder::new().name("gasnet-connect".into());
-            let thread = without_signals(|| builder.spawn(move || attend(&lanes, &channel, &watched).or_fatal()))?;
+            let _inherited = SignalsBlocked::new();
+            let thread = builder.spawn(move || attend(&lanes, &channel, &watched).or_fatal())?;
             io::Result::Ok(Self { dismissal, thread: Some(thread) })
         };
         start().map_err(|why| {
@@ -59,18 +61,5 @@ fn attend(lanes: &Lanes, channel: &Channel, dismissal: &OwnedFd) -> Result<()> {
         if poll(&mut watched, None).is_ok() && !watched[1].revents().is_empty() {
             return Ok(());
         }
-    }
-}
-
-/// A thread started meanwhile inherits the mask, so the client's signals never land on it.
-fn without_signals<T>(start: impl FnOnce() -> T) -> T {
-    // SAFETY: zeroes are a valid signal set, and the thread's own mask is restored.
-    unsafe {
-        let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_BLOCK, &all, &mut before);
-        let started = start();
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
-        started
     }
 }

@@ -5,8 +5,10 @@ use gasnet_core::{Error, Result};
 use crate::memory::{locked_memory_advice, locked_memory_limit};
 use crate::send::PAIRS_PER_RAIL;
 
-/// What a driver pins for a queue pair of the default depth and inline size.
-const PAIR_BYTES: usize = 20 << 10;
+/// What mlx5 pins for a queue pair of the default depth and inline size.
+const PAIR_BYTES: usize = 32 << 10;
+/// Core's bounce buffers.
+const CORE_BYTES: usize = 1 << 20;
 const COMPLETION_QUEUE_BYTES: usize = 256 << 10;
 const CACHE_LINE: usize = 64;
 
@@ -39,7 +41,12 @@ impl Footprint {
             let receives = (receives >> times).max(2);
             let sends: usize = shelves.iter().map(|shelf| shelf.size * shelf.count).sum();
             let lane = 2 * sends + COMPLETION_QUEUE_BYTES + peers * PAIRS_PER_RAIL * PAIR_BYTES;
-            Self { receives, receive_size: largest, shelves, bytes: rails * (2 * receives * largest + lanes * lane) }
+            Self {
+                receives,
+                receive_size: largest,
+                shelves,
+                bytes: rails * (2 * receives * largest + lanes * lane + CORE_BYTES),
+            }
         };
         let Some(limit) = locked_memory_limit() else { return Ok(halved(0)) };
         let fitted = (0..16).map(halved).find(|footprint| footprint.bytes <= limit / 4).unwrap_or(halved(16));

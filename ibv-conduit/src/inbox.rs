@@ -12,11 +12,12 @@ use gasnet_core::conduit::{Class, Intake, Sink};
 
 use crate::diagnosis::{Attempt, failed_receive};
 use crate::footprint::Footprint;
-use crate::lock::Lock;
 use crate::memory::Slab;
+use crate::network::Apart;
 use crate::ports::Port;
 use crate::verbs::sys::IBV_WC_SUCCESS;
 use crate::verbs::{Channel, CompletionQueue, SharedReceives, Span};
+use gasnet_core::spin_lock::SpinLock;
 
 const BATCH: usize = SharedReceives::BATCH;
 
@@ -47,7 +48,7 @@ struct Waiting {
 
 pub struct Inbox {
     pub rails: Vec<Rail>,
-    waiting: Lock<Waiting>,
+    waiting: Apart<SpinLock<Waiting>>,
     /// Buffers of one class on one rail.
     count: usize,
     size: usize,
@@ -76,7 +77,7 @@ impl Inbox {
         };
         let rails = ports.iter().map(|port| rail(port).on(port, "make receive buffers")).collect::<Result<_>>()?;
         let arrivals = [(); 2].map(|()| VecDeque::with_capacity(count * ports.len()));
-        let inbox = Self { rails, waiting: Lock::new(Waiting { arrivals, polls: 0 }), count, size };
+        let inbox = Self { rails, waiting: Apart(SpinLock::new(Waiting { arrivals, polls: 0 })), count, size };
         for rail in &inbox.rails {
             for buffer in 0..2 * count {
                 inbox.post(rail, buffer / count, std::iter::once(buffer as u32))?;
@@ -114,14 +115,14 @@ impl Inbox {
 
     /// Whether a poll could deliver a message, or another thread is finding out.
     pub fn has_work(&self) -> Result<bool> {
-        let Some(mut waiting) = self.waiting.try_lock() else { return Ok(true) };
+        let Some(mut waiting) = self.waiting.0.try_lock() else { return Ok(true) };
         self.harvest(&mut waiting)?;
         Ok(waiting.arrivals.iter().any(|arrivals| !arrivals.is_empty()))
     }
 
     #[inline]
     pub fn poll(&self, intake: Intake, sink: &dyn Sink) -> Result<Delivery> {
-        let Some(mut waiting) = self.waiting.try_lock() else { return Ok(Delivery::default()) };
+        let Some(mut waiting) = self.waiting.0.try_lock() else { return Ok(Delivery::default()) };
         waiting.polls = waiting.polls.wrapping_add(1);
         let is_sweep = waiting.polls == 0;
         self.harvest(&mut waiting)?;

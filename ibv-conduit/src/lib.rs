@@ -10,7 +10,6 @@ mod connect;
 mod diagnosis;
 mod footprint;
 mod inbox;
-mod lock;
 mod memory;
 mod network;
 mod plan;

@@ -15,11 +15,11 @@ use crate::address::Directory;
 use crate::alarm::Alarm;
 use crate::attendant::Attendant;
 use crate::inbox::Inbox;
-use crate::lock::Lock;
 use crate::memory::{Direction, Registry};
 use crate::plan::Plan;
 use crate::send::{Action, Counters, Lane};
 use crate::switchboard::Switchboard;
+use gasnet_core::spin_lock::SpinLock;
 
 const TICKETS_PER_POLL: usize = 64;
 
@@ -40,8 +40,12 @@ impl Fabric {
     }
 }
 
+/// Keeps a value off the cache lines of its neighbours.
+#[repr(align(128))]
+pub struct Apart<T>(pub T);
+
 struct Guarded {
-    lane: Lock<Lane>,
+    lane: Apart<SpinLock<Lane>>,
     /// The lane's own answer, on another cache line, so that polls pass an idle lane without disturbing its sender.
     busy: AtomicBool,
 }
@@ -53,7 +57,8 @@ pub struct Lanes {
 
 impl Lanes {
     pub fn new(fabric: Arc<Fabric>) -> Result<Self> {
-        let guarded = |index| Ok(Guarded { lane: Lock::new(Lane::new(&fabric, index)?), busy: false.into() });
+        let guarded =
+            |index| Ok(Guarded { lane: Apart(SpinLock::new(Lane::new(&fabric, index)?)), busy: false.into() });
         Ok(Self { all: (0..fabric.plan.lanes).map(guarded).collect::<Result<_>>()?, fabric })
     }
 
@@ -65,14 +70,14 @@ impl Lanes {
     #[inline(always)]
     pub fn with<T>(&self, number: usize, work: impl FnOnce(&mut Lane) -> T) -> T {
         let guarded = self.all.get(number).unwrap_or_else(|| &self.all[number % self.all.len()]);
-        guarded.run(&mut guarded.lane.lock(), work)
+        guarded.run(&mut guarded.lane.0.lock(), work)
     }
 
     /// Does nothing if any thread is at work there, be it this one, interrupted by a signal.
     #[inline]
     pub fn try_with<T>(&self, index: usize, work: impl FnOnce(&mut Lane) -> T) -> Option<T> {
         let guarded = &self.all[index];
-        guarded.lane.try_lock().map(|mut lane| guarded.run(&mut lane, work))
+        guarded.lane.0.try_lock().map(|mut lane| guarded.run(&mut lane, work))
     }
 }
 

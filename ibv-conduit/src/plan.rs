@@ -20,8 +20,6 @@ const MOST_STATIC_RANKS: u32 = 512;
 /// Lanes beyond the first are added only while a rank stays within this many queue pairs.
 const PAIR_BUDGET: usize = 1024;
 const LARGEST_TRANSFER: u32 = 1 << 30;
-/// mlx5 adapters refuse larger transfers through a key for the whole address space.
-const LARGEST_IMPLICIT_TRANSFER: u32 = 64 << 20;
 
 pub struct Plan {
     pub limits: Limits,
@@ -98,13 +96,12 @@ impl Plan {
         let completions = least(|port| port.abilities.limits.max_cqe.into());
         let stripe = |bytes: usize| if bytes == 0 || rails == 1 { usize::MAX } else { bytes.max(1024) };
         let atomic_right = if atomics == 1 { IBV_ACCESS_REMOTE_ATOMIC } else { 0 };
-        let implicit_cap = if paging == Paging::Implicit { LARGEST_IMPLICIT_TRANSFER } else { u32::MAX };
         Ok(Self {
             limits: Limits {
                 max_message,
                 request_credits: credits as u32,
                 credit_bytes: max_message,
-                max_transfer: largest.min(implicit_cap as usize),
+                max_transfer: largest,
                 inline_put: inline,
                 needs_local_key: paging != Paging::Implicit,
                 orders_put_before_message: true,

@@ -9,13 +9,13 @@ use gasnet_core::{Rank, Result};
 
 use crate::address::Directory;
 use crate::diagnosis::{Attempt, failed_receive};
-use crate::lock::Lock;
 use crate::memory::Slab;
 use crate::plan::Plan;
 use crate::ports::Port;
 use crate::send::PairNumbers;
 use crate::verbs::sys::IBV_WC_SUCCESS;
 use crate::verbs::*;
+use gasnet_core::spin_lock::SpinLock;
 
 /// The slab holds the receive slots, then the send slots.
 const RECEIVES: usize = 128;
@@ -60,7 +60,7 @@ pub struct Switchboard {
     numbers: Vec<u32>,
     key: u32,
     lanes: usize,
-    state: Lock<State>,
+    state: SpinLock<State>,
 }
 
 impl Switchboard {
@@ -79,7 +79,7 @@ impl Switchboard {
         let (pair, queue, receives, slab) = make().on(port, "make a datagram queue pair")?;
         let numbers =
             all_gather_words(bootstrap, [pair.number().into()])?.iter().map(|words| words[0] as u32).collect();
-        let state = Lock::new(State { slab, in_flight: VecDeque::new(), sent: 0, offers: VecDeque::new() });
+        let state = SpinLock::new(State { slab, in_flight: VecDeque::new(), sent: 0, offers: VecDeque::new() });
         Ok(Self { pair, port: port.clone(), queue, receives, numbers, key: plan.stamp, lanes: plan.lanes, state })
     }
 

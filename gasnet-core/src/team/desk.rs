@@ -2,10 +2,10 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::spin_lock::SpinLock;
 use crate::bootstrap::{Bootstrap, all_gather_words};
 use crate::coll::{Executor, Roster};
 use crate::event::SolePledge;
+use crate::spin_lock::SpinLock;
 use crate::topology::Topology;
 use crate::{Rank, Result, fatal};
 

@@ -4,7 +4,6 @@ mod collectives;
 mod desk;
 mod making;
 mod named_barrier;
-mod spin_lock;
 
 pub(crate) use desk::Desks;
 pub use making::Scratch;

@@ -2,12 +2,12 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::spin_lock::SpinLock;
 use crate::arithmetic::{DataType, Operator};
 use crate::coll::{Operation, Reduction};
 use crate::conduit::SharedMemory;
 use crate::event::Event;
 use crate::object::Team;
+use crate::spin_lock::SpinLock;
 use crate::{Caller, fatal};
 
 /// A name's 32 bits beside their complement. Names are joined by OR, so two that differ set some bit in both halves.

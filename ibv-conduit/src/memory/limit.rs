@@ -9,7 +9,7 @@ use super::Slab;
 use crate::ports::Port;
 use crate::settings::{MAXIMIZE_MEMLOCK, PHYSMEM_MAX, PHYSMEM_PROBE};
 
-/// Segments leave an eighth of the locked-memory limit, up to this much, for bounce buffers and local ranges.
+/// Segments leave an eighth of the locked-memory limit, up to this much, for pinning local ranges.
 const SPARE_BYTES: usize = 64 << 20;
 
 pub fn raise_locked_memory_limit() -> Result<()> {
@@ -43,8 +43,8 @@ pub fn segment_limit(position: &Position, ports: &[Port], own_bytes: usize) -> R
     let mut limit = PinLimit {
         bytes: (PHYSMEM_MAX.read()?.of(memory.bytes).min(memory.bytes) / u64::from(ranks)) as usize,
         origin: format!(
-            "GASNET_PHYSMEM_MAX={} allows each of the {ranks} ranks on this host, out of {} bytes ({}); raise that \
-             variable, or run fewer ranks on a host",
+            "GASNET_PHYSMEM_MAX={}, which {ranks} rank(s) share, out of the {} bytes of {}; raise that variable, run \
+             fewer ranks on a host, or configure with --enable-segment-large",
             PHYSMEM_MAX.about.text(),
             memory.bytes,
             memory.origin
@@ -54,14 +54,14 @@ pub fn segment_limit(position: &Position, ports: &[Port], own_bytes: usize) -> R
         // The kernel charges a page once for each registration, so once for each rail.
         let bytes = locked.saturating_sub(own_bytes + SPARE_BYTES.min(locked / 8)) / ports.len();
         if bytes < limit.bytes {
-            let origin = format!("is left after buffers on {} ports: {}", ports.len(), locked_memory_advice());
+            let origin = format!("what buffers leave for each of {} port(s): {}", ports.len(), locked_memory_advice());
             limit = PinLimit { bytes, origin };
         }
     }
     if PHYSMEM_PROBE.read()? {
         let bytes = probe(ports, limit.bytes);
         if bytes < limit.bytes {
-            limit = PinLimit { bytes, origin: "GASNET_PHYSMEM_PROBE could pin; the adapter takes no more".into() };
+            limit = PinLimit { bytes, origin: "GASNET_PHYSMEM_PROBE, which could pin no more".into() };
         }
     }
     limit.bytes -= limit.bytes % rustix::param::page_size();

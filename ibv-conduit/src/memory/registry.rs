@@ -109,7 +109,7 @@ impl Registry {
         let PinLimit { bytes: limit, origin } = &self.limit;
         let within_limit = |held: usize| held.checked_add(charge).filter(|total| total <= limit);
         self.charged.fetch_update(Relaxed, Relaxed, within_limit).map_err(|held| {
-            Error::unavailable(format!("cannot pin {len} bytes beside {held}: {limit} bytes is what {origin}"))
+            Error::unavailable(format!("cannot pin {len} bytes beside {held}: the limit is {limit}, set by {origin}"))
         })?;
         prefault(start, charge, self.reports_progress);
         let regions = register(&self.ports, start, len, rights).map_err(|why| {

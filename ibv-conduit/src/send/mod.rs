@@ -1,5 +1,5 @@
 //! Sending. A lane is a lock with its own buffers, completion queues and connections, so threads on different lanes
-//! share nothing, in the driver either.
+//! share no queue and no lock.
 
 mod completions;
 mod connection;

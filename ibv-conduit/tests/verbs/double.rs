@@ -168,7 +168,7 @@ fn implicit_paging_needs_no_keys_and_reads_read_only_pages() {
 fn only_paging_that_passes_its_check_takes_a_segment_past_the_pin_limit() {
     let segment = |ports| run("large segment", 2, ports, "PHYSMEM_MAX=8M");
     segment("a paging=1").assert_status(0).assert_says(&["pinned 4194304 bytes"]);
-    segment("a").assert_failure().assert_says(&["cannot pin 1048576 bytes", "GASNET_PHYSMEM_MAX=8M", "2 ranks"]);
+    segment("a").assert_failure().assert_says(&["cannot pin 1048576 bytes", "GASNET_PHYSMEM_MAX=8M", "2 rank(s)"]);
     segment("a paging=3").assert_failure().assert_says(&["a:1 offers on-demand paging", "wrong bytes", "cannot pin"]);
 }
 

@@ -1,5 +1,5 @@
-//! A lock for short work. It costs one locked instruction, and a thread that only tries it while it is held writes
-//! nothing.
+//! A lock for short work. It costs one locked instruction where a mutex costs two, and a thread that only tries it
+//! while it is held writes nothing.
 
 use std::cell::UnsafeCell;
 use std::ops::{Deref, DerefMut};
@@ -8,18 +8,18 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 const SPINS_BEFORE_YIELDING: u32 = 200;
 
-#[repr(align(128))]
-pub struct Lock<T> {
+#[derive(Default)]
+pub struct SpinLock<T> {
     held: AtomicBool,
     value: UnsafeCell<T>,
 }
 
 // SAFETY: only the one guard reaches the value.
-unsafe impl<T: Send> Sync for Lock<T> {}
+unsafe impl<T: Send> Sync for SpinLock<T> {}
 
-pub struct Guard<'a, T>(&'a Lock<T>);
+pub struct Guard<'a, T>(&'a SpinLock<T>);
 
-impl<T> Lock<T> {
+impl<T> SpinLock<T> {
     pub fn new(value: T) -> Self {
         Self { held: false.into(), value: value.into() }
     }
@@ -32,6 +32,15 @@ impl<T> Lock<T> {
     #[inline]
     pub fn lock(&self) -> Guard<'_, T> {
         self.try_lock().unwrap_or_else(|| self.wait())
+    }
+
+    #[inline(always)]
+    pub fn with<R>(&self, work: impl FnOnce(&mut T) -> R) -> R {
+        work(&mut self.lock())
+    }
+
+    pub fn try_with<R>(&self, work: impl FnOnce(&mut T) -> R) -> Option<R> {
+        self.try_lock().map(|mut guard| work(&mut guard))
     }
 
     #[cold]
