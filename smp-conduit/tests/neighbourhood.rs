@@ -18,13 +18,13 @@ fn try_send(smp: &Smp, sender: &Sender, to: usize, class: Class, len: usize) -> 
     let Some(slot) = smp.reserve(sender, to, class, room) else { return false };
     // SAFETY: the reservation is this long.
     unsafe { slot.bytes().write_bytes(len as u8, room) };
-    smp.commit(sender, slot, len);
+    smp.commit(slot, len);
     true
 }
 
 #[test]
 fn more_threads_than_lanes_deliver_every_size_whole() {
-    const THREADS: usize = 5;
+    const THREADS: usize = 6;
     let sizes = || (0..600).map(|i| if i % 50 == 49 { Smp::MAX_MESSAGE - i } else { 1 + i * i % 9000 });
     run_ranks(3, |bootstrap| {
         let smp = open(&bootstrap);
@@ -61,7 +61,7 @@ fn replies_pass_a_full_ring_of_requests_and_cancelled_messages_vanish() {
         let smp = open(&bootstrap);
         let sender = smp.sender();
         let requests = std::iter::from_fn(|| try_send(&smp, &sender, 0, Class::Request, 8).then_some(())).count();
-        smp.cancel(&sender, smp.reserve(&sender, 0, Class::Reply, 500).unwrap());
+        smp.cancel(smp.reserve(&sender, 0, Class::Reply, 500).unwrap());
         assert!(try_send(&smp, &sender, 0, Class::Reply, 7));
         let drain = |intake| {
             let mut seen = Vec::new();

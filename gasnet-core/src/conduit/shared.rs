@@ -12,7 +12,7 @@ pub trait SharedMemory: Sized + Send + Sync + 'static {
     /// What one thread keeps for sending, such as lanes of its own.
     type Sender: Send;
 
-    /// A reserved message buffer. It goes to `commit` or `cancel` before its sender reserves another.
+    /// A reserved message buffer. It holds up later messages until it goes to `commit` or `cancel`.
     type Slot: Slot;
 
     /// The largest message.
@@ -27,9 +27,9 @@ pub trait SharedMemory: Sized + Send + Sync + 'static {
     fn reserve(&self, sender: &Self::Sender, neighbour: usize, class: Class, len: usize) -> Option<Self::Slot>;
 
     /// Sends the first `len` bytes, and rings the neighbour's bell if it is armed.
-    fn commit(&self, sender: &Self::Sender, slot: Self::Slot, len: usize);
+    fn commit(&self, slot: Self::Slot, len: usize);
 
-    fn cancel(&self, sender: &Self::Sender, slot: Self::Slot);
+    fn cancel(&self, slot: Self::Slot);
 
     /// Whether a poll would find a message. Writes nothing.
     fn has_mail(&self) -> bool;

@@ -48,7 +48,7 @@ impl Manner {
     }
 }
 
-/// Room for one message. It goes to `commit` or `cancel` before its thread drafts another to a neighbour.
+/// Room for one message. It goes to `commit` or `cancel` before its thread waits for anything.
 pub struct Draft<S: SharedMemory> {
     frame: NonNull<u8>,
     body_len: usize,
@@ -107,14 +107,14 @@ impl<S: SharedMemory> Caller<S> {
         // SAFETY: the reservation starts with room for the header.
         unsafe { draft.frame.cast().write(header.to_bytes()) };
         match draft.way {
-            Way::Shared(slot) => self.job.shared.commit(&self.sender, slot, HEADER_BYTES + body_len),
+            Way::Shared(slot) => self.job.shared.commit(slot, HEADER_BYTES + body_len),
             Way::Network(draft) => self.link().commit(draft, HEADER_BYTES + body_len),
         }
     }
 
     pub(crate) fn cancel(&self, draft: Draft<S>) {
         match draft.way {
-            Way::Shared(slot) => self.job.shared.cancel(&self.sender, slot),
+            Way::Shared(slot) => self.job.shared.cancel(slot),
             Way::Network(draft) => self.link().cancel(draft),
         }
     }

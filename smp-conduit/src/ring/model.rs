@@ -7,9 +7,11 @@ use loom::thread;
 
 use super::*;
 
+const CLASS: Class = Class::Request;
+
 /// A test double for a ring's memory. Loom reports any race on a slot's payload.
-struct Tiny<const IN_SLOTS: bool> {
-    stamps: [Word; 4],
+struct Tiny {
+    first_words: [Word; 4],
     payloads: [UnsafeCell<usize>; 4],
     freed: Word,
     tail: Word,
@@ -17,23 +19,26 @@ struct Tiny<const IN_SLOTS: bool> {
     received: AtomicUsize,
 }
 
-impl<const IN_SLOTS: bool> Ring for Tiny<IN_SLOTS> {
+impl Ring for Tiny {
     const SLOTS: u64 = 4;
-    const STAMPS_IN_SLOTS: bool = IN_SLOTS;
 
-    fn stamp(&self, position: u64) -> &Word {
-        &self.stamps[position as usize % 4]
+    fn first_word(&self, position: u64) -> &Word {
+        &self.first_words[position as usize % 4]
     }
 
     fn freed(&self) -> &Word {
         &self.freed
     }
+
+    fn tail(&self) -> &Word {
+        &self.tail
+    }
 }
 
-impl<const IN_SLOTS: bool> Tiny<IN_SLOTS> {
+impl Tiny {
     fn new() -> Arc<Self> {
         Arc::new(Self {
-            stamps: Default::default(),
+            first_words: Default::default(),
             payloads: Default::default(),
             freed: Word::default(),
             tail: Word::default(),
@@ -49,11 +54,12 @@ impl<const IN_SLOTS: bool> Tiny<IN_SLOTS> {
 
     /// Each message holds its own length, a distinct bit, which must arrive once.
     fn poll(&self) {
-        self.reader.drain(self, |position, len| {
+        let deliver = |_, position, len| {
             // SAFETY: loom checks that the stamp orders this after the write.
             assert_eq!(self.payloads[position as usize % 4].with(|payload| unsafe { *payload }), len);
             assert_eq!(self.received.fetch_or(len, Relaxed) & len, 0);
-        });
+        };
+        self.reader.drain(self, Intake::Everything, deliver, |_| ());
     }
 
     fn poll_until(&self, all: usize) {
@@ -82,18 +88,17 @@ fn check(model: impl Fn() + Send + Sync + 'static) {
 #[test]
 fn a_lane_wraps_and_no_payload_passes_for_a_stamp() {
     check(|| {
-        let ring = Tiny::<true>::new();
+        let ring = Tiny::new();
         let lane = ring.clone();
         let writer = thread::spawn(move || {
             let writer = SoleWriter::default();
             for (slots, len) in [(2, 1), (2, 2), (1, 4), (1, 8)] {
-                let position = retry(|| writer.claim(&*lane, slots));
-                lane.write(position, len);
+                let claim = retry(|| writer.claim_known(slots, CLASS).or_else(|| writer.claim(&*lane, slots, CLASS)));
+                lane.write(claim.position, len);
                 if slots == 2 {
-                    let forged = u64::from(tag::<Tiny<true>>(position + 5)) << 32 | 1 << LEN_BITS | 64;
-                    lane.stamp(position + 1).store(forged, Relaxed);
+                    lane.first_word(claim.position + 1).store(1 << 33 | 64, Relaxed);
                 }
-                writer.publish(&*lane, slots, len);
+                claim.publish(&*lane, len);
             }
         });
         ring.poll_until(15);
@@ -104,11 +109,11 @@ fn a_lane_wraps_and_no_payload_passes_for_a_stamp() {
 #[test]
 fn two_writers_share_a_ring_across_its_end() {
     check(|| {
-        let ring = Tiny::<false>::new();
-        let send = |ring: &Tiny<false>, slots, len| {
-            let claim = retry(|| claim_shared(ring, &ring.tail, slots));
+        let ring = Tiny::new();
+        let send = |ring: &Tiny, slots, len| {
+            let claim = retry(|| claim_shared(ring, slots, CLASS));
             ring.write(claim.position, len);
-            publish(ring, claim, len);
+            claim.publish(ring, len);
         };
         send(&ring, 3, 1);
         ring.poll();
@@ -124,15 +129,16 @@ fn two_writers_share_a_ring_across_its_end() {
 #[test]
 fn two_readers_deliver_each_message_once() {
     check(|| {
-        let ring = Tiny::<true>::new();
+        let ring = Tiny::new();
         let readers = [(); 2].map(|()| {
             let ring = ring.clone();
             thread::spawn(move || ring.poll())
         });
         let writer = SoleWriter::default();
         for len in [1, 2] {
-            ring.write(writer.claim(&*ring, 1).unwrap(), len);
-            writer.publish(&*ring, 1, len);
+            let claim = writer.claim(&*ring, 1, CLASS).unwrap();
+            ring.write(claim.position, len);
+            claim.publish(&*ring, len);
         }
         readers.into_iter().for_each(|reader| reader.join().unwrap());
         ring.poll();
