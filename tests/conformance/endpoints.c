@@ -56,6 +56,31 @@ CASE(endpoints, a_segment_of_unaligned_client_memory) {
   free(memory);
 }
 
+static gex_EP_t addressed;
+static counter_t inherited_runs, own_runs;
+
+HANDLER(inherited, SHORT_REQUEST, 0, gex_Token_t token) {
+  gex_Token_Info_t info;
+  CHECK(gex_Token_Info(token, &info, GEX_TI_EP) & GEX_TI_EP && info.gex_ep == addressed);
+  count_one(&inherited_runs);
+}
+
+static void own_handler(UNUSED gex_Token_t token) { count_one(&own_runs); }
+
+CASE(endpoints, handlers_are_inherited_until_replaced) {
+  CHECK_OK(gex_EP_Create(&addressed, client, GEX_EP_CAPABILITY_AM, 0));
+  const gex_TM_t pair = gex_TM_Pair(endpoint, gex_EP_QueryIndex(addressed));
+  barrier();
+  gex_AM_RequestShort0(pair, next, inherited, 0);
+  await_count(&inherited_runs, 1);
+
+  gex_AM_Entry_t own = {inherited, (gex_AM_Fn_t)own_handler, SHORT_REQUEST, 0, NULL, NULL};
+  CHECK_OK(gex_EP_RegisterHandlers(addressed, &own, 1));
+  barrier();
+  gex_AM_RequestShort0(pair, next, inherited, 0);
+  await_count(&own_runs, 1);
+}
+
 CASE(endpoints, segments_come_and_go) {
   for (int round = 0; round < 50; round++) {
     gex_Segment_t created;

@@ -16,6 +16,12 @@ CASE(progress, handlers_run_unpolled_only_with_a_receive_thread) {
   await_count(&arrivals, 1);
 }
 
+CASE(progress, a_request_to_oneself_needs_no_poll) {
+  gex_AM_RequestShort0(world, me, note_arrival, 0);
+  for (int waited = 0; !gasnett_strongatomic32_read(&arrivals, 0); waited++) sleep_ms(1), CHECK(waited < 60000);
+  await_count(&arrivals, 1);
+}
+
 CASE(progress, only_deferred_threads_can_be_queried) {
   unsigned count;
   const gex_ProgressThreadInfo_t *threads;

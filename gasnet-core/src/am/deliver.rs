@@ -61,8 +61,10 @@ impl<S: SharedMemory> Caller<S> {
             0 => Some(self.job.primary),
             index => self.job.endpoints.get(index),
         };
+        // An extra endpoint inherits the handlers that it does not register itself.
+        let entry_of = |endpoint: &'static Endpoint| endpoint.handler(header.handler());
         let Some((endpoint, entry)) =
-            endpoint.and_then(|endpoint| Some((endpoint, endpoint.handler(header.handler())?)))
+            endpoint.and_then(|endpoint| Some((endpoint, entry_of(endpoint).or_else(|| entry_of(self.job.primary))?)))
         else {
             return false;
         };

@@ -124,7 +124,8 @@ impl<S: SharedMemory> Caller<S> {
     pub fn after_sending(&self, peer: Rank, manner: Manner) {
         if manner == Manner::REQUEST {
             self.streak.set(self.streak.get() + 1);
-            if self.streak.get() >= REQUESTS_PER_POLL || self.has_backlog() {
+            // Clients count on a request to their own rank running without a poll of theirs.
+            if self.streak.get() >= REQUESTS_PER_POLL || peer == self.job.topology.rank || self.has_backlog() {
                 self.catch_up(peer);
             }
         }
