@@ -39,6 +39,11 @@ struct Outlet {
 }
 
 impl Outlet {
+    #[inline(always)]
+    fn reservation(&self, claim: Claim) -> Reservation {
+        Reservation { mailbox: self.mailbox, ring: self.ring.get(), claim }
+    }
+
     #[inline(never)]
     fn claim(&self, slots: u64, class: Class) -> Option<Claim> {
         if self.sent_without_lane.get() == MESSAGES_BEFORE_LANE {
@@ -112,11 +117,17 @@ impl SharedMemory for Smp {
         Sender(self.mailboxes.iter().map(|mailbox| std::array::from_fn(|class| outlet(mailbox, class))).collect())
     }
 
-    #[inline(always)]
+    #[inline]
     fn reserve(&self, sender: &Sender, neighbour: usize, class: Class, len: usize) -> Option<Reservation> {
-        let (outlet, slots) = (&sender.0[neighbour][class as usize], slots_for(len));
-        let claim = outlet.writer.claim_known(slots, class).or_else(|| outlet.claim(slots, class))?;
-        Some(Reservation { mailbox: outlet.mailbox, ring: outlet.ring.get(), claim })
+        let outlet = &sender.0[neighbour][class as usize];
+        self.reserve_at_once(sender, neighbour, class, len)
+            .or_else(|| Some(outlet.reservation(outlet.claim(slots_for(len), class)?)))
+    }
+
+    #[inline(always)]
+    fn reserve_at_once(&self, sender: &Sender, neighbour: usize, class: Class, len: usize) -> Option<Reservation> {
+        let outlet = &sender.0.get(neighbour)?[class as usize];
+        Some(outlet.reservation(outlet.writer.claim_known(slots_for(len), class)?))
     }
 
     #[inline(always)]

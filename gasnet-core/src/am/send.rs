@@ -23,6 +23,15 @@ pub(super) fn arguments_len(count: usize) -> usize {
     padded(count * size_of::<i32>())
 }
 
+#[inline(always)]
+fn write_arguments(body: &mut [u8], arguments: &[i32]) {
+    for (place, argument) in body[..size_of_val(arguments)].as_chunks_mut().0.iter_mut().zip(arguments) {
+        // SAFETY: it is a reference. The client has just stored each one, and the wider reads of `memcpy` would
+        // have to wait for those stores to finish.
+        *place = unsafe { std::ptr::read_volatile(argument) }.to_ne_bytes();
+    }
+}
+
 /// `gex_AM_RequestMedium` and the like, for messages.
 pub(super) fn call_name(verb: &str, class: Class, kind: Kind) -> impl std::fmt::Display {
     std::fmt::from_fn(move |f| write!(f, "gex_AM_{verb}{class:?}{kind:?}"))
@@ -51,12 +60,14 @@ impl<S: SharedMemory> Caller<S> {
 
     #[inline(always)]
     fn send_inline(&self, envelope: Envelope<'_>, kind: Kind, payload: Span) -> Attempt {
-        let (peer, offset) = (envelope.target.peer, arguments_len(envelope.arguments.len()));
-        let mut draft = self.draft(peer, envelope.manner, offset + payload.len())?;
-        if kind != Kind::Short {
-            payload.read_into(&mut draft.body()[offset..]);
-        }
-        self.seal(draft, envelope, kind, payload.len());
+        let (peer, arguments) = (envelope.target.peer, envelope.arguments);
+        let offset = arguments_len(arguments.len());
+        self.send(peer, envelope.manner, self.header(envelope, kind), offset + payload.len(), move |body| {
+            write_arguments(body, arguments);
+            if kind != Kind::Short {
+                payload.read_into(&mut body[offset..]);
+            }
+        })?;
         self.after_sending(peer, envelope.manner);
         Ok(())
     }
@@ -64,14 +75,12 @@ impl<S: SharedMemory> Caller<S> {
     /// Adds the arguments and the header to a draft that holds the `rest_len` bytes after them, and sends it.
     #[inline(always)]
     pub(super) fn seal(&self, mut draft: Draft<S>, envelope: Envelope<'_>, kind: Kind, rest_len: usize) {
-        let Envelope { target, handler, arguments, .. } = envelope;
-        let offset = arguments_len(arguments.len());
-        // Four at a time: for so few bytes a call to `memcpy` costs more than the copy.
-        for (place, group) in draft.body()[..offset].as_chunks_mut::<16>().0.iter_mut().zip(arguments.chunks(4)) {
-            let group: [_; 4] = std::array::from_fn(|i| group.get(i).unwrap_or(&0).to_ne_bytes());
-            place.copy_from_slice(group.as_flattened());
-        }
-        let header = Header::new(self.job.topology.rank, target, kind, handler, arguments.len());
-        self.commit(draft, header, offset + rest_len);
+        write_arguments(draft.body(), envelope.arguments);
+        self.commit(draft, self.header(envelope, kind), arguments_len(envelope.arguments.len()) + rest_len);
+    }
+
+    #[inline(always)]
+    fn header(&self, envelope: Envelope<'_>, kind: Kind) -> Header {
+        Header::new(self.job.topology.rank, envelope.target, kind, envelope.handler, envelope.arguments.len())
     }
 }

@@ -26,6 +26,9 @@ pub trait SharedMemory: Sized + Send + Sync + 'static {
     /// Returns a buffer of at least `len` bytes, or `None` for try-again.
     fn reserve(&self, sender: &Self::Sender, neighbour: usize, class: Class, len: usize) -> Option<Self::Slot>;
 
+    /// The part of `reserve` that takes a few instructions and makes no call. `None` means: ask `reserve`.
+    fn reserve_at_once(&self, sender: &Self::Sender, neighbour: usize, class: Class, len: usize) -> Option<Self::Slot>;
+
     /// Sends the first `len` bytes, and rings the neighbour's bell if it is armed.
     fn commit(&self, slot: Self::Slot, len: usize);
 

@@ -40,14 +40,15 @@ impl<S: SharedMemory> Link for Courier<'_, S> {
     #[inline]
     fn try_send(&mut self, member: Rank, header: Header, payload: &[u8]) -> bool {
         let Member { job_rank, handle } = self.members[member as usize];
-        let Some(mut draft) = self.caller.try_service(job_rank, Class::Request, Header::WORDS, payload.len()) else {
-            self.was_refused = true;
-            return false;
-        };
-        draft.payload()[..payload.len()].copy_from_slice(payload);
-        draft.send(transport::Kind::Collective, &header.encode(handle).map(|word| word as usize), payload.len());
-        self.has_sent = true;
-        true
+        let manner = transport::Manner { class: Class::Request, immediate: true };
+        // SAFETY: the payload is only read, and only during the call.
+        let (words, payload) = (header.encode(handle).map(|word| word as usize), unsafe {
+            crate::Span::new(payload.as_ptr(), payload.len())
+        });
+        let is_sent = self.caller.send_service(job_rank, manner, transport::Kind::Collective, words, payload).is_ok();
+        self.has_sent |= is_sent;
+        self.was_refused |= !is_sent;
+        is_sent
     }
 
     #[inline]

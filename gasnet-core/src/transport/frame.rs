@@ -102,7 +102,7 @@ impl Header {
 /// Where the payload starts, after the header and this many bytes of arguments or words.
 #[inline]
 pub fn padded(bytes: usize) -> usize {
-    bytes.next_multiple_of(MESSAGE_ALIGN)
+    (bytes + MESSAGE_ALIGN - 1) & !(MESSAGE_ALIGN - 1)
 }
 
 #[inline]

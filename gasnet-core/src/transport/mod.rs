@@ -75,6 +75,45 @@ impl<S: SharedMemory> Caller<S> {
         self.job.link.as_ref().expect("a job with several neighbourhoods has a network")
     }
 
+    /// Sends a message whose body `write` fills in.
+    ///
+    /// The usual way to a neighbour shares no code with the others, so that its draft stays in registers. Copying
+    /// one through the stack stalls until the last message's cache line has come, which takes ten times the send.
+    #[inline(always)]
+    pub(crate) fn send(
+        &self,
+        peer: Rank,
+        manner: Manner,
+        header: Header,
+        body_len: usize,
+        write: impl FnOnce(&mut [u8]),
+    ) -> Attempt {
+        let at_once =
+            |neighbour| self.job.shared.reserve_at_once(&self.sender, neighbour, manner.class, HEADER_BYTES + body_len);
+        let Some(slot) = self.job.topology.neighbour(peer).and_then(at_once) else {
+            return self.send_drafted(peer, manner, header, body_len, write);
+        };
+        let mut draft = Draft { frame: slot.bytes(), body_len, way: Way::Shared(slot) };
+        write(draft.body());
+        self.commit(draft, header, body_len);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn send_drafted(
+        &self,
+        peer: Rank,
+        manner: Manner,
+        header: Header,
+        body_len: usize,
+        write: impl FnOnce(&mut [u8]),
+    ) -> Attempt {
+        let mut draft = self.draft(peer, manner, body_len)?;
+        write(draft.body());
+        self.commit(draft, header, body_len);
+        Ok(())
+    }
+
     #[inline(always)]
     pub(crate) fn try_draft(&self, peer: Rank, class: Class, body_len: usize) -> Option<Draft<S>> {
         let len = HEADER_BYTES + body_len;
@@ -91,7 +130,7 @@ impl<S: SharedMemory> Caller<S> {
     pub(crate) fn draft(&self, peer: Rank, manner: Manner, body_len: usize) -> Attempt<Draft<S>> {
         match self.try_draft(peer, manner.class, body_len) {
             Some(draft) => Ok(draft),
-            None => self.await_room(peer, manner, || self.try_draft(peer, manner.class, body_len)),
+            None => self.await_room(peer, manner, move || self.try_draft(peer, manner.class, body_len)),
         }
     }
 

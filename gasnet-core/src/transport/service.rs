@@ -75,11 +75,28 @@ impl<S: SharedMemory> Caller<S> {
         Ok(ServiceDraft { caller: self, draft, peer, word_count })
     }
 
+    /// Sends a service message whose payload is ready. This is quicker than a draft.
+    #[inline(always)]
+    pub fn send_service<const N: usize>(
+        &self,
+        peer: Rank,
+        manner: Manner,
+        kind: Kind,
+        words: [usize; N],
+        payload: Span,
+    ) -> Attempt {
+        let header = Header::new(self.job.topology.rank, Target::primary(peer), kind, 0, N);
+        self.send(peer, manner, header, words_len(N) + payload.len(), move |body| {
+            write_words(body, &words);
+            if !payload.is_empty() {
+                payload.read_into(&mut body[words_len(N)..]);
+            }
+        })
+    }
+
     /// Answers a service request.
-    pub fn reply_service(&self, peer: Rank, kind: Kind, words: &[usize], payload: Span) {
-        let mut draft = self.service(peer, Manner::REPLY, words.len(), payload.len()).expect("a reply waits for room");
-        payload.read_into(draft.payload());
-        draft.send(kind, words, payload.len());
+    pub fn reply_service<const N: usize>(&self, peer: Rank, kind: Kind, words: &[usize; N], payload: Span) {
+        self.send_service(peer, Manner::REPLY, kind, *words, payload).expect("a reply waits for room");
     }
 
     /// Answers a service request by fulfilling the [`Pledge`] whose word it carried.

@@ -41,17 +41,21 @@ const BATCH_SLOTS: u64 = 256;
 #[derive(Clone, Copy, Debug)]
 pub struct Claim {
     pub position: u64,
-    slots: u64,
-    class: Class,
+    /// The slots (31 bits), the class (1), and room for the length (32).
+    stamp: u64,
 }
 
 impl Claim {
-    /// Hands the first `len` bytes to the reader, or gives the slots up if `len` is 0. The stamp is the slots
-    /// (31 bits), the class (1) and the length (32).
+    #[inline]
+    fn new(position: u64, slots: u64, class: Class) -> Self {
+        Self { position, stamp: slots << 33 | (class as u64) << 32 }
+    }
+
+    /// Hands the first `len` bytes to the reader, or gives the slots up if `len` is 0.
     #[inline]
     pub fn publish<R: Ring>(self, ring: &R, len: usize) {
         // Pairs with the acquire in `Reader::drain`.
-        ring.first_word(self.position).store(self.slots << 33 | (self.class as u64) << 32 | len as u64, Release);
+        ring.first_word(self.position).store(self.stamp | len as u64, Release);
     }
 }
 
@@ -71,9 +75,9 @@ fn write_limit<R: Ring>(ring: &R) -> u64 {
 fn claim_after<R: Ring>(ring: &R, tail: u64, slots: u64, class: Class) -> Claim {
     let padding = padding::<R>(tail, slots);
     if padding > 0 {
-        Claim { position: tail, slots: padding, class }.publish(ring, 0);
+        Claim::new(tail, padding, class).publish(ring, 0);
     }
-    Claim { position: tail + padding, slots, class }
+    Claim::new(tail + padding, slots, class)
 }
 
 /// Claims slots of a ring that many write to.
@@ -98,7 +102,7 @@ impl SoleWriter {
         let position = self.tail.get();
         (position + slots <= self.horizon.get()).then(|| {
             self.tail.set(position + slots);
-            Claim { position, slots, class }
+            Claim::new(position, slots, class)
         })
     }
 
