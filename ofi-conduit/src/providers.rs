@@ -82,6 +82,8 @@ pub fn look_up(name: &str) -> (usize, &'static Quirks) {
 pub fn environment(threaded: bool) -> Vec<(String, String)> {
     // The default lets a peer's first message wait 10 ms for its connection.
     let mut fixed = vec![("FI_OFI_RXM_CM_PROGRESS_INTERVAL", "1000")];
+    // With this buffer a send that finds its socket full completes, and then waits for a poll that may never come.
+    fixed.extend([("FI_TCP_STAGING_SBUF_SIZE", "0"), ("FI_NET_STAGING_SBUF_SIZE", "0")]);
     if given("FI_OFI_RXM_USE_SRX").is_none() {
         // Over tcp the default is 64 MiB of buffers. This is the default over verbs.
         fixed.push(("FI_OFI_RXM_MSG_RX_SIZE", "128"));

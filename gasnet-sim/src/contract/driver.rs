@@ -162,8 +162,8 @@ impl<'a> Driver<'a> {
         self.wait(Intake::Everything, || self.try_send(route, len, tag, reply_len));
     }
 
-    pub fn has_received(&self, class: Class) -> bool {
-        !self.received[class as usize].lock().unwrap().is_empty()
+    pub fn received(&self, class: Class) -> usize {
+        self.received[class as usize].lock().unwrap().len()
     }
 
     /// Waits for exactly `count` messages, and returns the sender, length and tag of each, sorted.

@@ -119,7 +119,7 @@ pub fn rest_ends_when_work_arrives(driver: &Driver<'_>) {
         if driver.rank == 0 {
             driver.request(1, 0, len, tag, 0);
         }
-        rest_until(&|| driver.has_received(Request));
+        rest_until(&|| driver.received(Request) > 0);
         assert_eq!(driver.take(Intake::Nothing, Request, 1)[0].2, tag);
         if driver.rank != 0 {
             driver.request(driver.next_rank(), 0, len, tag, 0);

@@ -104,7 +104,13 @@ impl Info {
     }
 
     fn has_mode(&self, bit: u32) -> bool {
-        self.domain().mr_mode as u32 & bit != 0
+        // opx can be built to answer with `FI_MR_BASIC`, which stands for three modes.
+        const BASIC: u32 = 1;
+        let modes = match self.domain().mr_mode as u32 {
+            BASIC => sys::FI_MR_VIRT_ADDR | sys::FI_MR_ALLOCATED | sys::FI_MR_PROV_KEY,
+            modes => modes,
+        };
+        modes & bit != 0
     }
 
     pub fn provider(&self) -> String {

@@ -1,0 +1,93 @@
+//! The installed library on each libfabric provider that runs without an adapter.
+
+use gasnet_testkit::Libfabric::{self, CondaForge, System};
+use gasnet_testkit::{Job, Network, Program, conformance, run_in_guest};
+
+fn on(program: &Program, ranks: u32, library: Libfabric, provider: &str) -> Job {
+    program.job(Network::Ofi, ranks).envs(library.environment(provider))
+}
+
+fn segment_modes() -> [Program; 3] {
+    let with = |mode: &str| conformance().flag("-O0").flag(format!("-DGASNET_SEGMENT_{mode}"));
+    [conformance(), with("LARGE"), with("EVERYTHING")]
+}
+
+fn conforms(libraries: &[Libfabric], provider: &str) {
+    for program in segment_modes() {
+        for &library in libraries {
+            on(&program, 2, library, provider).run().assert_conforms();
+        }
+    }
+}
+
+fn load() -> Program {
+    Program::new("tests/ofi/load.c").source("tests/conformance/conformance.c").source("tests/conformance/harness.c")
+}
+
+#[test]
+fn tcp() {
+    conforms(&Libfabric::REAL, "tcp");
+}
+
+#[test]
+fn net() {
+    conforms(&[System], "net");
+}
+
+#[test]
+fn sockets() {
+    conforms(&Libfabric::REAL, "sockets");
+}
+
+#[test]
+fn udp_under_rxd() {
+    conforms(&[CondaForge], "udp;ofi_rxd");
+}
+
+#[test]
+fn shm() {
+    conforms(&Libfabric::REAL, "shm");
+}
+
+#[test]
+fn verbs_under_rxm_in_the_guest() {
+    let in_each_mode = |library| segment_modes().map(|program| on(&program, 2, library, "verbs;ofi_rxm"));
+    let jobs = Libfabric::REAL.map(in_each_mode).concat();
+    for outcome in run_in_guest(&jobs) {
+        outcome.assert_conforms();
+    }
+}
+
+#[test]
+fn with_lanes_and_native_atomics() {
+    let job = on(&conformance(), 3, CondaForge, "tcp").env("GASNET_OFI_LANES", "3");
+    job.env("GASNET_OFI_ATOMICS", "native").args(["threads", "atomics"]).run().assert_conforms();
+}
+
+#[test]
+fn a_flood_at_a_stalled_rank_takes_bounded_memory() {
+    for library in Libfabric::REAL {
+        on(&load(), 4, library, "tcp").arg("stalled").run().assert_conforms();
+    }
+}
+
+#[test]
+fn more_ranks_than_cores() {
+    load().job(Network::Ofi, 8).arg("crowd").run().assert_conforms();
+    load().job(Network::Ofi, 32).arg("crowd.a_message_to_the_next_rank").run().assert_conforms();
+}
+
+#[test]
+fn a_program_built_for_ibv_runs_on_libfabric() {
+    let job = load().job(Network::Ibv, 2).envs(Network::Ofi.environment()).env("GASNET_CONDUIT", "ofi");
+    job.env("GASNET_OFI_LIST_DEVICES", "1").arg("crowd").run().assert_conforms().assert_says(&["on lo is the best"]);
+}
+
+#[test]
+fn ranks_with_different_providers_are_named() {
+    let mut job = Network::Ofi.launcher(gasnet_testkit::install()).envs(System.environment("tcp"));
+    // The one rank that makes the directory goes its own way.
+    let (directory, script) = (gasnet_testkit::scratch(), r#"mkdir odd 2>&- && FI_PROVIDER=sockets; exec "$0""#);
+    job = job.directory(directory.path()).args(["-n", "3", "sh", "-c", script]).arg(load().build("ofi"));
+    job.run().assert_failure().assert_says(&["the ranks differ: rank 0 on ", "provider sockets", "provider tcp"]);
+}
