@@ -3,8 +3,12 @@
 
 use std::cell::UnsafeCell;
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+#[cfg(not(all(test, loom)))]
+use std::{hint, sync::atomic::AtomicBool, thread};
+
+#[cfg(all(test, loom))]
+use loom::{hint, sync::atomic::AtomicBool, thread};
 
 const SPINS_BEFORE_YIELDING: u32 = 200;
 
@@ -50,9 +54,9 @@ impl<T> SpinLock<T> {
                 if let Some(guard) = self.try_lock() {
                     return guard;
                 }
-                std::hint::spin_loop();
+                hint::spin_loop();
             }
-            std::thread::yield_now();
+            thread::yield_now();
         }
     }
 }

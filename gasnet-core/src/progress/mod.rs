@@ -2,8 +2,10 @@
 
 mod chores;
 mod farewell;
+mod futex;
 mod notice;
 mod sleep;
+mod sleepers;
 mod threads;
 
 pub(crate) use chores::Chores;

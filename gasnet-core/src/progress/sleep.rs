@@ -4,13 +4,13 @@
 //! finds work wakes them all. Senders and pollers use no fence, so a wake-up can be missed just as a thread turns
 //! drowsy; every sleep therefore has a time limit, which starts short.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::thread::futex;
+use rustix::event::{PollFd, PollFlags, poll};
 
 use super::Patience;
+use super::sleepers::Sleepers;
 use crate::Job;
 use crate::conduit::{Intake, Rest, SharedMemory};
 use crate::report::OrFatal;
@@ -45,10 +45,7 @@ pub struct Waiting {
     attention: AtomicU32,
     spins: AtomicU32,
     mode: AtomicU32,
-    is_drowsy: AtomicBool,
-    has_watcher: AtomicBool,
-    /// Counts wake-ups, and is the futex.
-    generation: AtomicU32,
+    sleepers: Sleepers,
     /// A rank with more threads than this shares CPUs.
     cpus_per_rank: usize,
 }
@@ -63,9 +60,7 @@ impl Waiting {
             attention: AtomicU32::new(if has_network { HAS_NETWORK } else { 0 }),
             spins: AtomicU32::new(0),
             mode: AtomicU32::new(WaitMode::Spin as u32),
-            is_drowsy: AtomicBool::new(false),
-            has_watcher: AtomicBool::new(false),
-            generation: AtomicU32::new(0),
+            sleepers: Sleepers::default(),
             cpus_per_rank: allowed.min(online / ranks_on_host),
         }
     }
@@ -126,21 +121,7 @@ impl<S: SharedMemory> Job<S> {
     /// Called after anything that may end another thread's wait.
     #[inline]
     pub fn wake_sleepers(&self) {
-        if self.waiting.is_drowsy.load(Relaxed) {
-            self.wake_drowsy();
-        }
-    }
-
-    #[cold]
-    fn wake_drowsy(&self) {
-        let waiting = &self.waiting;
-        if waiting.is_drowsy.swap(false, SeqCst) {
-            waiting.generation.fetch_add(1, SeqCst);
-            let _ = futex::wake(&waiting.generation, futex::Flags::PRIVATE, i32::MAX as u32);
-            if waiting.has_watcher.load(SeqCst) {
-                self.shared.ring_own_bell();
-            }
-        }
+        self.waiting.sleepers.wake(|| self.shared.ring_own_bell());
     }
 
     /// One step of a wait that has spun long enough. Its caller polls and tests its condition between steps.
@@ -154,41 +135,36 @@ impl<S: SharedMemory> Job<S> {
             return std::thread::yield_now();
         }
         let micros = patience.nap_micros.max(FIRST_NAP_MICROS);
+        let limit = Duration::from_micros(micros.into());
         if intake != Intake::Everything {
             // The bell and the network would keep waking it for messages that it must leave.
             patience.nap_micros = SHORT_NAP_MICROS.min(micros * 2);
-            return std::thread::sleep(std::time::Duration::from_micros(micros.into()));
+            return std::thread::sleep(limit);
         }
-        let generation = waiting.generation.load(SeqCst);
-        let has_turned_drowsy = !waiting.is_drowsy.swap(true, SeqCst) | self.shared.arm_bell();
-        if has_turned_drowsy || patience.nap_micros == 0 || generation != patience.generation {
+        let seen = (patience.nap_micros != 0).then_some(patience.generation);
+        let (generation, may_sleep) = waiting.sleepers.turn_drowsy(seen);
+        if self.shared.arm_bell() || !may_sleep {
             // What happened before now woke nobody, so look once more.
             (patience.nap_micros, patience.generation) = (FIRST_NAP_MICROS, generation);
             return;
         }
-        let is_watched = self.sleep(generation, micros) && !waiting.has_chores();
-        patience.nap_micros = (micros * 2).min(if is_watched { LONG_NAP_MICROS } else { SHORT_NAP_MICROS });
+        let is_watched = waiting.sleepers.sleep(generation, limit, || self.watch(limit)).unwrap_or(true);
+        let longest = if is_watched && !waiting.has_chores() { LONG_NAP_MICROS } else { SHORT_NAP_MICROS };
+        patience.nap_micros = (micros * 2).min(longest);
     }
 
-    /// Returns whether the network can end such a sleep.
-    fn sleep(&self, generation: u32, micros: u32) -> bool {
-        let waiting = &self.waiting;
-        let limit = Timespec { tv_sec: 0, tv_nsec: i64::from(micros) * 1000 };
-        if waiting.has_watcher.compare_exchange(false, true, SeqCst, Acquire).is_err() {
-            let _ = futex::wait(&waiting.generation, futex::Flags::PRIVATE, generation, Some(&limit));
-            return true;
-        }
+    /// Sleeps on the bell and the network. Returns whether the network can end such a sleep.
+    fn watch(&self, limit: Duration) -> bool {
         let bell = self.shared.bell();
         let rest = self.link.as_ref().map_or(Rest::Watch(bell), |link| link.network.rest().or_fatal());
-        if !matches!(rest, Rest::Busy) && waiting.generation.load(SeqCst) == generation {
+        if !matches!(rest, Rest::Busy) {
             let network = if let Rest::Watch(network) = rest { network } else { bell };
             let mut watched = [bell, network].map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN));
-            let _ = poll(&mut watched, Some(&limit));
+            let _ = poll(&mut watched, limit.try_into().ok().as_ref());
             if !watched[0].revents().is_empty() {
                 self.shared.silence_bell();
             }
         }
-        waiting.has_watcher.store(false, Release);
         !matches!(rest, Rest::Nap)
     }
 }

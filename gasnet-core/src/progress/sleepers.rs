@@ -1,0 +1,60 @@
+//! The handshake between a rank's threads that sleep and those that wake them. `tests/models.rs` checks it.
+
+#[cfg(all(test, loom))]
+use loom::sync::atomic::{AtomicBool, fence};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+#[cfg(not(all(test, loom)))]
+use std::sync::atomic::{AtomicBool, fence};
+use std::time::Duration;
+
+use super::futex::Futex;
+
+#[derive(Default)]
+pub struct Sleepers {
+    is_drowsy: AtomicBool,
+    has_watcher: AtomicBool,
+    /// Counts wake-ups.
+    generation: Futex,
+}
+
+impl Sleepers {
+    #[inline]
+    pub fn wake(&self, ring_bell: impl FnOnce()) {
+        if self.is_drowsy.load(Relaxed) {
+            self.wake_drowsy(ring_bell);
+        }
+    }
+
+    #[cold]
+    fn wake_drowsy(&self, ring_bell: impl FnOnce()) {
+        if self.is_drowsy.swap(false, SeqCst) {
+            self.generation.advance_and_wake();
+            // With the one in `sleep`: either a new watcher sees the new generation, or it is seen here.
+            fence(SeqCst);
+            if self.has_watcher.load(Relaxed) {
+                ring_bell();
+            }
+        }
+    }
+
+    /// Returns the generation, and whether the thread may sleep in it. If not, what happened before now woke nobody,
+    /// so it must test its condition again. `seen` is what its last call in this wait returned.
+    pub fn turn_drowsy(&self, seen: Option<u32>) -> (u32, bool) {
+        let generation = self.generation.get();
+        let was_drowsy = self.is_drowsy.swap(true, SeqCst);
+        fence(SeqCst);
+        (generation, was_drowsy && seen == Some(generation))
+    }
+
+    /// One thread at a time sleeps in `watch`, which the bell must end, and gets its result.
+    pub fn sleep<T>(&self, generation: u32, limit: Duration, watch: impl FnOnce() -> T) -> Option<T> {
+        if self.has_watcher.compare_exchange(false, true, Acquire, Relaxed).is_err() {
+            self.generation.sleep_while(generation, limit);
+            return None;
+        }
+        fence(SeqCst);
+        let result = (self.generation.get() == generation).then(watch);
+        self.has_watcher.store(false, Release);
+        result
+    }
+}

@@ -1,0 +1,126 @@
+//! Core's own synchronisation under loom, which tries the interleavings and reorderings that the memory model allows.
+//! Here no sleep has a time limit, so a lost wake-up is a deadlock, which loom reports.
+#![cfg(loom)]
+
+#[path = "../src/progress/sleepers.rs"]
+mod sleepers;
+#[path = "../src/spin_lock.rs"]
+mod spin_lock;
+
+use std::time::Duration;
+
+use loom::cell::UnsafeCell;
+use loom::sync::atomic::Ordering::{Relaxed, SeqCst};
+use loom::sync::atomic::{AtomicU32, fence};
+use loom::sync::{Arc, Condvar, Mutex};
+use loom::thread;
+use sleepers::Sleepers;
+use spin_lock::SpinLock;
+
+/// A test double for the kernel's futex.
+mod futex {
+    use super::*;
+
+    #[derive(Default)]
+    pub struct Futex(AtomicU32, Mutex<()>, Condvar);
+
+    impl Futex {
+        pub fn get(&self) -> u32 {
+            self.0.load(SeqCst)
+        }
+
+        pub fn advance_and_wake(&self) {
+            self.0.fetch_add(1, SeqCst);
+            let _queue = self.1.lock().unwrap();
+            self.2.notify_all();
+        }
+
+        pub fn sleep_while(&self, count: u32, _: Duration) {
+            let queue = self.1.lock().unwrap();
+            if self.get() == count {
+                drop(self.2.wait(queue));
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+struct Rank {
+    sleepers: Sleepers,
+    progress: AtomicU32,
+    /// A test double for the bell's socket.
+    bell: (Mutex<bool>, Condvar),
+}
+
+impl Rank {
+    fn advance(&self) {
+        self.progress.fetch_add(1, Relaxed);
+        // The library has no fence here. A sleeper's short first nap outlasts the store instead.
+        fence(SeqCst);
+        self.sleepers.wake(|| {
+            *self.bell.0.lock().unwrap() = true;
+            self.bell.1.notify_all();
+        });
+    }
+
+    fn wait_for(&self, progress: u32) {
+        let mut seen = None;
+        while self.progress.load(Relaxed) < progress {
+            let (generation, may_sleep) = self.sleepers.turn_drowsy(seen);
+            seen = Some(generation);
+            if may_sleep {
+                self.sleepers.sleep(generation, Duration::MAX, || {
+                    let mut has_rung = self.bell.0.lock().unwrap();
+                    while !std::mem::take(&mut *has_rung) {
+                        has_rung = self.bell.1.wait(has_rung).unwrap();
+                    }
+                });
+            }
+        }
+    }
+}
+
+/// Runs each part on a thread of its own.
+fn check<T: Default + Send + Sync + 'static>(parts: &'static [fn(&T)]) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound = Some(3);
+    builder.check(move || {
+        let shared = Arc::new(T::default());
+        let start = |part: &'static fn(&T)| {
+            let shared = shared.clone();
+            thread::spawn(move || part(&shared))
+        };
+        let threads: Vec<_> = parts[1..].iter().map(start).collect();
+        parts[0](&shared);
+        threads.into_iter().for_each(|thread| thread.join().unwrap());
+    });
+}
+
+#[test]
+fn one_wake_up_reaches_the_watcher_and_the_other_sleeper() {
+    check::<Rank>(&[Rank::advance, |rank| rank.wait_for(1), |rank| rank.wait_for(1)]);
+}
+
+#[test]
+fn a_thread_that_sleeps_again_is_woken_again() {
+    check::<Rank>(&[|rank| rank.wait_for(2), Rank::advance, Rank::advance]);
+}
+
+#[test]
+fn a_woken_thread_wakes_the_next() {
+    let relay = |rank: &Rank| {
+        rank.wait_for(1);
+        rank.advance();
+    };
+    check::<Rank>(vec![Rank::advance, relay, |rank: &Rank| rank.wait_for(2)].leak());
+}
+
+#[test]
+fn the_spin_lock_orders_its_holders() {
+    type Count = SpinLock<UnsafeCell<u32>>;
+    fn add(count: &mut UnsafeCell<u32>) {
+        // SAFETY: loom checks that the lock makes this the only access.
+        count.with_mut(|count| unsafe { *count += 1 });
+    }
+    check::<Count>(&[|lock| lock.with(add), |lock| lock.with(add), |lock| _ = lock.try_with(add)]);
+}
