@@ -15,6 +15,8 @@ pub struct Choices<'a> {
     pub conduits: Vec<&'static str>,
     /// The cargo features of the ibv conduit.
     pub ibv_features: Vec<&'static str>,
+    /// Those of debug, trace and stats that are on. Each is a cargo feature.
+    pub instruments: Vec<&'static str>,
     pub default_conduit: &'a str,
     pub thread_modes: Vec<&'static str>,
     pub segment_mode: &'static str,
@@ -77,6 +79,7 @@ impl<'a> Choices<'a> {
             profile: one_of("cargo-profile", &["release", "dev"], if debug { "dev" } else { "release" })?,
             shared: on("shared", true),
             ibv_features: IBV_FEATURES.into_iter().filter(|name| on(name, true)).collect(),
+            instruments: ["debug", "trace", "stats"].into_iter().filter(|name| on(name, debug)).collect(),
             conduits,
             thread_modes,
             segment_mode,

@@ -10,7 +10,8 @@ use super::{Result, build_tree, files};
 pub const ARCHIVE: &str = "libgasnet.a";
 pub const SHARED_OBJECT: &str = "libgasnet.so.1";
 /// Each package, with the program of it that is installed.
-pub const PROGRAMS: &[(&str, &str)] = &[("gasnet-launch", "gasnetrun"), ("gasnet-tools", "gasnet-info")];
+pub const PROGRAMS: &[(&str, &str)] =
+    &[("gasnet-launch", "gasnetrun"), ("gasnet-tools", "gasnet-info"), ("gasnet-tools", "gasnet_trace")];
 
 pub fn all(choices: &Choices) -> Result {
     let target = build_tree::cargo_target_directory()?;
@@ -30,7 +31,8 @@ fn cargo(choices: &Choices, target: &Path) -> Command {
     cargo.current_dir(&choices.source).args(["build", "--profile", choices.profile, "--target-dir"]).arg(target);
     cargo.args(["--package=gasnet-compat", "--no-default-features"]);
     cargo.args(choices.conduits.iter().map(|conduit| format!("--features=gasnet-compat/{conduit}")));
-    cargo.args(choices.ibv_features.iter().map(|feature| format!("--features=gasnet-compat/{feature}")));
+    let features = choices.ibv_features.iter().chain(&choices.instruments);
+    cargo.args(features.map(|feature| format!("--features=gasnet-compat/{feature}")));
     cargo.args(PROGRAMS.iter().map(|(package, _)| format!("--package={package}")));
     for (variable, default) in &choices.defaults {
         cargo.env(format!("GASNET_DEFAULT_{}", variable.trim_start_matches("GASNET_")), default);

@@ -118,9 +118,15 @@ impl<'a> Layout<'a> {
 
     pub fn config_header(&self) -> String {
         let choices = self.choices;
+        let directive = |name: &str| match choices.instruments.contains(&name) {
+            true => format!("define GASNET_{} 1", name.to_uppercase()),
+            false => format!("undef GASNET_{}", name.to_uppercase()),
+        };
         let values = vec![
             ("SEGMENT", choices.segment_mode.to_uppercase()),
             ("DEBUG", if choices.debug { "DEBUG" } else { "NDEBUG" }.into()),
+            ("TRACE", directive("trace")),
+            ("STATS", directive("stats")),
             ("PSHM", u8::from(choices.pshm).to_string()),
             ("CONDUITS", choices.conduits.join(" ")),
             ("ARGUMENTS", shell_words(&choices.replay())),

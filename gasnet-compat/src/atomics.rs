@@ -4,11 +4,12 @@ use std::ffi::c_int;
 
 use gasnet_core::atomic::{Call, Domain, Rules};
 use gasnet_core::event::Event;
+use gasnet_core::trace::Topic;
 use gasnet_core::{Rank, fatal};
 
 use crate::convert::{Flags, Out, Tm, client_data, queries, valid, whole_team};
 use crate::state::{caller, job};
-use crate::transfers::remote;
+use crate::transfers::{remote, watch};
 
 const FAVOR_MY_RANK_OR_NBRHD: Flags = 3;
 const RANK_IS_JOBRANK: Flags = 1 << 13;
@@ -52,6 +53,7 @@ unsafe extern "C" fn gasnetrs_atomic(
     let (caller, domain) = (caller(), valid(name, "GEX_AD_INVALID", domain));
     let team = if flags & RANK_IS_JOBRANK == 0 { domain.team } else { domain.world };
     let at = remote(name, Some(team), rank, address, flags);
+    let _watch = watch(name, Topic::Atomic, at, domain.rules.size());
     let call = Call { name, type_bits, operation_bits, operands: [first, second], result };
     // SAFETY: the client lends the place for the result.
     let start = |operation| unsafe { caller.atomic(operation, domain, at, call) };

@@ -5,6 +5,7 @@ use std::ffi::c_int;
 use gasnet_core::event::Event;
 use gasnet_core::object::Team;
 use gasnet_core::team::{BarrierName, Mismatch};
+use gasnet_core::trace::{Topic, Watch};
 
 use crate::convert::{ERR_BARRIER_MISMATCH, ERR_NOT_READY, Flags, OK, Out, Tm, whole_team};
 use crate::state::{caller, job};
@@ -14,6 +15,7 @@ const MISMATCH: c_int = 2;
 
 #[unsafe(no_mangle)]
 extern "C" fn gex_Coll_BarrierNB(tm: Tm, _flags: Flags) -> Event {
+    let _watch = Watch::call("gex_Coll_BarrierNB", Topic::Barrier, None, 0);
     caller().barrier(whole_team("gex_Coll_BarrierNB", tm))
 }
 
@@ -25,7 +27,7 @@ fn name(id: c_int, flags: c_int) -> BarrierName {
     }
 }
 
-fn finish(call: &str, team: &Team, name: BarrierName, blocks: bool) -> c_int {
+fn finish(call: &'static str, team: &Team, name: BarrierName, blocks: bool) -> c_int {
     match caller().barrier_finish(call, team, name, blocks) {
         Some(Ok(())) => OK,
         Some(Err(Mismatch)) => ERR_BARRIER_MISMATCH,
@@ -33,7 +35,7 @@ fn finish(call: &str, team: &Team, name: BarrierName, blocks: bool) -> c_int {
     }
 }
 
-fn pass(call: &str, team: &'static Team, name: BarrierName) -> c_int {
+fn pass(call: &'static str, team: &'static Team, name: BarrierName) -> c_int {
     caller().barrier_notify(call, team, name);
     finish(call, team, name, true)
 }

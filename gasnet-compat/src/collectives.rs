@@ -4,6 +4,7 @@ use std::ffi::{c_int, c_void};
 
 use gasnet_core::coll::{Kind, Operation, Reduction, Synchrony, UserFunction};
 use gasnet_core::event::Event;
+use gasnet_core::trace::{Topic, Watch};
 use gasnet_core::{Rank, fatal};
 
 use crate::convert::{Flags, Tm, whole_team};
@@ -14,7 +15,8 @@ const OUT_ALLSYNC: c_int = 1 << 5;
 
 /// Checks and starts an operation on the client's buffers.
 #[inline(always)]
-fn start(call: &str, tm: Tm, operation: Operation) -> Event {
+fn start(call: &'static str, tm: Tm, operation: Operation) -> Event {
+    let _watch = Watch::call(call, Topic::Collective, None, operation.bytes());
     let team = whole_team(call, tm);
     if let Err(fault) = operation.check(team.size, team.rank) {
         fatal!("{call}: {fault}");

@@ -59,7 +59,11 @@ pub fn least_max_medium() -> usize {
 
 /// Every setting of this build.
 pub fn setting_groups() -> Vec<&'static Group> {
-    let common =
-        [&gasnet_core::settings::general::GROUP, &gasnet_launch::settings::GROUP, &gasnet_toolkit::settings::GROUP];
+    let common = [
+        &gasnet_core::settings::general::GROUP,
+        &gasnet_launch::settings::GROUP,
+        &gasnet_toolkit::settings::GROUP,
+        &gasnet_core::trace::settings::GROUP,
+    ];
     common.into_iter().chain(CONDUITS.iter().filter_map(|conduit| conduit.settings)).collect()
 }

@@ -10,7 +10,7 @@ use gasnet_core::report::OrFatal;
 use gasnet_core::settings::general::{CONDUIT, ConduitName, MAX_SEGSIZE, SUPERNODE_MAXSIZE, SegmentCap};
 use gasnet_core::settings::{Value, audit};
 use gasnet_core::topology::Whereabouts;
-use gasnet_core::{Result, exit, fatal};
+use gasnet_core::{Result, exit, fatal, trace};
 
 use crate::convert::{ERR_NOT_INIT, Flags, OK, Out, client_data, code, queries, require};
 use crate::state::{self, CLIENT, Client, Job};
@@ -80,7 +80,9 @@ fn start(choices: &Choices, flags: Flags) -> Result<&'static Job> {
     gasnet_toolkit::init();
     let conduit = CONDUIT.read()?.unwrap_or(choices.conduit);
     let roles = Role::wanted()?;
+    trace::open(bootstrap.rank())?;
     let job = start_job(&*bootstrap, conduit, choices.segment_mode, !choices.is_sequential || !roles.is_empty())?;
+    trace::begin(job.topology.size);
     if !choices.is_sequential {
         gasnet_launch::warn_if_confined();
     }

@@ -6,11 +6,12 @@ use std::mem::MaybeUninit;
 use gasnet_core::Rank;
 use gasnet_core::event::Event;
 use gasnet_core::object::{Endpoint, HandlerEntry, Segment, Target, Team};
+use gasnet_core::trace::Topic;
 
 use crate::convert::{OK, Out, array, code, require};
 use crate::segments;
 use crate::state::{Job, caller, job};
-use crate::transfers::{gasnetrs_get_nb, gasnetrs_refuse_width, remote};
+use crate::transfers::{gasnetrs_get_nb, gasnetrs_refuse_width, remote, watch};
 
 /// Every category, as a request or a reply.
 const ANY_MESSAGE: u32 = 31;
@@ -120,11 +121,13 @@ unsafe extern "C" fn gasnet_wait_syncnb_valget(get: *mut ValueGet) -> usize {
 #[unsafe(no_mangle)]
 extern "C" fn gasnet_memset_nb(node: Rank, to: usize, byte: c_int, len: usize) -> Event {
     let to = remote("gasnet_memset", Some(job().world), node, to, 0);
+    let _watch = watch("gasnet_memset_nb", Topic::Put, to, len);
     caller().explicit(|operation| caller().fill(operation, to, byte as u8, len))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn gasnet_memset_nbi(node: Rank, to: usize, byte: c_int, len: usize) {
     let to = remote("gasnet_memset", Some(job().world), node, to, 0);
+    let _watch = watch("gasnet_memset_nbi", Topic::Put, to, len);
     caller().fill(caller().implicit(), to, byte as u8, len).expect("only an immediate call is refused");
 }

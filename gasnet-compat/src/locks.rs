@@ -2,42 +2,56 @@
 
 use std::cell::UnsafeCell;
 use std::ffi::c_int;
-use std::mem::MaybeUninit;
+
+use gasnet_core::checks::LockRecord;
+use gasnet_core::trace::{Topic, Watch};
 
 use crate::convert::readiness_code;
 
-/// `gex_HSL_t`.
+/// `gex_HSL_t`. Any bytes are a value of it.
 #[repr(C)]
 struct Lock {
     mutex: UnsafeCell<libc::pthread_mutex_t>,
-    for_checks: [usize; 3],
+    record: LockRecord,
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn gex_HSL_Init(lock: &mut MaybeUninit<Lock>) {
-    lock.write(Lock { mutex: libc::PTHREAD_MUTEX_INITIALIZER.into(), for_checks: [0; 3] });
+extern "C" fn gex_HSL_Init(lock: &Lock) {
+    lock.record.before_init();
+    // SAFETY: no other thread uses a lock before it is initialised.
+    unsafe { lock.mutex.get().write(libc::PTHREAD_MUTEX_INITIALIZER) };
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn gex_HSL_Destroy(lock: &Lock) {
+    lock.record.before_destroy();
     // SAFETY: the client initialised the lock.
     unsafe { libc::pthread_mutex_destroy(lock.mutex.get()) };
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn gex_HSL_Lock(lock: &Lock) {
+    let _watch = Watch::new("gex_HSL_Lock", Topic::Lock, None, 0);
+    lock.record.before_lock("gex_HSL_Lock");
     // SAFETY: the client initialised the lock.
     unsafe { libc::pthread_mutex_lock(lock.mutex.get()) };
+    lock.record.after_lock();
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn gex_HSL_Trylock(lock: &Lock) -> c_int {
+    lock.record.before_lock("gex_HSL_Trylock");
     // SAFETY: the client initialised the lock.
-    readiness_code(unsafe { libc::pthread_mutex_trylock(lock.mutex.get()) } == 0)
+    let is_taken = unsafe { libc::pthread_mutex_trylock(lock.mutex.get()) } == 0;
+    if is_taken {
+        lock.record.after_lock();
+    }
+    readiness_code(is_taken)
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn gex_HSL_Unlock(lock: &Lock) {
+    lock.record.before_unlock();
     // SAFETY: the client holds the lock.
     unsafe { libc::pthread_mutex_unlock(lock.mutex.get()) };
 }

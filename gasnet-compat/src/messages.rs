@@ -6,7 +6,8 @@ use gasnet_core::am::Envelope;
 use gasnet_core::conduit::Class;
 use gasnet_core::event::{Attempt, Event, Operation, Refused};
 use gasnet_core::object::{Endpoint, HandlerEntry, Target};
-use gasnet_core::{Rank, Span};
+use gasnet_core::trace::{Topic, Watch};
+use gasnet_core::{Rank, Span, checks};
 
 use crate::conduits;
 use crate::convert::{Flags, Out, SourceFree, Tm, manner, refusal_code, team};
@@ -30,6 +31,7 @@ impl Arguments {
 
 /// Who sends to whom.
 pub struct Ends<'a> {
+    call: &'static str,
     pub caller: &'a Caller,
     pub target: Target,
     pub class: Class,
@@ -37,13 +39,14 @@ pub struct Ends<'a> {
 
 impl<'a> Ends<'a> {
     #[inline(always)]
-    pub fn request(call: &str, tm: Tm, rank: Rank) -> Self {
-        Self { caller: caller(), target: team(call, tm).target(call, rank), class: Class::Request }
+    pub fn request(call: &'static str, tm: Tm, rank: Rank) -> Self {
+        checks::may_communicate(call);
+        Self { call, caller: caller(), target: team(call, tm).target(call, rank), class: Class::Request }
     }
 
     #[inline(always)]
-    pub fn reply(call: &str, token: &Token<'a>) -> Self {
-        Self { caller: token.caller, target: token.reply_target(call), class: Class::Reply }
+    pub fn reply(call: &'static str, token: &Token<'a>) -> Self {
+        Self { call, caller: token.caller, target: token.reply_target(call), class: Class::Reply }
     }
 
     #[inline(always)]
@@ -52,12 +55,19 @@ impl<'a> Ends<'a> {
     }
 
     #[inline(always)]
+    fn watch(&self, bytes: usize) -> Watch {
+        Watch::new(self.call, Topic::Message, Some(self.target.peer), bytes)
+    }
+
+    #[inline(always)]
     fn short(self, handler: u8, flags: Flags, arguments: &'a [i32]) -> c_int {
+        let _watch = self.watch(0);
         refusal_code(self.caller.send_short(self.envelope(handler, flags, arguments)))
     }
 
     #[inline(always)]
     fn medium(self, handler: u8, payload: Span, source_free: SourceFree, flags: Flags, arguments: &'a [i32]) -> c_int {
+        let _watch = self.watch(payload.len());
         source_free.report(Event::DONE);
         refusal_code(self.caller.send_medium(self.envelope(handler, flags, arguments), payload))
     }
@@ -71,6 +81,7 @@ impl<'a> Ends<'a> {
         flags: Flags,
         arguments: &'a [i32],
     ) -> c_int {
+        let _watch = self.watch(payload.len());
         let envelope = self.envelope(handler, flags, arguments);
         send_tracked(self.caller, source_free, |operation| self.caller.send_long(envelope, payload, to, operation))
     }

@@ -40,7 +40,7 @@ macro_rules! negotiation {
             flags: Flags,
             count: c_uint,
         ) -> *const Descriptor {
-            let Ends { caller, target, class } = Ends::$ends(stringify!($prepare), $($end),*);
+            let Ends { caller, target, class, .. } = Ends::$ends(stringify!($prepare), $($end),*);
             // SAFETY: the client lends its buffer.
             let buffer = (!buffer.is_null()).then(|| unsafe { Span::new(buffer, most) });
             let (manner, argument_count) = (manner(class, flags), count as usize);

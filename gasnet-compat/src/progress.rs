@@ -5,7 +5,7 @@ use std::sync::{Mutex, OnceLock};
 
 use gasnet_core::conduit::Intake;
 use gasnet_core::progress::{Awaited, Patience, Role, WaitMode};
-use gasnet_core::{Error, Result};
+use gasnet_core::{Error, Result, checks};
 
 use crate::convert::{ERR_NOT_INIT, Flags, OK, Out, code, require};
 use crate::state::{CLIENT, Job, caller, job, try_job};
@@ -28,6 +28,7 @@ pub fn start(job: &'static Job, roles: Vec<Role>, flags: Flags) -> Result<()> {
 #[unsafe(no_mangle)]
 extern "C" fn gasnet_AMPoll() -> c_int {
     let Some(job) = try_job() else { return ERR_NOT_INIT };
+    checks::may_communicate("gasnet_AMPoll");
     if !job.is_quiet() {
         poll();
     }
@@ -42,6 +43,7 @@ fn poll() {
 
 #[unsafe(no_mangle)]
 extern "C" fn gasnetrs_wait_step(patience: &mut Patience) {
+    checks::may_communicate("GASNET_BLOCKUNTIL");
     caller().wait_step(Intake::Everything, Awaited::Condition, patience);
 }
 

@@ -4,6 +4,7 @@ use std::ffi::c_int;
 
 use gasnet_core::event::Event;
 use gasnet_core::object::Segment;
+use gasnet_core::trace::{Topic, Watch};
 use gasnet_core::{Rank, fatal};
 
 use crate::convert::{ERR_BAD_ARG, Flags, OK, Out, Tm, client_data, code, queries, require, team, valid};
@@ -16,6 +17,7 @@ const HOST_KIND: usize = 1;
 static mut ATTACH_HOOK: Option<extern "C" fn(usize, usize)> = None;
 
 pub fn attach(size: usize) -> Option<&'static Segment> {
+    let _watch = Watch::call("gex_Segment_Attach", Topic::Object, None, size);
     // SAFETY: the client assigns the hook before attach. The read is volatile because Rust sees no write.
     let hook = unsafe { (&raw const ATTACH_HOOK).read_volatile() };
     caller().attach(size, |start| hook.map_or((), |hook| hook(start, size)))

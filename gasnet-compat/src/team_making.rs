@@ -5,6 +5,7 @@ use std::ptr::NonNull;
 
 use gasnet_core::object::Team;
 use gasnet_core::team::Scratch;
+use gasnet_core::trace::{Topic, Watch};
 use gasnet_core::{PAGE, Rank, fatal};
 
 use crate::convert::{Flags, Out, Tm, array, whole_team};
@@ -44,6 +45,7 @@ extern "C" fn gex_TM_Split(
     if flags & SIZE_QUERIES != 0 {
         return scratch_size(made.is_wanted());
     }
+    let _watch = Watch::call("gex_TM_Split", Topic::Object, None, 0);
     let wish = made.is_wanted().then(|| match u32::try_from(colour) {
         Ok(colour) => (colour, key),
         Err(_) => fatal!("gex_TM_Split: the color {colour} is negative; to join no team, pass NULL for the new team"),
@@ -86,6 +88,7 @@ unsafe extern "C" fn gex_TM_Create(
     if flags & SIZE_QUERIES != 0 {
         return scratch_size(member_count > 0);
     }
+    let _watch = Watch::call("gex_TM_Create", Topic::Object, None, 0);
     // SAFETY: the client's array.
     let members = unsafe { array(members, member_count) };
     let ranks: Vec<Rank> = members.iter().map(|location| rank_in(parent, location, flags)).collect();
@@ -114,6 +117,7 @@ unsafe extern "C" fn gex_TM_Create(
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn gex_TM_Destroy(tm: *mut Team, returned: Out<[usize; 2]>, flags: Flags) -> c_int {
+    let _watch = Watch::call("gex_TM_Destroy", Topic::Object, None, 0);
     // SAFETY: the client's handle is null or live.
     let origin = scratch_origin(whole_team("gex_TM_Destroy", unsafe { tm.as_ref() }), flags);
     // SAFETY: it has just been found to be a team, and the client gives it up.

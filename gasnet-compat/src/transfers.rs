@@ -6,6 +6,7 @@ use gasnet_core::conduit::Class;
 use gasnet_core::event::{Category, Event};
 use gasnet_core::progress::Awaited;
 use gasnet_core::rma::{Release, Remote};
+use gasnet_core::trace::{Topic, Watch};
 use gasnet_core::{Rank, Span, fatal};
 
 use crate::convert::{Flags, SourceFree, Tm, manner, refusal_code, team};
@@ -17,6 +18,11 @@ const GET: &str = "gex_RMA_Get";
 #[inline]
 pub fn remote(call: &str, tm: Tm, rank: Rank, address: usize, flags: Flags) -> Remote {
     Remote { target: team(call, tm).target(call, rank), address, manner: manner(Class::Request, flags) }
+}
+
+#[inline(always)]
+pub fn watch(call: &'static str, topic: Topic, remote: Remote, len: usize) -> Watch {
+    Watch::call(call, topic, Some(remote.target.peer), len)
 }
 
 fn release(source_free: SourceFree) -> Release {
@@ -31,6 +37,7 @@ fn release(source_free: SourceFree) -> Release {
 unsafe extern "C" fn gasnetrs_put(tm: Tm, rank: Rank, to: usize, from: *const u8, len: usize, flags: Flags) -> c_int {
     // SAFETY: the client lends its buffer.
     let (caller, to, source) = (caller(), remote(PUT, tm, rank, to, flags), unsafe { Span::new(from, len) });
+    let _watch = watch("gex_RMA_PutBlocking", Topic::Put, to, len);
     let put = |operation| caller.put(operation, to, source, Release::WithCompletion);
     refusal_code(caller.blocking(Awaited::Transfer(to.target.peer), put))
 }
@@ -46,8 +53,9 @@ unsafe extern "C" fn gasnetrs_put_nbi(
     flags: Flags,
 ) -> c_int {
     // SAFETY: the client lends its buffer.
-    let (caller, source) = (caller(), unsafe { Span::new(from, len) });
-    refusal_code(caller.put(caller.implicit(), remote(PUT, tm, rank, to, flags), source, release(source_free)))
+    let (caller, to, source) = (caller(), remote(PUT, tm, rank, to, flags), unsafe { Span::new(from, len) });
+    let _watch = watch("gex_RMA_PutNBI", Topic::Put, to, len);
+    refusal_code(caller.put(caller.implicit(), to, source, release(source_free)))
 }
 
 #[unsafe(no_mangle)]
@@ -62,6 +70,7 @@ unsafe extern "C" fn gasnetrs_put_nb(
 ) -> Event {
     // SAFETY: the client lends its buffer.
     let (caller, to, source) = (caller(), remote(PUT, tm, rank, to, flags), unsafe { Span::new(from, len) });
+    let _watch = watch("gex_RMA_PutNB", Topic::Put, to, len);
     let root = caller.explicit(|operation| caller.put(operation, to, source, release(source_free)));
     source_free.report(root.leaf(Category::SOURCE));
     root
@@ -71,6 +80,7 @@ unsafe extern "C" fn gasnetrs_put_nb(
 unsafe extern "C" fn gasnetrs_get(tm: Tm, rank: Rank, to: *mut u8, from: usize, len: usize, flags: Flags) -> c_int {
     // SAFETY: the client lends its buffer.
     let (caller, from, destination) = (caller(), remote(GET, tm, rank, from, flags), unsafe { Span::new(to, len) });
+    let _watch = watch("gex_RMA_GetBlocking", Topic::Get, from, len);
     let get = |operation| caller.get(operation, from, destination);
     refusal_code(caller.blocking(Awaited::Transfer(from.target.peer), get))
 }
@@ -78,8 +88,9 @@ unsafe extern "C" fn gasnetrs_get(tm: Tm, rank: Rank, to: *mut u8, from: usize, 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn gasnetrs_get_nbi(tm: Tm, rank: Rank, to: *mut u8, from: usize, len: usize, flags: Flags) -> c_int {
     // SAFETY: the client lends its buffer.
-    let (caller, destination) = (caller(), unsafe { Span::new(to, len) });
-    refusal_code(caller.get(caller.implicit(), remote(GET, tm, rank, from, flags), destination))
+    let (caller, from, destination) = (caller(), remote(GET, tm, rank, from, flags), unsafe { Span::new(to, len) });
+    let _watch = watch("gex_RMA_GetNBI", Topic::Get, from, len);
+    refusal_code(caller.get(caller.implicit(), from, destination))
 }
 
 #[unsafe(no_mangle)]
@@ -92,8 +103,9 @@ pub unsafe extern "C" fn gasnetrs_get_nb(
     flags: Flags,
 ) -> Event {
     // SAFETY: the client lends its buffer.
-    let (caller, destination) = (caller(), unsafe { Span::new(to, len) });
-    caller.explicit(|operation| caller.get(operation, remote(GET, tm, rank, from, flags), destination))
+    let (caller, from, destination) = (caller(), remote(GET, tm, rank, from, flags), unsafe { Span::new(to, len) });
+    let _watch = watch("gex_RMA_GetNB", Topic::Get, from, len);
+    caller.explicit(|operation| caller.get(operation, from, destination))
 }
 
 #[unsafe(no_mangle)]

@@ -4,6 +4,7 @@ use gasnet_core::conduit::Class;
 use gasnet_core::event::Event;
 use gasnet_core::progress::Awaited;
 use gasnet_core::rma::Release;
+use gasnet_core::trace::{Topic, Watch};
 use gasnet_core::vis::{Run, Shape};
 use gasnet_core::{Rank, Span, fatal};
 
@@ -67,6 +68,8 @@ impl Call {
             return Event::DONE;
         }
         let (target, manner) = (team(name, tm).target(name, rank), manner(Class::Request, flags));
+        let topic = [Topic::Put, Topic::Get][direction as usize];
+        let _watch = Watch::call(name, topic, Some(target.peer), shape.bytes());
         let release = if flags & ENABLE_LEAF_LC == 0 { Release::WithCompletion } else { Release::WithSource };
         // SAFETY: the caller's promise.
         let transfer = |operation| unsafe {

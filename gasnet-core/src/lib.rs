@@ -4,6 +4,7 @@ pub mod am;
 pub mod arithmetic;
 pub mod atomic;
 pub mod bootstrap;
+pub mod checks;
 pub mod coll;
 pub mod conduit;
 mod error;
@@ -20,6 +21,7 @@ mod span;
 pub mod spin_lock;
 pub mod team;
 pub mod topology;
+pub mod trace;
 pub mod transport;
 pub mod vis;
 

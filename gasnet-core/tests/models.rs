@@ -4,6 +4,7 @@
 
 #[path = "../src/progress/sleepers.rs"]
 mod sleepers;
+#[expect(dead_code, reason = "the library uses the rest")]
 #[path = "../src/spin_lock.rs"]
 mod spin_lock;
 
@@ -122,5 +123,6 @@ fn the_spin_lock_orders_its_holders() {
         // SAFETY: loom checks that the lock makes this the only access.
         count.with_mut(|count| unsafe { *count += 1 });
     }
-    check::<Count>(&[|lock| lock.with(add), |lock| lock.with(add), |lock| _ = lock.try_with(add)]);
+    check::<Count>(&[|lock| lock.with(add), |lock| lock.with(add)]);
+    check::<Count>(&[|lock| lock.with(add), |lock| _ = lock.try_with(add)]);
 }

@@ -97,7 +97,7 @@ impl<'a> Actor<'a> {
     ) -> Attempt<Completion> {
         let caller = self.caller;
         match self.random.u8(..4) {
-            0 => caller.blocking(Awaited::Event, work).map(|()| Completion::Event(Event::DONE)),
+            0 => caller.blocking(Awaited::Event(None), work).map(|()| Completion::Event(Event::DONE)),
             1 => Some(caller.explicit(work))
                 .filter(|&event| event != Event::REFUSED)
                 .map(Completion::Event)

@@ -17,6 +17,7 @@ mod process;
 mod rwlock;
 pub mod settings;
 mod time;
+mod tracing;
 
 pub use client::segment_cap as client_segment_cap;
 

@@ -8,6 +8,8 @@
 #endif
 
 #define GASNET_@DEBUG@ 1
+#@TRACE@
+#@STATS@
 #define GASNET_PSHM @PSHM@
 
 /* UPC++ and Caffeine search this file's text for these. */

@@ -2,8 +2,10 @@
 
 use super::invoke::invoke;
 use super::send::arguments_len;
+use crate::checks::{self, InHandler};
 use crate::conduit::{Class, SharedMemory};
 use crate::object::{Endpoint, HandlerEntry, Target};
+use crate::trace::Watch;
 use crate::transport::frame::Header;
 use crate::transport::{Kind, damaged};
 use crate::{Caller, Span, fatal};
@@ -25,6 +27,7 @@ impl<S: SharedMemory> Token<'_, S> {
         if self.class == Class::Reply {
             fatal!("{call}: handler {} is running for a reply; only a request may be answered", self.entry.index);
         }
+        checks::may_reply(call);
         self.origin
     }
 }
@@ -70,6 +73,8 @@ impl<S: SharedMemory> Caller<S> {
         };
         let token = Token { caller: self, origin, endpoint, entry, class, is_long: kind == Kind::Long };
         let arguments = &arguments.as_chunks().0[..header.count()];
+        let _checked = InHandler::enter(&token, kind, arguments.len());
+        let _watch = Watch::handler(entry, origin.peer, payload.len());
         let function = entry.function.expect("registration refuses a null function");
         // SAFETY: whoever registered the handler promised that it fits the messages sent to it.
         let fits =

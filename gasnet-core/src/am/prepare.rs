@@ -7,6 +7,7 @@ use super::{Envelope, MAX_ARGUMENTS, MAX_LONG};
 use crate::conduit::{Class, SharedMemory};
 use crate::event::{Attempt, Operation};
 use crate::object::Target;
+use crate::trace::{Topic, Watch};
 use crate::transport::{Draft, Kind, Manner};
 use crate::{Caller, Span, fatal};
 
@@ -48,6 +49,16 @@ pub struct Preparation<S: SharedMemory> {
 impl<S: SharedMemory> Default for Preparation<S> {
     fn default() -> Self {
         Self { prepared: Cell::new(None), spare_buffer: Cell::default() }
+    }
+}
+
+#[inline(always)]
+fn commit_name(class: Class, kind: Kind) -> &'static str {
+    match (class, kind) {
+        (Class::Request, Kind::Medium) => "gex_AM_CommitRequestMedium",
+        (Class::Request, _) => "gex_AM_CommitRequestLong",
+        (Class::Reply, Kind::Medium) => "gex_AM_CommitReplyMedium",
+        (Class::Reply, _) => "gex_AM_CommitReplyLong",
     }
 }
 
@@ -110,11 +121,12 @@ impl<S: SharedMemory> Caller<S> {
         let kind = if destination.is_some() { Kind::Long } else { Kind::Medium };
         let mut prepared = self.take_prepared("Commit", manner.class, kind);
         let Prepared { wish, offer, .. } = prepared;
+        let _watch = Watch::new(commit_name(manner.class, kind), Topic::Message, Some(wish.target.peer), len);
         if len > offer.len() {
             refuse_payload("Commit", manner.class, kind, len, offer.len());
         }
         if arguments.len() != wish.argument_count {
-            let call = call_name("Commit", manner.class, kind);
+            let call = commit_name(manner.class, kind);
             fatal!("{call}: {} arguments were given, but {} were prepared", arguments.len(), wish.argument_count);
         }
         let (envelope, payload) = (Envelope { target: wish.target, manner, handler, arguments }, offer.part(0, len));

@@ -5,7 +5,7 @@ use crate::event::Attempt;
 use crate::object::Target;
 use crate::transport::frame::{Header, padded};
 use crate::transport::{Draft, Kind, Manner};
-use crate::{Caller, Span, fatal};
+use crate::{Caller, Span, checks, fatal};
 
 /// All of a message but its payload.
 #[derive(Clone, Copy, Debug)]
@@ -68,6 +68,7 @@ impl<S: SharedMemory> Caller<S> {
                 payload.read_into(&mut body[offset..]);
             }
         })?;
+        checks::note_sent(envelope.manner.class);
         self.after_sending(peer, envelope.manner);
         Ok(())
     }
@@ -77,6 +78,7 @@ impl<S: SharedMemory> Caller<S> {
     pub(super) fn seal(&self, mut draft: Draft<S>, envelope: Envelope<'_>, kind: Kind, rest_len: usize) {
         write_arguments(draft.body(), envelope.arguments);
         self.commit(draft, self.header(envelope, kind), arguments_len(envelope.arguments.len()) + rest_len);
+        checks::note_sent(envelope.manner.class);
     }
 
     #[inline(always)]

@@ -101,7 +101,7 @@ impl<S: SharedMemory> Caller<S> {
             let [first, second] = call.operands.map(|operand| operand as usize);
             draft.send(
                 Kind::Atomic,
-                &[operation.pledge(category).into_word(), result, address, code, first, second],
+                &[operation.pledge(target.peer, category).into_word(), result, address, code, first, second],
                 0,
             );
         }

@@ -155,6 +155,12 @@ impl Operation {
         }
     }
 
+    /// The size of one block.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.signature.bytes()
+    }
+
     /// Adds to what the members do together.
     #[inline]
     pub fn with(self, synchrony: Synchrony) -> Self {

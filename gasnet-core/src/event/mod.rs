@@ -1,14 +1,18 @@
 //! Completion. An [`Operation`] counts what is outstanding in each [`Category`]; a [`Pledge`] is one such count;
 //! an [`Event`] is the client's name for an operation or for one of its categories.
 
+mod age;
 mod pool;
 mod sync;
 
 use std::ops::BitOr;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicUsize};
 
+use age::Age;
 pub(crate) use pool::{Ledger, Spares};
+
+use crate::Rank;
 
 /// A set of categories, with the values of `gex_EC_t`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +45,9 @@ impl BitOr for Category {
 #[repr(align(64))]
 pub struct Operation {
     outstanding: [AtomicUsize; 5],
+    /// One more than the job rank of the latest pledge, or 0. It is for the report of a stuck job.
+    latest_peer: AtomicU32,
+    age: Age,
 }
 
 /// The bits that an operation's address leaves free.
@@ -52,9 +59,10 @@ impl Operation {
         self.outstanding.iter().enumerate().filter(move |(bit, _)| categories.0 >> bit & 1 == 1).map(|(_, count)| count)
     }
 
-    /// Holds these categories open until the pledge is fulfilled.
+    /// Holds these categories open until the pledge, which depends on `peer`, is fulfilled.
     #[inline]
-    pub fn pledge(&'static self, categories: Category) -> Pledge {
+    pub fn pledge(&'static self, peer: Rank, categories: Category) -> Pledge {
+        self.latest_peer.store(peer + 1, Relaxed);
         self.counters(categories).for_each(|count| _ = count.fetch_add(1, Relaxed));
         Pledge(self.tagged(categories))
     }
@@ -63,6 +71,11 @@ impl Operation {
     pub fn is_done(&self, categories: Category) -> bool {
         // Pairs with the release in `Pledge::fulfil`.
         self.counters(categories).all(|count| count.load(Acquire) == 0)
+    }
+
+    #[inline]
+    fn latest_peer(&self) -> Option<Rank> {
+        self.latest_peer.load(Relaxed).checked_sub(1)
     }
 
     #[inline]
@@ -75,7 +88,7 @@ impl Operation {
     #[inline]
     unsafe fn untag(word: usize) -> (&'static Self, Category) {
         // SAFETY: the caller's promise, and operations are never freed.
-        let operation = unsafe { &*std::ptr::with_exposed_provenance(word & !TAG_BITS) };
+        let operation = unsafe { &*std::ptr::with_exposed_provenance(word & !(TAG_BITS | Age::BITS)) };
         (operation, Category(word as u32 & Category::ALL.0))
     }
 }
@@ -119,6 +132,7 @@ impl SolePledge {
     fn new(operation: &'static Operation) -> Self {
         let count = &operation.outstanding[Category::PUT.0.trailing_zeros() as usize];
         count.store(1, Relaxed);
+        operation.latest_peer.store(0, Relaxed);
         Self(count)
     }
 
@@ -141,12 +155,17 @@ impl Event {
 
     #[inline]
     fn root(operation: &'static Operation) -> Self {
-        Self(operation.tagged(Category::ALL))
+        Self(operation.tagged(Category::ALL) | operation.age.bits())
     }
 
     #[inline]
     pub fn leaf(self, category: Category) -> Self {
-        self.parts().map_or(Self::DONE, |(operation, _)| Self(operation.tagged(category)))
+        self.parts().map_or(Self::DONE, |(operation, _)| Self(operation.tagged(category) | self.0 & Age::BITS))
+    }
+
+    #[inline]
+    fn latest_peer(self) -> Option<Rank> {
+        self.parts()?.0.latest_peer()
     }
 
     #[inline]

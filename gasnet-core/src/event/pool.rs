@@ -41,6 +41,7 @@ impl<S: SharedMemory> Caller<S> {
 
     #[inline]
     pub(super) fn retire(&self, operation: &'static Operation) {
+        operation.age.advance();
         let mut idle = self.ledger.idle.borrow_mut();
         idle.push(operation);
         if idle.len() > 2 * BATCH {

@@ -19,7 +19,7 @@ impl<S: SharedMemory> Caller<S> {
 
     #[inline]
     pub fn wait(&self, event: Event) {
-        self.wait_until(Intake::Everything, Awaited::Event, || self.test(event));
+        self.wait_until(Intake::Everything, Awaited::Event(event.latest_peer()), || self.test(event));
     }
 
     /// Starts work that concerns one peer, and waits for it.
@@ -63,6 +63,7 @@ impl<S: SharedMemory> Caller<S> {
                 continue;
             }
             if let Some((operation, Category::ALL)) = event.parts() {
+                event.must_be_live("an array of events");
                 self.retire(operation);
             }
             (*event, some_finished) = (Event::DONE, true);
@@ -71,7 +72,8 @@ impl<S: SharedMemory> Caller<S> {
     }
 
     pub fn wait_many(&self, events: &mut [Event], any: bool) {
-        self.wait_until(Intake::Everything, Awaited::Event, || self.test_many(events, any));
+        let peer = events.iter().find_map(|event| event.latest_peer());
+        self.wait_until(Intake::Everything, Awaited::Event(peer), || self.test_many(events, any));
     }
 
     #[inline]
@@ -81,7 +83,8 @@ impl<S: SharedMemory> Caller<S> {
 
     #[inline]
     pub fn wait_implicit(&self, categories: Category) {
-        self.wait_until(Intake::Everything, Awaited::Implicit, || self.test_implicit(categories));
+        let peer = self.ledger.implicit.latest_peer();
+        self.wait_until(Intake::Everything, Awaited::Implicit(peer), || self.test_implicit(categories));
     }
 }
 

@@ -146,7 +146,10 @@ fn finish(status: i32) -> ! {
 fn take_turn(status: i32) {
     std::mem::forget(SignalsBlocked::new());
     match state::claim_exit(status) {
-        Turn::First => system::flush_standard_streams(),
+        Turn::First => {
+            system::flush_standard_streams();
+            crate::trace::finish();
+        }
         Turn::Again { status: first } => {
             system::flush_standard_streams();
             end_process(if first == 0 { status } else { first })

@@ -1,6 +1,7 @@
 //! Endpoints and their handler tables.
 
-use std::ffi::{c_char, c_uint, c_void};
+use std::ffi::{CStr, c_char, c_uint, c_void};
+use std::fmt;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Mutex, OnceLock};
@@ -28,7 +29,7 @@ pub struct HandlerEntry {
     pub name: *const c_char,
 }
 
-// SAFETY: the pointers are only handed back to the client.
+// SAFETY: the pointers are only read, or handed back to the client.
 unsafe impl Send for HandlerEntry {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for HandlerEntry {}
@@ -36,6 +37,15 @@ unsafe impl Sync for HandlerEntry {}
 impl HandlerEntry {
     /// The `argument_count` of a GASNet-1 handler, whose table does not say.
     pub const UNKNOWN_COUNT: c_uint = 255;
+}
+
+impl fmt::Display for HandlerEntry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "handler {}", self.index)?;
+        // SAFETY: whoever registered the entry promised that a name lasts.
+        let name = (!self.name.is_null()).then(|| unsafe { CStr::from_ptr(self.name) });
+        name.map_or(Ok(()), |name| write!(f, " ({})", name.to_string_lossy()))
+    }
 }
 
 pub struct Endpoint {
@@ -80,7 +90,7 @@ impl Endpoint {
     /// Registers the whole table or none of it, and writes back the indices that it chose.
     ///
     /// # Safety
-    /// Each function has the signature of the messages that will be sent to it.
+    /// Each function has the signature of the messages that will be sent to it, and each name lasts.
     pub unsafe fn register(&self, table: &mut [HandlerEntry]) -> Result<()> {
         let _alone = self.registering.lock().unwrap();
         let mut taken = self.handlers.each_ref().map(|entry| entry.get().is_some());

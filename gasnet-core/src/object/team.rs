@@ -121,6 +121,9 @@ impl Team {
 impl<S: SharedMemory> Job<S> {
     /// Lets the headers reach mapped members' segments inline. Without this they call the library, which also works.
     pub(crate) fn open_windows(&self, team: &Team) {
+        if crate::trace::sees_every_call() {
+            return;
+        }
         for (rank, window) in team.windows.iter().enumerate().filter(|_| team.pair_with.unwrap_or(0) == 0) {
             if let Some(segment) = self.remote_segments.primary(team.job_rank(rank as Rank))
                 && let Some(here) = segment.mapped

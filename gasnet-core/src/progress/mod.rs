@@ -16,6 +16,7 @@ pub use threads::Role;
 
 use crate::conduit::{Intake, SharedMemory};
 use crate::report::OrFatal;
+use crate::trace::{Topic, Watch};
 use crate::transport::NetworkSink;
 use crate::{Caller, Job};
 
@@ -68,7 +69,8 @@ impl<S: SharedMemory> Caller<S> {
 
     /// `gasnet_AMPoll`.
     pub fn poll_for_client(&self) {
-        if !self.poll(Intake::Everything) && self.job.waiting.is_crowded() {
+        let watch = Watch::new("gasnet_AMPoll", Topic::Poll, None, 0);
+        if !watch.keep_if(self.poll(Intake::Everything)) && self.job.waiting.is_crowded() {
             self.streak.set((self.streak.get() + 1) % IDLE_POLLS_PER_YIELD);
             if self.streak.get() == 0 {
                 std::thread::yield_now();

@@ -12,8 +12,9 @@ pub enum Awaited {
     Room(Rank),
     /// The end of a blocking transfer with this job rank.
     Transfer(Rank),
-    Event,
-    Implicit,
+    /// With the job rank of the latest transfer, if there was one.
+    Event(Option<Rank>),
+    Implicit(Option<Rank>),
     Collective,
     /// `GASNET_BLOCKUNTIL`.
     Condition,
@@ -29,13 +30,15 @@ pub struct Notice {
 }
 
 /// By number: the words, and whether a rank follows them.
-const REASONS: [(&str, bool); 6] = [
+const REASONS: [(&str, bool); 8] = [
     ("room to send to", true),
     ("a put, get or atomic with", true),
     ("an event, in gex_Event_Wait", false),
     ("its implicit transfers, in gex_NBI_Wait", false),
     ("the other members of a barrier or collective", false),
     ("a message that changes its GASNET_BLOCKUNTIL condition", false),
+    ("an event, in gex_Event_Wait; its latest transfer is with", true),
+    ("its implicit transfers, in gex_NBI_Wait; the latest is with", true),
 ];
 
 impl Notice {
@@ -44,10 +47,12 @@ impl Notice {
             Awaited::Work => (0, 0),
             Awaited::Room(rank) => (1, rank),
             Awaited::Transfer(rank) => (2, rank),
-            Awaited::Event => (3, 0),
-            Awaited::Implicit => (4, 0),
+            Awaited::Event(None) => (3, 0),
+            Awaited::Implicit(None) => (4, 0),
             Awaited::Collective => (5, 0),
             Awaited::Condition => (6, 0),
+            Awaited::Event(Some(rank)) => (7, rank),
+            Awaited::Implicit(Some(rank)) => (8, rank),
         };
         self.posted.store(reason << 32 | u64::from(rank), Relaxed);
     }

@@ -110,7 +110,7 @@ impl<S: SharedMemory> Caller<S> {
     fn try_post(&self, movement: &Movement) -> Option<usize> {
         let link = self.link();
         let Piece { span, key, stage } = self.stage(movement)?;
-        let ticket = staging::ticket(movement.operation.pledge(movement.categories), stage);
+        let ticket = staging::ticket(movement.operation.pledge(movement.peer, movement.categories), stage);
         let transfer = Transfer {
             peer: movement.peer,
             lane: self.lane,

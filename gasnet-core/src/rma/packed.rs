@@ -12,7 +12,11 @@ impl<S: SharedMemory> Caller<S> {
         for (offset, part) in source.parts(self.job.max_medium) {
             let mut draft = self.service(to.target.peer, to.manner, 2, part.len())?;
             part.read_into(draft.payload());
-            draft.send(Kind::Put, &[operation.pledge(Category::PUT).into_word(), to.address + offset], part.len());
+            draft.send(
+                Kind::Put,
+                &[operation.pledge(to.target.peer, Category::PUT).into_word(), to.address + offset],
+                part.len(),
+            );
             to.manner = to.manner.patient();
         }
         Ok(())
@@ -27,7 +31,11 @@ impl<S: SharedMemory> Caller<S> {
 
     pub(super) fn fill_packed(&self, operation: &'static Operation, to: Remote, byte: u8, len: usize) -> Attempt {
         let draft = self.service(to.target.peer, to.manner, 4, 0)?;
-        draft.send(Kind::Fill, &[operation.pledge(Category::PUT).into_word(), to.address, len, byte.into()], 0);
+        draft.send(
+            Kind::Fill,
+            &[operation.pledge(to.target.peer, Category::PUT).into_word(), to.address, len, byte.into()],
+            0,
+        );
         Ok(())
     }
 
@@ -41,7 +49,7 @@ impl<S: SharedMemory> Caller<S> {
     pub fn get_packed(&self, operation: &'static Operation, mut from: Remote, destination: Span) -> Attempt {
         for (offset, part) in destination.parts(self.job.max_medium) {
             let draft = self.service(from.target.peer, from.manner, 4, 0)?;
-            let pledge = operation.pledge(Category::GET).into_word();
+            let pledge = operation.pledge(from.target.peer, Category::GET).into_word();
             draft.send(Kind::Get, &[pledge, part.address(), from.address + offset, part.len()], 0);
             from.manner = from.manner.patient();
         }

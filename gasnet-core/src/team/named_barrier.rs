@@ -8,6 +8,7 @@ use crate::conduit::SharedMemory;
 use crate::event::Event;
 use crate::object::Team;
 use crate::spin_lock::SpinLock;
+use crate::trace::{Topic, Watch};
 use crate::{Caller, fatal};
 
 /// A name's 32 bits beside their complement. Names are joined by OR, so two that differ set some bit in both halves.
@@ -49,7 +50,8 @@ impl Team {
 }
 
 impl<S: SharedMemory> Caller<S> {
-    pub fn barrier_notify(&self, call: &str, team: &'static Team, name: BarrierName) {
+    pub fn barrier_notify(&self, call: &'static str, team: &'static Team, name: BarrierName) {
+        let _watch = Watch::call(call, Topic::Barrier, None, 0);
         let barrier = &team.named_barrier;
         if barrier.notified.with(|notified| notified.is_some()) {
             fatal!("{call}: this rank is in a barrier already; end each gasnet_barrier_notify with a wait or a try");
@@ -65,11 +67,12 @@ impl<S: SharedMemory> Caller<S> {
     /// Ends the barrier that was notified. Without `blocks`, polls once and returns `None` if members are missing.
     pub fn barrier_finish(
         &self,
-        call: &str,
+        call: &'static str,
         team: &Team,
         name: BarrierName,
         blocks: bool,
     ) -> Option<Result<(), Mismatch>> {
+        let watch = Watch::call(call, Topic::Barrier, None, 0);
         let barrier = &team.named_barrier;
         let Some(event) = barrier.notified.with(Option::take) else {
             fatal!("{call}: this rank is in no barrier; call gasnet_barrier_notify first")
@@ -80,6 +83,7 @@ impl<S: SharedMemory> Caller<S> {
             self.poll_for_client();
             if !self.test(event) {
                 barrier.notified.with(|notified| *notified = Some(event));
+                watch.keep_if(false);
                 return None;
             }
         }

@@ -18,7 +18,7 @@ pub use service::{Delivery, ServiceDraft};
 use crate::conduit::{Class, Intake, Route, SharedMemory, Slot};
 use crate::event::{Attempt, Refused};
 use crate::progress::Awaited;
-use crate::{Caller, Rank};
+use crate::{Caller, Rank, trace};
 
 /// A sender of requests polls after this many, so that its peers' requests are not starved.
 const REQUESTS_PER_POLL: u32 = 64;
@@ -136,7 +136,11 @@ impl<S: SharedMemory> Caller<S> {
 
     #[cold]
     pub(crate) fn await_room<T>(&self, peer: Rank, manner: Manner, attempt: impl FnMut() -> Option<T>) -> Attempt<T> {
-        if manner.immediate { Err(Refused) } else { Ok(self.wait_for(manner.intake(), Awaited::Room(peer), attempt)) }
+        if manner.immediate {
+            trace::note_refusal();
+            return Err(Refused);
+        }
+        Ok(self.wait_for(manner.intake(), Awaited::Room(peer), attempt))
     }
 
     /// Sends the header and the first `body_len` bytes of the body.

@@ -84,7 +84,8 @@ impl<S: SharedMemory> Caller<S> {
             return self.after_sending(target.peer, Manner::REQUEST);
         }
         // The client's operation stays open until the news is sent, so its waits supply the polls.
-        let (mut pledge, mut is_in_place) = (Some(operation.pledge(Category::PUT | Category::SOURCE)), false);
+        let (mut pledge, mut is_in_place) =
+            (Some(operation.pledge(target.peer, Category::PUT | Category::SOURCE)), false);
         self.defer(move |caller| {
             is_in_place = is_in_place || caller.test(event);
             let room = is_in_place.then(|| caller.try_service(target.peer, Class::Request, 1, payload.len()));

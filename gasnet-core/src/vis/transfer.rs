@@ -52,7 +52,11 @@ impl<S: SharedMemory> Caller<S> {
                     let payload = draft.payload().as_mut_ptr();
                     wire::describe(&to, payload);
                     from.gather(0, payload.expose_provenance() + data_offset);
-                    draft.send(Kind::Scatter, &[operation.pledge(Category::PUT).into_word()], data_offset + to.len);
+                    draft.send(
+                        Kind::Scatter,
+                        &[operation.pledge(target.peer, Category::PUT).into_word()],
+                        data_offset + to.len,
+                    );
                     Ok(())
                 }
             }
@@ -91,8 +95,10 @@ impl<S: SharedMemory> Caller<S> {
                     let len = wire::description_len(&from);
                     let mut draft = self.service(target.peer, manner, 1, len)?;
                     wire::describe(&from, draft.payload().as_mut_ptr());
-                    let landing =
-                        Landing { pledge: operation.pledge(Category::GET), description: wire::Owned::of(&to) };
+                    let landing = Landing {
+                        pledge: operation.pledge(target.peer, Category::GET),
+                        description: wire::Owned::of(&to),
+                    };
                     draft.send(Kind::Gather, &[Box::into_raw(Box::new(landing)).expose_provenance()], len);
                     Ok(())
                 }

@@ -1,0 +1,70 @@
+//! A file of records. Only whole lines are appended to it, so ranks may share one.
+
+use std::fmt::{self, Write as _};
+use std::fs::File;
+use std::io::Write as _;
+use std::os::fd::AsFd;
+
+use crate::settings::About;
+use crate::{Error, Rank, Result, warn};
+
+const BUFFER_BYTES: usize = 64 << 10;
+/// Free text is cut here, so that a line always fits the buffer and the way out need not allocate.
+const LONGEST_TEXT: usize = 2000;
+const LONGEST_LINE: usize = 3 * LONGEST_TEXT;
+
+pub struct Output {
+    /// `None` after a failed write.
+    file: Option<File>,
+    path: String,
+    buffer: String,
+    pub is_eager: bool,
+}
+
+impl Output {
+    /// Empties the file that the variable names. No rank writes before all have opened theirs.
+    pub fn open(variable: &About, rank: Rank) -> Result<Self> {
+        let path = variable.text().replace('%', &rank.to_string());
+        let stream = match &*path {
+            "stdout" => Some(std::io::stdout().as_fd().try_clone_to_owned()),
+            "stderr" | "-" => Some(std::io::stderr().as_fd().try_clone_to_owned()),
+            _ => None,
+        };
+        let is_eager = stream.is_some();
+        let create = || File::create(&path).and_then(|_| File::options().append(true).open(&path));
+        let file = stream.map_or_else(create, |stream| stream.map(File::from)).map_err(|cause| {
+            Error::setting(format!(
+                "{} names {path:?}, which cannot be written: {cause}; choose another",
+                variable.name
+            ))
+        })?;
+        Ok(Self { file: Some(file), path, buffer: String::with_capacity(BUFFER_BYTES + LONGEST_LINE), is_eager })
+    }
+
+    pub fn line(&mut self, fields: fmt::Arguments<'_>) {
+        let _ = writeln!(self.buffer, "{fields}");
+        if self.is_eager || self.buffer.len() > BUFFER_BYTES {
+            self.flush();
+        }
+    }
+
+    pub fn flush(&mut self) {
+        if let Some(Err(cause)) = self.file.as_mut().map(|file| file.write_all(self.buffer.as_bytes())) {
+            warn!(
+                "{} ends here, since it cannot be written ({}); free some space, or narrow its mask",
+                self.path,
+                cause.kind()
+            );
+            self.file = None;
+        }
+        self.buffer.clear();
+    }
+}
+
+/// A client's text as one field: tabs and line ends become blanks.
+pub fn field(text: &str) -> impl fmt::Display {
+    let text = text[..text.floor_char_boundary(LONGEST_TEXT)].trim_end();
+    fmt::from_fn(move |f| {
+        text.chars().try_for_each(|letter| f.write_char(if letter.is_control() { ' ' } else { letter }))
+    })
+}

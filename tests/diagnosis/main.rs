@@ -1,0 +1,12 @@
+//! What helps a user find a fault: the checked build, traces, and the report of a stuck job.
+
+mod checks;
+mod stuck;
+mod tracing;
+
+use std::sync::LazyLock;
+
+use gasnet_testkit::Install;
+
+/// It also traces and counts.
+static CHECKED: LazyLock<Install> = LazyLock::new(|| Install::configured("checked", &["--enable-debug"]));
