@@ -6,7 +6,9 @@
 
 /* A member's segment as this process maps it. The length is 0 if it does not. */
 typedef struct {
-  uintptr_t _start, _length, _shift, _unused;
+  uintptr_t _start, _length, _shift;
+  /* How many offsets have 8 bytes after them, so that a small transfer needs one comparison. */
+  uintptr_t _word_starts;
 } gasnetrs_window_t;
 
 /* The start of the library's record of a team. */
@@ -23,7 +25,11 @@ GASNETRS_INLINE int gasnetrs_find_mapped(gex_TM_t _tm, gex_Rank_t _rank, const v
   if (__builtin_expect(_rank >= _tm->_size, 0)) return 0;
   _window = _tm->_windows + _rank;
   _offset = (uintptr_t)_address - _window->_start;
-  if (__builtin_expect(_offset >= _window->_length || _bytes > _window->_length - _offset, 0)) return 0;
+  if (__builtin_constant_p(_bytes) && _bytes == 8) {
+    if (__builtin_expect(_offset >= _window->_word_starts, 0)) return 0;
+  } else if (__builtin_expect(_offset >= _window->_length || _bytes > _window->_length - _offset, 0)) {
+    return 0;
+  }
   *_here = (void *)((uintptr_t)_address + _window->_shift);
   return 1;
 }

@@ -35,6 +35,8 @@ struct Window {
     len: AtomicUsize,
     /// The local address less the owner's.
     shift: AtomicUsize,
+    /// The offsets at which 8 bytes fit.
+    word_starts: AtomicUsize,
 }
 
 /// The C headers read the fields up to `rank` as `struct gasnetrs_tm`.
@@ -131,6 +133,7 @@ impl<S: SharedMemory> Job<S> {
                 window.start.store(segment.start, Relaxed);
                 window.shift.store(here.wrapping_sub(segment.start), Relaxed);
                 window.len.store(segment.len, Release);
+                window.word_starts.store(segment.len.saturating_sub(7), Release);
             }
         }
     }

@@ -91,7 +91,9 @@ impl<S: SharedMemory> Caller<S> {
         let at_once =
             |neighbour| self.job.shared.reserve_at_once(&self.sender, neighbour, manner.class, HEADER_BYTES + body_len);
         let Some(slot) = self.job.topology.neighbour(peer).and_then(at_once) else {
-            return self.send_drafted(peer, manner, header, body_len, write);
+            // A closure of its own, so that only this branch puts the captures in memory.
+            #[expect(clippy::redundant_closure)]
+            return self.send_drafted(peer, manner, header, body_len, move |body| write(body));
         };
         let mut draft = Draft { frame: slot.bytes(), body_len, way: Way::Shared(slot) };
         write(draft.body());
