@@ -11,9 +11,13 @@ typedef struct {
   uintptr_t _word_starts;
 } gasnetrs_window_t;
 
+#define GASNETRS_FIRST_WINDOWS 64
+
 /* The start of the library's record of a team. */
 struct gasnetrs_tm {
-  const gasnetrs_window_t *_windows;
+  /* The first members' windows lie here, which saves two reads. Those past the team's size are empty. */
+  gasnetrs_window_t _first_windows[GASNETRS_FIRST_WINDOWS];
+  const gasnetrs_window_t *_later_windows;
   gex_Rank_t _size, _rank;
 };
 
@@ -22,8 +26,9 @@ GASNETRS_INLINE int gasnetrs_find_mapped(gex_TM_t _tm, gex_Rank_t _rank, const v
                                          void **_here) {
   const gasnetrs_window_t *_window;
   uintptr_t _offset;
-  if (__builtin_expect(_rank >= _tm->_size, 0)) return 0;
-  _window = _tm->_windows + _rank;
+  if (_rank < GASNETRS_FIRST_WINDOWS) _window = &_tm->_first_windows[_rank];
+  else if (_rank < _tm->_size) _window = &_tm->_later_windows[_rank - GASNETRS_FIRST_WINDOWS];
+  else return 0;
   _offset = (uintptr_t)_address - _window->_start;
   if (__builtin_constant_p(_bytes) && _bytes == 8) {
     if (__builtin_expect(_offset >= _window->_word_starts, 0)) return 0;

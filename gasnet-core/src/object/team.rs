@@ -39,10 +39,14 @@ struct Window {
     word_starts: AtomicUsize,
 }
 
+/// `GASNETRS_FIRST_WINDOWS`.
+const FIRST_WINDOWS: usize = 64;
+
 /// The C headers read the fields up to `rank` as `struct gasnetrs_tm`.
 #[repr(C)]
 pub struct Team {
-    first_window: AtomicPtr<Window>,
+    first_windows: [Window; FIRST_WINDOWS],
+    later_windows_start: AtomicPtr<Window>,
     pub size: Rank,
     pub rank: Rank,
     pub endpoint: &'static Endpoint,
@@ -52,7 +56,7 @@ pub struct Team {
     pair_with: Option<u8>,
     /// Each member's job rank. `None` if that is its rank here.
     members: Option<Box<[Rank]>>,
-    windows: Box<[Window]>,
+    later_windows: Box<[Window]>,
     /// The handle of the desk where its collectives run.
     pub(crate) desk: u32,
     pub(crate) named_barrier: NamedBarrier,
@@ -61,9 +65,10 @@ pub struct Team {
 
 impl Team {
     fn new(endpoint: &'static Endpoint, rank: Rank, size: Rank) -> Self {
-        let windows: Box<[Window]> = (0..size).map(|_| Window::default()).collect();
+        let later_windows: Box<[Window]> = (FIRST_WINDOWS..size as usize).map(|_| Window::default()).collect();
         Self {
-            first_window: AtomicPtr::new(windows.as_ptr().cast_mut()),
+            first_windows: std::array::from_fn(|_| Window::default()),
+            later_windows_start: AtomicPtr::new(later_windows.as_ptr().cast_mut()),
             size,
             rank,
             endpoint,
@@ -71,7 +76,7 @@ impl Team {
             client_data: AtomicPtr::default(),
             pair_with: None,
             members: None,
-            windows,
+            later_windows,
             desk: 0,
             named_barrier: NamedBarrier::default(),
             scratch: None,
@@ -126,7 +131,8 @@ impl<S: SharedMemory> Job<S> {
         if crate::trace::sees_every_call() {
             return;
         }
-        for (rank, window) in team.windows.iter().enumerate().filter(|_| team.pair_with.unwrap_or(0) == 0) {
+        let windows = team.first_windows.iter().chain(&team.later_windows).take(team.size as usize);
+        for (rank, window) in windows.enumerate().filter(|_| team.pair_with.unwrap_or(0) == 0) {
             if let Some(segment) = self.remote_segments.primary(team.job_rank(rank as Rank))
                 && let Some(here) = segment.mapped
             {
