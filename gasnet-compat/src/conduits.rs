@@ -67,3 +67,20 @@ pub fn setting_groups() -> Vec<&'static Group> {
     ];
     common.into_iter().chain(CONDUITS.iter().filter_map(|conduit| conduit.settings)).collect()
 }
+
+/// The cargo features of this build, besides its conduits.
+pub fn features() -> Vec<&'static str> {
+    macro_rules! enabled {
+        ($($name:literal),*) => { vec![$(#[cfg(feature = $name)] $name),*] };
+    }
+    enabled![
+        "debug",
+        "trace",
+        "stats",
+        "ibv-multirail",
+        "ibv-odp",
+        "ibv-rcv-thread",
+        "ibv-snd-thread",
+        "ibv-conn-thread"
+    ]
+}

@@ -24,6 +24,6 @@ mod teams;
 mod transfers;
 mod vis;
 
-pub use conduits::{setting_groups, surveys};
+pub use conduits::{features, setting_groups, surveys};
 pub use init::start_job;
 pub use state::{Caller, Job};

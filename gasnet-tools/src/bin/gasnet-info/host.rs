@@ -1,6 +1,7 @@
 //! What this host offers a job.
 
-use gasnet_core::settings::general::{self, MAX_SEGSIZE};
+use gasnet_core::conduit::{Candidate, Position, Survey};
+use gasnet_core::settings::general::MAX_SEGSIZE;
 use gasnet_core::settings::{About, given};
 use gasnet_core::{memory, report};
 use gasnet_launch::hosts;
@@ -11,19 +12,57 @@ use serde_json::{Value, json};
 const SCHEDULERS: [(&str, &str); 5] =
     [("Slurm", "SLURM_JOB_ID"), ("PBS", "PBS_JOBID"), ("LSF", "LSB_JOBID"), ("OAR", "OAR_JOB_ID"), ("SGE", "JOB_ID")];
 
-pub fn describe() -> Value {
-    json!({ "host": report::host_name(), "memory": memory(), "launch": launch(), "settings": settings() })
+pub fn describe(position: &Position) -> Value {
+    let conduits = gasnet::surveys(position);
+    let networks = conduits.iter().filter_map(|(name, survey)| Some((name.word(), network(survey.as_ref()?))));
+    json!({
+        "host": report::host_name(),
+        "build": {
+            "version": env!("CARGO_PKG_VERSION"),
+            "conduits": conduits.iter().map(|(name, _)| name.word()).collect::<Value>(),
+            "features": gasnet::features(),
+        },
+        "networks": networks.collect::<Value>(),
+        "memory": memory(),
+        "launch": launch(),
+        "settings": all_settings().map(|setting| (setting.name, state(setting))).collect::<Value>(),
+    })
+}
+
+pub fn setting_faults() -> Vec<String> {
+    all_settings().filter_map(|setting| setting.check().err()).map(|error| error.text).collect()
+}
+
+/// Only the launcher's host needs the host list.
+pub fn faults() -> Vec<String> {
+    let mut faults = setting_faults();
+    faults.extend(hosts::find().err().map(|error| error.text).filter(|text| !faults.contains(text)));
+    faults
+}
+
+fn network(survey: &Survey) -> Value {
+    let describe = |candidate: &Candidate| {
+        let details = candidate.details.iter().map(|(key, value)| (key.replace(' ', "_"), value.as_str()));
+        json!({
+            "name": candidate.name,
+            "is_used": candidate.chosen,
+            "reason": candidate.reason,
+            "details": details.collect::<Value>(),
+        })
+    };
+    json!({ "library": survey.library, "devices": survey.candidates.iter().map(describe).collect::<Value>() })
 }
 
 fn memory() -> Value {
     let limit = memory::limit();
-    let soft_limit = |resource| getrlimit(resource).current.map_or(json!("unlimited"), Value::from);
+    let bytes = |limit: Option<u64>| limit.map_or(json!("unlimited"), Value::from);
     json!({
         "usable_bytes": limit.bytes,
         "usable_is_set_by": limit.origin,
         "segment_cap_bytes": MAX_SEGSIZE.read().ok().map(|cap| cap.amount.of(limit.bytes)),
-        "lockable_bytes": soft_limit(Resource::Memlock),
-        "address_space_bytes": soft_limit(Resource::As),
+        "lockable_bytes": bytes(getrlimit(Resource::Memlock).current),
+        "most_lockable_bytes": bytes(getrlimit(Resource::Memlock).maximum),
+        "address_space_bytes": bytes(getrlimit(Resource::As).current),
     })
 }
 
@@ -32,14 +71,14 @@ fn launch() -> Value {
     match hosts::find() {
         Ok(Some(list)) => json!({ "scheduler": scheduler, "hosts_from": list.source, "hosts": list.hosts }),
         Ok(None) => json!({ "scheduler": scheduler, "hosts_from": null, "hosts": [report::host_name()] }),
-        Err(error) => json!({ "scheduler": scheduler, "fault": error.text }),
+        Err(_) => json!({ "scheduler": scheduler, "hosts_from": null, "hosts": [] }),
     }
 }
 
-fn settings() -> Value {
-    let describe = |setting: &&About| {
-        let fault = setting.check().err().map(|error| error.text);
-        (setting.name, json!({ "value": setting.text(), "is_set": setting.given().is_some(), "fault": fault }))
-    };
-    [&general::GROUP, &gasnet_launch::settings::GROUP].iter().flat_map(|group| group.settings).map(describe).collect()
+fn all_settings() -> impl Iterator<Item = &'static About> {
+    gasnet::setting_groups().into_iter().flat_map(|group| group.settings.iter().copied())
+}
+
+fn state(setting: &About) -> Value {
+    json!({ "value": setting.text(), "is_set": setting.given().is_some() })
 }

@@ -24,8 +24,35 @@ fn add_fields(text: &mut String, fields: &Map<String, Value>, depth: usize) {
                 *text += &format!("{label}\n");
                 add_fields(text, inner, depth + 1);
             }
+            Value::Array(items) if !items.is_empty() && (key == "faults" || items[0].is_object()) => {
+                *text += &format!("{label}\n");
+                items.iter().for_each(|item| *text += &format!("{}{}\n", "  ".repeat(depth + 1), row(key, item)));
+            }
             _ => *text += &format!("{label} {}\n", scalar(key, value)),
         }
+    }
+}
+
+fn row(list: &str, item: &Value) -> String {
+    let field = |key: &str| scalar(key, &item[key]);
+    match list {
+        "devices" => {
+            let details = item["details"].as_object().into_iter().flatten();
+            let details: Vec<_> =
+                details.map(|(key, value)| format!("{} {}", label(key), scalar(key, value))).collect();
+            let details = if details.is_empty() { "".into() } else { format!(" ({})", details.join("; ")) };
+            let verdict = if item["is_used"] == true { "USED   " } else { "unused " };
+            format!("{verdict}{}: {}{details}", field("name"), field("reason"))
+        }
+        "differences" => format!("{} is {} on {}", field("subject"), item["value"], field("hosts")),
+        "paths" => format!(
+            "to rank {} on {}: {} us for an 8-byte get, {} MB/s",
+            field("rank"),
+            field("host"),
+            field("get_microseconds"),
+            field("megabytes_per_second")
+        ),
+        _ => scalar(list, item),
     }
 }
 
