@@ -1,0 +1,11 @@
+//! Starting and ending jobs, with real sshd, Open MPI, MPICH and Slurm on clusters that the tests make.
+
+mod cluster;
+mod endings;
+mod info;
+mod managers;
+mod own_spawners;
+mod placement;
+mod programs;
+mod random_kills;
+mod slurm;

@@ -1,0 +1,173 @@
+//! Jobs under Open MPI's mpirun, MPICH's Hydra, and stand-ins for jsrun and for a PMI server.
+
+use std::io::{BufRead, BufReader, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Barrier, OnceLock};
+use std::time::Duration;
+
+use gasnet_testkit::{Job, source_root};
+
+use crate::cluster::Cluster;
+use crate::programs::{Printed, arrivals, assert_arguments_arrive, for_smp, program, source};
+
+pub const NODES: [&str; 3] = ["node1", "node2", "node3"];
+/// Open MPI waits a second or two after a failure unless told not to.
+const OPEN_MPI: &str = "mpirun.openmpi --mca odls_base_sigkill_timeout 0 --host node1,node2,node3";
+const HYDRA: &str = "mpiexec.hydra -hosts node1,node2,node3";
+
+/// `family` is `openmpi` or `mpich`.
+fn with_mpi(family: &str) -> PathBuf {
+    let wrapper = Job::new(format!("mpicc.{family}")).arg("-show").run();
+    let flags = wrapper
+        .assert_success()
+        .stdout
+        .split_whitespace()
+        .filter(|word| ["-I", "-L", "-l"].iter().any(|flag| word.starts_with(flag)));
+    flags.fold(source("with_mpi"), |program, flag| program.flag(flag)).build("ofi")
+}
+
+/// What must hold under any launcher that puts one rank on each node.
+pub fn check_launcher(cluster: &Cluster, launcher: &str, mpi_family: &str) {
+    let launch = |program| cluster.launch(launcher).arg(program);
+    let arrival = program("arrival");
+    let second_job = format!("GASNET_PSHM_NODES=2 '{}' | grep -c 'of 2' | grep -q 2", arrival.display());
+    launch(arrival).args(["system", &second_job]).run().assert_ran_on(&NODES);
+    for arguments in [["mpi-first", "leave"], ["gasnet-first", "finalize"]] {
+        launch(with_mpi(mpi_family)).args(arguments).run().assert_ran_on(&NODES);
+    }
+    let end = |arguments: &str| {
+        let outcome = launch(program("ending")).args(arguments.split(' ')).run();
+        cluster.assert_no_process_left();
+        outcome
+    };
+    end("gasnet_exit sleep 3").assert_status(3).assert_says(&["[2]"]);
+    // Rank 0 holds the job's supervisor, so its own death or silence is a case apart.
+    for arguments in ["raise sleep 9", "raise sleep 9 0", "gasnet_exit stop 3", "gasnet_exit stop 3 0"] {
+        end(arguments).assert_failure();
+    }
+}
+
+#[test]
+fn jobs_run_under_open_mpi() {
+    check_launcher(&Cluster::with_ssh(), &format!("{OPEN_MPI} -np 3"), "openmpi");
+}
+
+#[test]
+fn jobs_run_under_hydra() {
+    let cluster = Cluster::with_ssh();
+    check_launcher(&cluster, &format!("{HYDRA} -n 3"), "mpich");
+    let job = cluster.launch(HYDRA).args(["-n", "3"]).arg(program("arrival"));
+    job.env("GASNET_PMI_VERSION", "2").run().assert_ran_on(&NODES);
+}
+
+#[test]
+fn the_mpi_spawner_carries_arguments_and_variables() {
+    let cluster = Cluster::with_ssh();
+    for launcher in [OPEN_MPI, HYDRA] {
+        let launch = cluster.launch("gasnetrun_ofi -spawner=mpi -n 3 -N 3 -c 0 -E FOO");
+        let launch = launch.env("MPIRUN_CMD", format!("{launcher} -np %N %C")).env("FOO", "a 'b'");
+        assert_arguments_arrive(launch.clone(), 3);
+        launch.arg(program("arrival")).args(["env", "FOO"]).run().assert_lines(arrivals(3, &[("FOO", b"a 'b'")]));
+    }
+}
+
+#[test]
+fn jsrun_is_not_asked_to_forward_what_it_refuses() {
+    let cluster = Cluster::with_ssh();
+    let jsrun = source_root().join("tests/launch/jsrun");
+    let job = cluster.launch("gasnetrun_ofi -spawner=mpi -n 2 -E HOSTNAME,USER,SHELL,PWD,FOO");
+    let job =
+        job.env("MPIRUN_CMD", format!("'{}' -p %N %C", jsrun.display())).envs([("HOSTNAME", "login"), ("FOO", "a b")]);
+    let own_names =
+        [arrivals(1, &[("HOSTNAME", b"node1")]).remove(0), arrivals(2, &[("HOSTNAME", b"node2")]).remove(1)];
+    let outcome = job.arg(program("arrival")).args(["env", "FOO", "HOSTNAME"]).run();
+    outcome.assert_lines(arrivals(2, &[("FOO", b"a b")]).into_iter().chain(own_names));
+}
+
+#[test]
+fn binding_to_one_core_draws_one_warning_unless_turned_off() {
+    let cluster = Cluster::of_one_host();
+    let run = |options| {
+        let job = cluster.launch(options).arg(for_smp("arrival")).env("MPIRUN_CMD", "mpirun.openmpi -np %N %C");
+        job.run()
+    };
+    run("gasnetrun -spawner=mpi -n 2").assert_ran_on(&["login"; 2]).assert_one_message(&["one core", "-c 0"]);
+    assert_eq!(run("gasnetrun -spawner=mpi -n 2 -c 0").assert_ran_on(&["login"; 2]).stderr, "");
+}
+
+#[test]
+fn rank_0_s_name_need_not_resolve_but_its_address_must_be_reachable() {
+    let cluster = Cluster::with_ssh();
+    let job = cluster.launch("mpiexec.hydra -hosts 10.77.0.1,10.77.0.2 -n 2").arg(program("arrival"));
+    cluster.job("tee").arg("/etc/hosts").input("10.77.0.100 login\n127.0.1.1 node1\n").run().assert_success();
+    job.run().assert_ran_on(&NODES[..2]);
+    job.env("GASNET_MASTERIP", "127.0.0.1")
+        .run()
+        .assert_failure()
+        .assert_says(&["cannot reach rank 0", "GASNET_MASTERIP"]);
+    cluster.assert_no_process_left();
+}
+
+#[test]
+fn one_of_several_tasks_never_runs_alone() {
+    let slurm = "env SLURM_NTASKS=2 SLURM_STEP_NUM_TASKS=2 SLURM_PROCID=1 SLURM_STEP_ID=0";
+    let outcome = Cluster::of_one_host().launch(slurm).arg(program("arrival")).run();
+    outcome.assert_status(1).assert_one_message(&["SLURM_STEP_NUM_TASKS=2", "PMI-2:", "PMIx:", "srun --mpi=pmi2"]);
+}
+
+/// A stand-in for a PMI-1 server, whose look-ups are slow.
+struct SlowServer {
+    fence: Barrier,
+    value: OnceLock<String>,
+    look_ups: AtomicUsize,
+}
+
+impl SlowServer {
+    fn serve(&self, socket: &UnixStream) {
+        for request in BufReader::new(socket).lines().map_while(Result::ok) {
+            let answer = match request.split(' ').next().unwrap() {
+                "cmd=get_my_kvsname" => "kvsname=job".to_owned(),
+                "cmd=put" => self.value.get_or_init(|| request.rsplit(' ').next().unwrap().to_owned()).clone(),
+                "cmd=barrier_in" => format!("leader={}", self.fence.wait().is_leader()),
+                "cmd=get" => {
+                    self.look_ups.fetch_add(1, Relaxed);
+                    std::thread::sleep(Duration::from_millis(1));
+                    self.value.get().unwrap().clone()
+                }
+                _ => "msg=done".to_owned(),
+            };
+            writeln!(&mut &*socket, "cmd=answer rc=0 {answer}").unwrap();
+        }
+    }
+}
+
+fn under_slow_server(cluster: &Cluster, size: usize) -> usize {
+    let server = SlowServer { fence: Barrier::new(size), value: OnceLock::new(), look_ups: AtomicUsize::new(0) };
+    let job =
+        cluster.launch("timeout 100").arg(for_smp("arrival")).env("PMI_FD", "0").env("PMI_SIZE", size.to_string());
+    std::thread::scope(|scope| {
+        for rank in 0..size {
+            let (ours, theirs) = UnixStream::pair().unwrap();
+            let mut command = job.command();
+            command.env("PMI_RANK", rank.to_string()).stdin(OwnedFd::from(theirs)).stdout(Stdio::piped());
+            let (process, server) = (command.spawn().unwrap(), &server);
+            scope.spawn(move || {
+                server.serve(&ours);
+                let output = process.wait_with_output().unwrap();
+                assert!(output.status.success());
+                assert_eq!(output.stdout, format!("rank {rank} of {size} on login\n").as_bytes());
+            });
+        }
+    });
+    server.look_ups.into_inner()
+}
+
+#[test]
+fn look_ups_grow_with_the_ranks() {
+    let cluster = Cluster::of_one_host();
+    assert_eq!([4, 32].map(|size| under_slow_server(&cluster, size)), [3, 31]);
+}
