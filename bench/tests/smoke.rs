@@ -2,10 +2,24 @@
 
 use std::fs;
 
-use gasnet_testkit::Job;
+use gasnet_testkit::{Job, Network, install};
 
 fn bench() -> Job {
     Job::new(env!("CARGO_BIN_EXE_gasnet-bench"))
+}
+
+const BRIEFLY: [&str; 5] = ["--seconds=0.001", "--rounds=1", "--max-ranks=2", "--max-bytes=65536", "--out=."];
+
+#[test]
+fn every_benchmark_has_a_figure_on_this_library() {
+    for (network, ranks) in [(Network::Smp, "4"), (Network::Ofi, "2")] {
+        let out = tempfile::tempdir().unwrap();
+        let job = bench().args(BRIEFLY).directory(out.path()).envs(network.environment()).seconds(300);
+        let outcome =
+            job.args(["--conduit", network.conduit(), "--ranks", ranks, "--gasnet"]).arg(&install().prefix).run();
+        outcome.assert_success().assert_says(&["| round_trip ", "| memory "]);
+        assert!(!outcome.stdout.contains("| - "), "{}", outcome.stdout);
+    }
 }
 
 #[test]
@@ -13,10 +27,8 @@ fn the_mpi_twin_gives_a_table_a_csv_file_and_plots() {
     let out = tempfile::tempdir().unwrap();
     let label = "a, <b> & c";
     let on_loopback = "--allow-run-as-root --oversubscribe --mca btl self,vader --mca oob_tcp_if_include lo";
-    let outcome = (bench().args(["--mpi", label, "--mpirun-args", on_loopback]))
-        .args("--seconds 0.001 --rounds 1 --max-ranks 2 --max-bytes 65536 --out".split(' '))
-        .arg(out.path())
-        .run();
+    let outcome =
+        bench().args(BRIEFLY).directory(out.path()).args(["--mpi", label, "--mpirun-args", on_loopback]).run();
     outcome.assert_success().assert_says(&["| halo "]);
     let csv = fs::read_to_string(out.path().join("results.csv")).unwrap();
     assert!(csv.contains("\nput,bytes,4096,2,\"a, <b> & c\",ns,"), "{csv}");

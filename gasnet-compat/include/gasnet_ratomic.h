@@ -28,11 +28,11 @@ gex_Event_t gasnetrs_atomic(gex_AD_t _ad, void *_result, gex_Rank_t _rank, void 
 #define GASNETRS_WITH_TWIN(operation) (operation) : case GEX_OP_TO_FETCHING(operation)
 
 /* Whether the operation was done here. Each releases and acquires, as the library's do. Whatever is amiss goes to the
- * library, to be refused. */
+ * library, to be refused. Inlining is left to the compiler, since it pays only for a constant operation. */
 #define GASNETRS_DEFINE_MAPPED_ATOMIC(name, type)                                                                      \
-  GASNETRS_INLINE int gasnetrs_mapped_atomic_##name(gex_AD_t _ad, type *_result, gex_Rank_t _rank, void *_target,      \
-                                                    gex_OP_t _operation, type _first, type _second,                    \
-                                                    gex_Flags_t _flags) {                                              \
+  static __inline__ int gasnetrs_mapped_atomic_##name(gex_AD_t _ad, type *_result, gex_Rank_t _rank, void *_target,    \
+                                                      gex_OP_t _operation, type _first, type _second,                  \
+                                                      gex_Flags_t _flags) {                                            \
     const int _fetches = _operation > GEX_OP_CAS;                                                                      \
     void *_here;                                                                                                       \
     type _old = _first;                                                                                                \
