@@ -5,7 +5,7 @@ use std::hint::black_box;
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
 use gasnet_core::arithmetic::{DataType, Operator};
 use gasnet_core::atomic::Request;
-use gasnet_core::vis::{Run, Shape};
+use gasnet_core::vis::{Fault, Loops, Run, Shape};
 
 const PIECES: usize = 1024;
 
@@ -14,8 +14,10 @@ fn non_contiguous_copies(criterion: &mut Criterion) {
     let (mut destination, source) = (vec![0u8; 8 << 20], vec![1u8; 8 << 20]);
     let (to, from) = (destination.as_mut_ptr() as usize, source.as_ptr() as usize);
     // SAFETY: every shape below lies within the two arrays.
-    let copy = |shape: Result<Shape<'_>, String>| unsafe { shape.unwrap().copy(0, 0) };
-    let strided = |element, levels: &[_]| copy(Shape::strided(to, from, element, black_box(levels).iter().copied()));
+    let copy = |shape: Result<Shape<'_>, Fault>| unsafe { shape.unwrap().copy(0, 0) };
+    let strided = |element, levels: &[_]| {
+        copy(Shape::strided(&mut Loops::default(), to, from, element, black_box(levels).iter().copied()))
+    };
 
     let mut group = criterion.benchmark_group("copy");
     group.throughput(Throughput::Elements(PIECES as u64));

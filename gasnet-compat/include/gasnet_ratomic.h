@@ -1,4 +1,4 @@
-/* Remote atomics. An integer operation that is one instruction on mapped memory is done here. */
+/* Remote atomics. An operation on mapped memory is done here, unless its domain uses an adapter's atomics. */
 #ifndef _GASNET_RATOMIC_H
 #define _GASNET_RATOMIC_H
 
@@ -9,7 +9,7 @@ GASNETT_BEGIN_EXTERNC
 /* The start of the library's record of a domain. */
 struct gasnetrs_domain {
   gex_TM_t _tm, _world;
-  gex_OP_t _inline_operations[4]; /* by integer type; none where the domain uses an adapter's atomics */
+  gex_OP_t _inline_operations[6]; /* by type */
 };
 
 void gex_AD_Create(gex_AD_t *_ad, gex_TM_t _tm, gex_DT_t _type, gex_OP_t _operations, gex_Flags_t _flags);
@@ -27,52 +27,66 @@ gex_Event_t gasnetrs_atomic(gex_AD_t _ad, void *_result, gex_Rank_t _rank, void 
 
 #define GASNETRS_WITH_TWIN(operation) (operation) : case GEX_OP_TO_FETCHING(operation)
 
-/* Whether the operation was done here. Each releases and acquires, as the library's do. Whatever is amiss goes to the
- * library, to be refused. Inlining is left to the compiler, since it pays only for a constant operation. */
-#define GASNETRS_DEFINE_MAPPED_ATOMIC(name, type)                                                                      \
+#define GASNETRS_FETCH(operation, builtin, operand)                                                                    \
+  case GASNETRS_WITH_TWIN(operation): _old = builtin(_cell, operand, __ATOMIC_ACQUIRE); break;
+
+#define GASNETRS_RETRY(operation, value)                                                                               \
+  case GASNETRS_WITH_TWIN(operation):                                                                                  \
+    __atomic_load(_cell, &_old, __ATOMIC_RELAXED);                                                                     \
+    do _second = (value);                                                                                              \
+    while (!__atomic_compare_exchange(_cell, &_old, &_second, 1, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED));                 \
+    break;
+
+#define GASNETRS_INTEGER_CASES(type)                                                                                   \
+  GASNETRS_FETCH(GEX_OP_ADD, __atomic_fetch_add, _first)                                                               \
+  GASNETRS_FETCH(GEX_OP_SUB, __atomic_fetch_sub, _first)                                                               \
+  GASNETRS_FETCH(GEX_OP_INC, __atomic_fetch_add, 1)                                                                    \
+  GASNETRS_FETCH(GEX_OP_DEC, __atomic_fetch_sub, 1)                                                                    \
+  GASNETRS_FETCH(GEX_OP_AND, __atomic_fetch_and, _first)                                                               \
+  GASNETRS_FETCH(GEX_OP_OR, __atomic_fetch_or, _first)                                                                 \
+  GASNETRS_FETCH(GEX_OP_XOR, __atomic_fetch_xor, _first)                                                               \
+  GASNETRS_RETRY(GEX_OP_MULT, (type)((uint64_t)_old * (uint64_t)_first))
+
+#define GASNETRS_FLOAT_CASES(type)                                                                                     \
+  GASNETRS_RETRY(GEX_OP_ADD, _old + _first)                                                                            \
+  GASNETRS_RETRY(GEX_OP_SUB, _old - _first)                                                                            \
+  GASNETRS_RETRY(GEX_OP_INC, _old + 1)                                                                                 \
+  GASNETRS_RETRY(GEX_OP_DEC, _old - 1)                                                                                 \
+  GASNETRS_RETRY(GEX_OP_MULT, _old * _first)
+
+/* The first function returns whether it did the operation; whatever is amiss goes to the library, to be refused.
+ * Inlining it is left to the compiler, since that pays only for a constant operation. */
+#define GASNETRS_DEFINE_ATOMIC(name, type, cases)                                                                      \
   static __inline__ int gasnetrs_mapped_atomic_##name(gex_AD_t _ad, type *_result, gex_Rank_t _rank, void *_target,    \
                                                       gex_OP_t _operation, type _first, type _second,                  \
                                                       gex_Flags_t _flags) {                                            \
     const int _fetches = _operation > GEX_OP_CAS;                                                                      \
     void *_here;                                                                                                       \
-    type _old = _first;                                                                                                \
+    type *_cell, _old = _first;                                                                                        \
     if (__builtin_expect(!_ad || !(_ad->_inline_operations[__builtin_ctz(GEX_DT_##name)] & _operation) ||              \
                              (uintptr_t)_target % sizeof(type) || (_fetches && !_result), 0) ||                        \
         !gasnetrs_find_mapped(_flags & GEX_FLAG_RANK_IS_JOBRANK ? _ad->_world : _ad->_tm, _rank, _target,              \
                               sizeof(type), &_here))                                                                   \
       return 0;                                                                                                        \
+    _cell = (type *)_here;                                                                                             \
     __atomic_thread_fence(__ATOMIC_RELEASE);                                                                           \
     switch (_operation) {                                                                                              \
-      case GASNETRS_WITH_TWIN(GEX_OP_ADD): _old = __atomic_fetch_add((type *)_here, _first, __ATOMIC_ACQUIRE); break;  \
-      case GASNETRS_WITH_TWIN(GEX_OP_SUB): _old = __atomic_fetch_sub((type *)_here, _first, __ATOMIC_ACQUIRE); break;  \
-      case GASNETRS_WITH_TWIN(GEX_OP_INC): _old = __atomic_fetch_add((type *)_here, 1, __ATOMIC_ACQUIRE); break;       \
-      case GASNETRS_WITH_TWIN(GEX_OP_DEC): _old = __atomic_fetch_sub((type *)_here, 1, __ATOMIC_ACQUIRE); break;       \
-      case GASNETRS_WITH_TWIN(GEX_OP_AND): _old = __atomic_fetch_and((type *)_here, _first, __ATOMIC_ACQUIRE); break;  \
-      case GASNETRS_WITH_TWIN(GEX_OP_OR): _old = __atomic_fetch_or((type *)_here, _first, __ATOMIC_ACQUIRE); break;    \
-      case GASNETRS_WITH_TWIN(GEX_OP_XOR): _old = __atomic_fetch_xor((type *)_here, _first, __ATOMIC_ACQUIRE); break;  \
+      cases(type)                                                                                                      \
+      GASNETRS_RETRY(GEX_OP_MIN, _old < _first ? _old : _first)                                                        \
+      GASNETRS_RETRY(GEX_OP_MAX, _old > _first ? _old : _first)                                                        \
       case GASNETRS_WITH_TWIN(GEX_OP_CAS):                                                                             \
-        __atomic_compare_exchange_n((type *)_here, &_old, _second, 0, __ATOMIC_ACQUIRE, __ATOMIC_ACQUIRE);             \
+        __atomic_compare_exchange(_cell, &_old, &_second, 0, __ATOMIC_ACQUIRE, __ATOMIC_ACQUIRE);                      \
         break;                                                                                                         \
-      case GEX_OP_GET: _old = __atomic_load_n((type *)_here, __ATOMIC_ACQUIRE); break;                                 \
-      case GEX_OP_SWAP: _old = __atomic_exchange_n((type *)_here, _first, __ATOMIC_ACQUIRE); break;                    \
-      case GEX_OP_SET:                                                                                                 \
-        if (_flags & GEX_FLAG_AD_ACQ) return 0;                                                                        \
-        __atomic_store_n((type *)_here, _first, __ATOMIC_RELAXED);                                                     \
+      case GEX_OP_GET: __atomic_load(_cell, &_old, __ATOMIC_ACQUIRE); break;                                           \
+      case GASNETRS_WITH_TWIN(GEX_OP_SET):                                                                             \
+        if (_fetches || _flags & GEX_FLAG_AD_ACQ) __atomic_exchange(_cell, &_first, &_old, __ATOMIC_ACQUIRE);          \
+        else __atomic_store(_cell, &_first, __ATOMIC_RELAXED);                                                         \
         break;                                                                                                         \
       default: return 0;                                                                                               \
     }                                                                                                                  \
     if (_fetches) *_result = _old;                                                                                     \
     return 1;                                                                                                          \
-  }
-
-GASNETRS_DEFINE_MAPPED_ATOMIC(I32, int32_t)
-GASNETRS_DEFINE_MAPPED_ATOMIC(U32, uint32_t)
-GASNETRS_DEFINE_MAPPED_ATOMIC(I64, int64_t)
-GASNETRS_DEFINE_MAPPED_ATOMIC(U64, uint64_t)
-#define gasnetrs_mapped_atomic_FLT(...) 0
-#define gasnetrs_mapped_atomic_DBL(...) 0
-
-#define GASNETRS_DEFINE_ATOMIC(name, type)                                                                             \
+  }                                                                                                                    \
   GASNETRS_INLINE gex_Event_t gasnetrs_atomic_##name(gex_AD_t _ad, type *_result, gex_Rank_t _rank, void *_target,     \
                                                      gex_OP_t _operation, type _first, type _second,                   \
                                                      gex_Flags_t _flags, int _is_implicit) {                           \
@@ -94,12 +108,12 @@ GASNETRS_DEFINE_MAPPED_ATOMIC(U64, uint64_t)
            GEX_EVENT_NO_OP;                                                                                            \
   }
 
-GASNETRS_DEFINE_ATOMIC(I32, int32_t)
-GASNETRS_DEFINE_ATOMIC(U32, uint32_t)
-GASNETRS_DEFINE_ATOMIC(I64, int64_t)
-GASNETRS_DEFINE_ATOMIC(U64, uint64_t)
-GASNETRS_DEFINE_ATOMIC(FLT, float)
-GASNETRS_DEFINE_ATOMIC(DBL, double)
+GASNETRS_DEFINE_ATOMIC(I32, int32_t, GASNETRS_INTEGER_CASES)
+GASNETRS_DEFINE_ATOMIC(U32, uint32_t, GASNETRS_INTEGER_CASES)
+GASNETRS_DEFINE_ATOMIC(I64, int64_t, GASNETRS_INTEGER_CASES)
+GASNETRS_DEFINE_ATOMIC(U64, uint64_t, GASNETRS_INTEGER_CASES)
+GASNETRS_DEFINE_ATOMIC(FLT, float, GASNETRS_FLOAT_CASES)
+GASNETRS_DEFINE_ATOMIC(DBL, double, GASNETRS_FLOAT_CASES)
 
 GASNETT_END_EXTERNC
 

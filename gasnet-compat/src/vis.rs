@@ -2,10 +2,11 @@
 
 use gasnet_core::conduit::Class;
 use gasnet_core::event::Event;
+use gasnet_core::object::Target;
 use gasnet_core::progress::Awaited;
 use gasnet_core::rma::Release;
 use gasnet_core::trace::{Topic, Watch};
-use gasnet_core::vis::{Run, Shape};
+use gasnet_core::vis::{Fault, Loops, Run, Shape, Side};
 use gasnet_core::{Rank, Span, fatal};
 
 use crate::convert::{Flags, Tm, manner, team};
@@ -15,7 +16,6 @@ const ENABLE_LEAF_LC: Flags = 1 << 11;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(C)]
-#[expect(dead_code, reason = "the header makes the values")]
 enum Direction {
     Put,
     Get,
@@ -55,10 +55,12 @@ impl Call {
 
     /// # Safety
     /// The client lends the memory that the shape names.
-    unsafe fn start(&self, shape: Result<Shape<'_>, String>) -> Event {
+    #[inline(always)]
+    unsafe fn start(&self, shape: Result<Shape<'_>, Fault>) -> Event {
         let Self { name, direction, completion, tm, rank, flags } = *self;
-        let (caller, shape) = (caller(), shape.as_ref().unwrap_or_else(|reason| fatal!("{name}: {reason}")));
-        if caller.is_peer_completion_armed() {
+        let (caller, shape) = (caller(), shape.unwrap_or_else(|fault| fatal!("{name}: {fault}")));
+        let is_announced = caller.is_peer_completion_armed();
+        if is_announced {
             if direction == Direction::Get {
                 fatal!(
                     "{name}: a peer completion handler is armed, which only a put supports; disarm it with handler 0"
@@ -67,22 +69,39 @@ impl Call {
         } else if shape.bytes() == 0 {
             return Event::DONE;
         }
-        let (target, manner) = (team(name, tm).target(name, rank), manner(Class::Request, flags));
+        let target = team(name, tm).target(name, rank);
         let topic = [Topic::Put, Topic::Get][direction as usize];
         let _watch = Watch::call(name, topic, Some(target.peer), shape.bytes());
-        let release = if flags & ENABLE_LEAF_LC == 0 { Release::WithCompletion } else { Release::WithSource };
+        let remote = if direction == Direction::Put { Side::Destination } else { Side::Source };
         // SAFETY: the caller's promise.
-        let transfer = |operation| unsafe {
-            match direction {
-                Direction::Put => caller.put_scattered(operation, target, manner, shape, release),
-                Direction::Get => caller.get_scattered(operation, target, manner, shape),
+        unsafe {
+            if !is_announced && caller.job.copy_if_mapped(target, &shape, remote) {
+                return Event::DONE;
             }
-        };
-        match completion {
-            Completion::Blocking => caller.blocking(Awaited::Transfer(target.peer), transfer).into(),
-            Completion::Explicit => caller.explicit(transfer),
-            Completion::Implicit => transfer(caller.implicit()).into(),
+            send(direction, completion, target, flags, &shape.clone())
         }
+    }
+}
+
+/// Apart from `start`, whose shape can so stay in registers.
+///
+/// # Safety
+/// As for [`Call::start`].
+#[inline(never)]
+unsafe fn send(direction: Direction, completion: Completion, target: Target, flags: Flags, shape: &Shape<'_>) -> Event {
+    let (caller, manner) = (caller(), manner(Class::Request, flags));
+    let release = if flags & ENABLE_LEAF_LC == 0 { Release::WithCompletion } else { Release::WithSource };
+    // SAFETY: the caller's promise.
+    let transfer = |operation| unsafe {
+        match direction {
+            Direction::Put => caller.put_scattered(operation, target, manner, shape, release),
+            Direction::Get => caller.get_scattered(operation, target, manner, shape),
+        }
+    };
+    match completion {
+        Completion::Blocking => caller.blocking(Awaited::Transfer(target.peer), transfer).into(),
+        Completion::Explicit => caller.explicit(transfer),
+        Completion::Implicit => transfer(caller.implicit()).into(),
     }
 }
 
@@ -146,7 +165,7 @@ unsafe extern "C" fn gasnetrs_strided(
         let (counts, to_strides, from_strides) =
             (call.list(counts, levels), call.list(to_strides, levels), call.list(from_strides, levels));
         let levels = (0..levels).map(|level| (counts[level], to_strides[level], from_strides[level]));
-        call.start(Shape::strided(to, from, element, levels))
+        call.start(Shape::strided(&mut Loops::default(), to, from, element, levels))
     }
 }
 

@@ -49,8 +49,8 @@ macro_rules! on_float {
             Operator::Inc => Some(old + 1.0),
             Operator::Dec => Some(old - 1.0),
             Operator::Set => Some(first),
-            // Equal bits match too, or a client's retry loop would spin for ever on a NaN.
-            Operator::CompareSwap => (old == first || old.to_bits() == first.to_bits()).then_some(second),
+            // By bits, as the specification allows: by value, a client's retry loop would spin for ever on a NaN.
+            Operator::CompareSwap => (old.to_bits() == first.to_bits()).then_some(second),
             Operator::Get => None,
             _ => unreachable!("no floating-point domain has this operator"),
         };
@@ -128,10 +128,8 @@ mod tests {
     }
 
     #[test]
-    fn compare_swap_matches_either_zero_and_the_same_nan() {
-        for (old, expected) in [(-0.0, 0.0), (f64::NAN, f64::NAN)] {
-            assert_eq!(outcome(F64, CompareSwap, old.to_bits(), [expected.to_bits(), 7]).1, 7);
-        }
+    fn compare_swap_matches_the_same_nan() {
+        assert_eq!(outcome(F64, CompareSwap, f64::NAN.to_bits(), [f64::NAN.to_bits(), 7]).1, 7);
     }
 
     #[test]

@@ -16,8 +16,8 @@ use crate::{Caller, Job, Span, fatal};
 pub struct Domain {
     pub team: &'static Team,
     pub world: &'static Team,
-    /// By integer type, the operations that the header may do itself on mapped memory.
-    inline_operations: [u32; 4],
+    /// By type, the operations that the header may do itself on mapped memory.
+    inline_operations: [u32; 6],
     pub flags: u32,
     pub client_data: AtomicPtr<()>,
     pub rules: Rules,

@@ -77,11 +77,18 @@ pub fn step(start: usize, stride: isize, index: usize) -> usize {
     start.wrapping_add_signed(stride.wrapping_mul(index as isize))
 }
 
+/// One piece, whose size may differ from the last one's. Words come first, as the commonest.
+///
 /// # Safety
 /// As for [`Mover::copy`].
 #[inline(always)]
 pub unsafe fn piece(to: usize, from: usize, len: usize) {
     // SAFETY: the caller's promise.
+    unsafe { if (8..=16).contains(&len) { AtLeast::<8>(len).copy(to, from) } else { other_piece(to, from, len) } }
+}
+
+unsafe fn other_piece(to: usize, from: usize, len: usize) {
+    // SAFETY: as for `piece`.
     with_mover!(len, |mover| unsafe { mover.copy(to, from) })
 }
 

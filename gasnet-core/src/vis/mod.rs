@@ -4,6 +4,7 @@
 //! directly. Otherwise long pieces go by contiguous put and get, and short ones are packed into messages.
 
 mod copy;
+mod lists;
 mod part;
 mod peer_completion;
 mod shape;
@@ -16,6 +17,7 @@ mod wire;
 use part::Part;
 pub use part::Run;
 pub(crate) use peer_completion::PeerCompletion;
-pub use shape::Shape;
-use shape::{Side, Step};
+use shape::Step;
+pub use shape::{Fault, Shape, Side};
+pub use strided::Loops;
 pub(crate) use transfer::on_gathered;

@@ -44,6 +44,7 @@ pub struct Part<'a> {
 
 impl<'a> Part<'a> {
     /// The first `len` bytes of a layout that has as many.
+    #[inline]
     pub(super) fn new(layout: Layout<'a>, len: usize) -> Self {
         let mut part = Self { layout, skip: 0, len };
         part.take(0);
@@ -113,6 +114,18 @@ impl<'a> Part<'a> {
             // SAFETY: each arm pairs bytes at the front of the part with as many packed ones.
             let done = unsafe {
                 match self.layout {
+                    Layout::Vector(runs) if self.skip == 0 && self.len >= runs[0].len => {
+                        let (mut done, mut whole) = (0, 0);
+                        while let Some(run) = runs.get(whole).filter(|run| run.len <= self.len - done) {
+                            let (to, from) = ends(run.start, packed + done);
+                            if run.len > 0 {
+                                copy::piece(to, from, run.len);
+                            }
+                            (done, whole) = (done + run.len, whole + 1);
+                        }
+                        (self, packed) = (Self::new(Layout::Vector(&runs[whole..]), self.len - done), packed + done);
+                        continue;
+                    }
                     Layout::Indexed { starts, element } if self.skip == 0 && self.len >= element => {
                         let whole = &starts[..self.len / element];
                         with_mover!(element, |mover| for (index, &start) in whole.iter().enumerate() {

@@ -1,11 +1,11 @@
 //! Both sides of a transfer, checked against each other, and the steps that carry it out.
 
+use std::fmt;
 use std::ops::Range;
 
-use super::copy::{self, Mover, with_mover};
 use super::part::{Layout, Part, Run};
-use super::strided::{Axes, Strided};
-use super::wire;
+use super::strided::{Axes, Loops, Strided};
+use super::{lists, wire};
 use crate::event::Attempt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,7 +24,7 @@ impl Side {
 #[derive(Clone, Debug)]
 enum Sides<'a> {
     Lists { to: Layout<'a>, from: Layout<'a> },
-    Strided(Strided),
+    Strided(Strided<'a>),
 }
 
 /// What a transfer moves, and from where to where.
@@ -57,10 +57,29 @@ pub enum Step<'a> {
     },
 }
 
-const TOO_LARGE: &str = "the sizes or addresses overflow the address space";
+/// Why a client's arguments make no shape.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    Overflow,
+    Unequal { to: usize, from: usize },
+    Null(Side),
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Overflow => f.write_str("the sizes or addresses overflow the address space"),
+            Self::Unequal { to, from } => {
+                write!(f, "the source has {from} bytes and the destination {to}; they must be equal")
+            }
+            Self::Null(side) => write!(f, "the {} has a null address", side.pick("destination", "source")),
+        }
+    }
+}
 
 impl<'a> Shape<'a> {
-    pub fn vector(to: &'a [Run], from: &'a [Run]) -> Result<Self, String> {
+    #[inline(always)]
+    pub fn vector(to: &'a [Run], from: &'a [Run]) -> Result<Self, Fault> {
         let extent = |runs: &[Run]| {
             let mut filled = runs.iter().filter(|run| run.len > 0);
             filled.try_fold(Extent::EMPTY, |extent, run| extent.with(run.start, run.start, run.len, run.len))
@@ -69,7 +88,8 @@ impl<'a> Shape<'a> {
     }
 
     /// Each side is its addresses and the length at each.
-    pub fn indexed(to: (&'a [usize], usize), from: (&'a [usize], usize)) -> Result<Self, String> {
+    #[inline(always)]
+    pub fn indexed(to: (&'a [usize], usize), from: (&'a [usize], usize)) -> Result<Self, Fault> {
         let extent = |(starts, element): (&[usize], usize)| match starts.len().checked_mul(element)? {
             0 => Some(Extent::EMPTY),
             len => {
@@ -82,61 +102,56 @@ impl<'a> Shape<'a> {
     }
 
     /// Takes `(count, destination stride, source stride)` for each level.
-    #[inline]
+    #[inline(always)]
     pub fn strided(
+        loops: &'a mut Loops,
         to: usize,
         from: usize,
         element: usize,
         levels: impl Iterator<Item = (usize, isize, isize)> + Clone,
-    ) -> Result<Self, String> {
-        let strided = Strided::new(to, from, element, levels).ok_or(TOO_LARGE)?;
+    ) -> Result<Self, Fault> {
+        let strided = Strided::new(loops, to, from, element, levels).ok_or(Fault::Overflow)?;
         let extent = |side| Some(Extent { len: strided.len, span: strided.span(side)?, longest_run: strided.element });
         let (to, from) = (extent(Side::Destination), extent(Side::Source));
         Self::new(Sides::Strided(strided), to, from)
     }
 
-    #[inline]
-    fn new(sides: Sides<'a>, to: Option<Extent>, from: Option<Extent>) -> Result<Self, String> {
-        let (to, from) = to.zip(from).ok_or(TOO_LARGE)?;
+    #[inline(always)]
+    fn new(sides: Sides<'a>, to: Option<Extent>, from: Option<Extent>) -> Result<Self, Fault> {
+        let (to, from) = to.zip(from).ok_or(Fault::Overflow)?;
         if to.len != from.len {
-            return Err(format!(
-                "the source has {} bytes and the destination {}; they must be equal",
-                from.len, to.len
-            ));
+            return Err(Fault::Unequal { to: to.len, from: from.len });
         }
-        if to.len > 0 && to.span.start.min(from.span.start) == 0 {
-            return Err(format!(
-                "the {} has a null address",
-                if to.span.start == 0 { "destination" } else { "source" }
-            ));
+        if to.len > 0 && (to.span.start == 0 || from.span.start == 0) {
+            return Err(Fault::Null(if to.span.start == 0 { Side::Destination } else { Side::Source }));
         }
         Ok(Self { sides, to, from })
     }
 
     /// How many bytes move.
+    #[inline]
     pub fn bytes(&self) -> usize {
         self.to.len
     }
 
     /// The addresses from a side's lowest byte to its highest.
+    #[inline]
     pub(super) fn span(&self, side: Side) -> Range<usize> {
-        side.pick(&self.to, &self.from).span.clone()
+        side.pick(self.to.span.clone(), self.from.span.clone())
     }
 
     /// Carries out the transfer within this process, where a side lies at its addresses plus its shift, wrapping.
     ///
     /// # Safety
     /// Both sides are valid there, and the destination overlaps nothing.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn copy(&self, to_shift: usize, from_shift: usize) {
         // SAFETY: the caller's promise.
         unsafe {
             match self.sides {
                 _ if self.bytes() == 0 => {}
                 Sides::Strided(ref strided) => strided.copy(to_shift, from_shift),
-                Sides::Lists { to, from } => {
-                    copy_lists(Part::new(to, self.bytes()), to_shift, Part::new(from, self.bytes()), from_shift);
-                }
+                Sides::Lists { to, from } => lists::copy(to, to_shift, from, from_shift, self.bytes()),
             }
         }
     }
@@ -209,32 +224,4 @@ fn before_long_piece(mut to: Part<'_>, mut from: Part<'_>, longest_packed: usize
         from.take(common);
     }
     len.min(limit)
-}
-
-/// # Safety
-/// As for [`Shape::copy`].
-unsafe fn copy_lists(mut to: Part<'_>, to_shift: usize, mut from: Part<'_>, from_shift: usize) {
-    // SAFETY: each copy pairs bytes at one position of the two streams.
-    unsafe {
-        if let (Layout::Indexed { starts: tos, element }, Layout::Indexed { starts: froms, .. }) =
-            (to.layout, from.layout)
-            && tos.len() == froms.len()
-        {
-            return with_mover!(element, |mover| for (to, from) in tos.iter().zip(froms) {
-                mover.copy(to.wrapping_add(to_shift), from.wrapping_add(from_shift));
-            });
-        }
-        while to.len > 0 {
-            let (to_run, from_run) = (to.front(), from.front());
-            let (to_start, from_start) = (to_run.start.wrapping_add(to_shift), from_run.start.wrapping_add(from_shift));
-            // The longer run is the packed form of the other side's next pieces.
-            let len = to_run.len.max(from_run.len);
-            let (to, from) = (to.take(len), from.take(len));
-            match to_run.len.cmp(&from_run.len) {
-                std::cmp::Ordering::Equal => copy::piece(to_start, from_start, len),
-                std::cmp::Ordering::Greater => from.gather(from_shift, to_start),
-                std::cmp::Ordering::Less => to.scatter(to_shift, from_start),
-            }
-        }
-    }
 }

@@ -2,79 +2,58 @@
 
 use std::ops::Range;
 
-use smallvec::SmallVec;
+use arrayvec::ArrayVec;
 
 use super::copy::{self, Dimension, step, with_mover};
 use super::part::{Axis, Layout};
 use super::shape::Side;
 
+/// A loop that is kept at least doubles the size, which fits a word.
+const MOST_LOOPS: usize = usize::BITS as usize;
+
+/// Room for a strided shape's loops. The caller holds it, so that a shape is cheap to move.
+#[derive(Default)]
+pub struct Loops(ArrayVec<Dimension, MOST_LOOPS>);
+
+pub(super) type Axes = ArrayVec<Axis, MOST_LOOPS>;
+
 /// Every count is at least 2, and the destination's strides ascend from zero.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Strided {
+#[derive(Clone, Copy, Debug)]
+pub struct Strided<'a> {
     to: usize,
     from: usize,
     pub(super) element: usize,
     pub(super) len: usize,
-    pub(super) dimensions: SmallVec<[Dimension; 4]>,
+    dimensions: &'a [Dimension],
 }
 
-pub(super) type Axes = SmallVec<[Axis; 4]>;
-
-impl Strided {
+impl<'a> Strided<'a> {
     /// Takes `(count, destination stride, source stride)` for each level. `None` when the size overflows.
-    #[inline]
+    #[inline(always)]
     pub fn new(
-        to: usize,
-        from: usize,
-        element: usize,
+        Loops(loops): &'a mut Loops,
+        mut to: usize,
+        mut from: usize,
+        mut element: usize,
         levels: impl Iterator<Item = (usize, isize, isize)> + Clone,
     ) -> Option<Self> {
-        let mut strided = Self { to, from, element, len: element, dimensions: SmallVec::new() };
         if element == 0 || levels.clone().any(|(count, ..)| count == 0) {
-            return Some(Self { element: 0, len: 0, ..strided });
+            return Some(Self { to, from, element: 0, len: 0, dimensions: &[] });
         }
-        for (count, to_stride, from_stride) in levels.filter(|&(count, ..)| count > 1) {
-            strided.len = strided.len.checked_mul(count)?;
-            strided.add(Dimension { count, to_stride, from_stride });
-        }
-        isize::try_from(strided.len).ok()?;
-        strided.fold();
-        Some(strided)
-    }
-
-    /// The order of the copies is free, so a loop may run backwards.
-    #[inline]
-    fn add(&mut self, mut dimension: Dimension) {
-        if dimension.to_stride < 0 {
-            self.to = step(self.to, dimension.to_stride, dimension.count - 1);
-            self.from = step(self.from, dimension.from_stride, dimension.count - 1);
-            dimension.to_stride = dimension.to_stride.wrapping_neg();
-            dimension.from_stride = dimension.from_stride.wrapping_neg();
-        }
-        self.dimensions.push(dimension);
-    }
-
-    /// Merges each loop that carries on, on both sides, where the one inside it ends.
-    #[inline]
-    fn fold(&mut self) {
-        let dimensions = &mut self.dimensions[..];
-        dimensions.sort_unstable_by_key(|dimension| dimension.to_stride);
-        let mut kept = 0;
-        for index in 0..dimensions.len() {
-            let next = dimensions[index];
-            let follows = |count, to_stride, from_stride| {
-                continues(count, to_stride, next.to_stride) && continues(count, from_stride, next.from_stride)
-            };
-            match dimensions[..kept].last_mut() {
-                None if follows(self.element, 1, 1) => self.element *= next.count,
-                Some(inner) if follows(inner.count, inner.to_stride, inner.from_stride) => inner.count *= next.count,
-                _ => {
-                    dimensions[kept] = next;
-                    kept += 1;
-                }
+        let mut len = element;
+        loops.clear();
+        for (count, mut to_stride, mut from_stride) in levels.filter(|&(count, ..)| count > 1) {
+            len = len.checked_mul(count)?;
+            // The order of the copies is free, so a loop may run backwards.
+            if to_stride < 0 {
+                (to, from) = (step(to, to_stride, count - 1), step(from, from_stride, count - 1));
+                (to_stride, from_stride) = (to_stride.wrapping_neg(), from_stride.wrapping_neg());
             }
+            loops.push(Dimension { count, to_stride, from_stride });
         }
-        self.dimensions.truncate(kept);
+        isize::try_from(len).ok()?;
+        let dimensions = fold(&mut element, loops);
+        Some(Self { to, from, element, len, dimensions })
     }
 
     #[inline]
@@ -87,7 +66,7 @@ impl Strided {
     }
 
     /// The addresses that one side spans. `None` when they leave the address space.
-    #[inline]
+    #[inline(always)]
     pub(super) fn span(&self, side: Side) -> Option<Range<usize>> {
         let (start, mut axes) = self.side(side);
         axes.try_fold(start..start.checked_add(self.element)?, |span, axis| {
@@ -97,7 +76,7 @@ impl Strided {
     }
 
     /// One side alone, which often folds further.
-    pub(super) fn layout<'a>(&self, side: Side, axes: &'a mut Axes) -> Layout<'a> {
+    pub(super) fn layout<'b>(&self, side: Side, axes: &'b mut Axes) -> Layout<'b> {
         let (start, unfolded) = self.side(side);
         let mut element = self.element;
         for next in unfolded {
@@ -116,10 +95,35 @@ impl Strided {
     pub(super) unsafe fn copy(&self, to_shift: usize, from_shift: usize) {
         let (to, from) = (self.to.wrapping_add(to_shift), self.from.wrapping_add(from_shift));
         // SAFETY: the caller's promise.
-        with_mover!(self.element, |mover| unsafe { copy::nest(mover, to, from, &self.dimensions) })
+        with_mover!(self.element, |mover| unsafe { copy::nest(mover, to, from, self.dimensions) })
     }
 }
 
+/// Merges each loop that carries on, on both sides, where the one inside it ends.
+#[inline(always)]
+fn fold<'a>(element: &mut usize, dimensions: &'a mut [Dimension]) -> &'a [Dimension] {
+    if !dimensions.is_sorted_by_key(|dimension| dimension.to_stride) {
+        dimensions.sort_unstable_by_key(|dimension| dimension.to_stride);
+    }
+    let mut kept = 0;
+    for index in 0..dimensions.len() {
+        let next = dimensions[index];
+        let follows = |count, to_stride, from_stride| {
+            continues(count, to_stride, next.to_stride) && continues(count, from_stride, next.from_stride)
+        };
+        match dimensions[..kept].last_mut() {
+            None if follows(*element, 1, 1) => *element *= next.count,
+            Some(inner) if follows(inner.count, inner.to_stride, inner.from_stride) => inner.count *= next.count,
+            _ => {
+                dimensions[kept] = next;
+                kept += 1;
+            }
+        }
+    }
+    &dimensions[..kept]
+}
+
+#[inline]
 fn continues(count: usize, stride: isize, next_stride: isize) -> bool {
     stride.checked_mul(count as isize) == Some(next_stride)
 }

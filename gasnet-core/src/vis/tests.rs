@@ -36,11 +36,13 @@ impl Case {
         }
     }
 
-    fn shape(&self) -> Result<Shape<'_>, String> {
+    fn shape<'a>(&'a self, loops: &'a mut Loops) -> Result<Shape<'a>, Fault> {
         match self {
             Self::Vector(to, from) => Shape::vector(to, from),
             Self::Indexed(to, from) => Shape::indexed((&to.0, to.1), (&from.0, from.1)),
-            Self::Strided { to, from, element, levels } => Shape::strided(*to, *from, *element, levels.iter().copied()),
+            Self::Strided { to, from, element, levels } => {
+                Shape::strided(loops, *to, *from, *element, levels.iter().copied())
+            }
         }
     }
 }
@@ -112,7 +114,8 @@ fn grids() -> impl Strategy<Value = Case> {
 
 /// Runs `transfer(shape, destination arena, source arena)` and compares the whole destination with the model's.
 fn check(case: &Case, transfer: impl FnOnce(&Shape<'_>, usize, usize)) {
-    let (model, shape) = (case.model(), case.shape().unwrap());
+    let mut loops = Loops::default();
+    let (model, shape) = (case.model(), case.shape(&mut loops).unwrap());
     assert_eq!(shape.bytes(), model.len());
     for side in [Side::Destination, Side::Source] {
         let offsets = model.iter().map(|&(to, from)| side.pick(to, from));
@@ -179,8 +182,14 @@ fn count_steps(shape: &Shape<'_>) -> (usize, usize) {
 
 #[test]
 fn short_pieces_share_messages_and_long_ones_stay_contiguous() {
-    assert_eq!(count_steps(&Shape::strided(8, 8, 8, [(8000, 64, 8)].into_iter()).unwrap()), (0, 1));
-    assert_eq!(count_steps(&Shape::strided(8, 8, 9000, [(3, 10000, 9000)].into_iter()).unwrap()), (3, 0));
+    assert_eq!(
+        count_steps(&Shape::strided(&mut Loops::default(), 8, 8, 8, [(8000, 64, 8)].into_iter()).unwrap()),
+        (0, 1)
+    );
+    assert_eq!(
+        count_steps(&Shape::strided(&mut Loops::default(), 8, 8, 9000, [(3, 10000, 9000)].into_iter()).unwrap()),
+        (3, 0)
+    );
     let starts: Vec<usize> = (1..=8000).map(|index| index * 64).collect();
     assert_eq!(count_steps(&Shape::indexed((&starts, 8), (&[8], 64000)).unwrap()), (0, 2));
     let runs = [8, 16, 100_000, 8, 0, 24].map(|len| Run { start: 8, len });
@@ -190,15 +199,25 @@ fn short_pieces_share_messages_and_long_ones_stay_contiguous() {
 #[test]
 fn a_dense_array_folds_to_one_piece_however_it_is_described() {
     let levels = [(5, -96, -96), (1, 7, 3), (4, 8, 8), (3, 32, 32)];
-    assert_eq!(count_steps(&Shape::strided(1000, 2000, 8, levels.into_iter()).unwrap()), (1, 0));
+    assert_eq!(count_steps(&Shape::strided(&mut Loops::default(), 1000, 2000, 8, levels.into_iter()).unwrap()), (1, 0));
 }
 
 #[test]
 fn impossible_shapes_are_refused() {
     let run = |start, len| [Run { start, len }];
-    assert!(Shape::vector(&run(8, 5), &run(8, 7)).unwrap_err().contains("7 bytes and the destination 5"));
-    assert!(Shape::vector(&run(8, 5), &run(0, 5)).unwrap_err().contains("source has a null"));
-    assert!(Shape::indexed((&[8, 8], usize::MAX), (&[8, 8], usize::MAX)).unwrap_err().contains("overflow"));
-    assert!(Shape::strided(8, 8, 8, [(1 << 40, 8, 8); 2].into_iter()).unwrap_err().contains("overflow"));
-    assert!(Shape::strided(8, 8, 8, [(3, 8, -8)].into_iter()).unwrap_err().contains("overflow"));
+    assert!(Shape::vector(&run(8, 5), &run(8, 7)).unwrap_err().to_string().contains("7 bytes and the destination 5"));
+    assert!(Shape::vector(&run(8, 5), &run(0, 5)).unwrap_err().to_string().contains("source has a null"));
+    assert!(Shape::indexed((&[8, 8], usize::MAX), (&[8, 8], usize::MAX)).unwrap_err().to_string().contains("overflow"));
+    assert!(
+        Shape::strided(&mut Loops::default(), 8, 8, 8, [(1 << 40, 8, 8); 2].into_iter())
+            .unwrap_err()
+            .to_string()
+            .contains("overflow")
+    );
+    assert!(
+        Shape::strided(&mut Loops::default(), 8, 8, 8, [(3, 8, -8)].into_iter())
+            .unwrap_err()
+            .to_string()
+            .contains("overflow")
+    );
 }

@@ -8,12 +8,32 @@ use crate::event::{Attempt, Category, Operation, Pledge};
 use crate::object::Target;
 use crate::rma::{Release, Remote};
 use crate::transport::{Delivery, Kind, Manner, damaged};
-use crate::{Caller, Span};
+use crate::{Caller, Job, Span};
 
 /// Where one packed part of a get goes. It has its own description, so the client's lists are free on return.
 struct Landing {
     pledge: Pledge,
     description: wire::Owned,
+}
+
+impl<S: SharedMemory> Job<S> {
+    /// Does the whole transfer now if all of its remote side is mapped here, and returns whether it did.
+    ///
+    /// # Safety
+    /// The local side is valid here, and the remote side in the peer.
+    #[inline(always)]
+    pub unsafe fn copy_if_mapped(&self, target: Target, shape: &Shape<'_>, remote: Side) -> bool {
+        let (segment, span) = (self.segment_of(target), shape.span(remote));
+        let shift = match segment.mapped {
+            Some(here) if segment.contains(span.start, span.len()) => here.wrapping_sub(segment.start),
+            _ if target.peer == self.topology.rank => 0,
+            _ => return false,
+        };
+        // SAFETY: the caller's promise.
+        unsafe { shape.copy(remote.pick(shift, 0), remote.pick(0, shift)) };
+        fence(Ordering::AcqRel);
+        true
+    }
 }
 
 impl<S: SharedMemory> Caller<S> {
@@ -30,10 +50,8 @@ impl<S: SharedMemory> Caller<S> {
         shape: &Shape<'_>,
         release: Release,
     ) -> Attempt {
-        if let Some(shift) = self.shift_to_mapped(target, shape, Side::Destination) {
-            // SAFETY: the caller's promise.
-            unsafe { shape.copy(shift, 0) };
-            fence(Ordering::Release);
+        // SAFETY: the caller's promise.
+        if unsafe { self.job.copy_if_mapped(target, shape, Side::Destination) } {
             return Ok(());
         }
         let segment = self.job.segment_of(target);
@@ -75,10 +93,8 @@ impl<S: SharedMemory> Caller<S> {
         manner: Manner,
         shape: &Shape<'_>,
     ) -> Attempt {
-        if let Some(shift) = self.shift_to_mapped(target, shape, Side::Source) {
-            // SAFETY: the caller's promise.
-            unsafe { shape.copy(0, shift) };
-            fence(Ordering::Acquire);
+        // SAFETY: the caller's promise.
+        if unsafe { self.job.copy_if_mapped(target, shape, Side::Source) } {
             return Ok(());
         }
         let segment = self.job.segment_of(target);
@@ -104,16 +120,6 @@ impl<S: SharedMemory> Caller<S> {
                 }
             }
         })
-    }
-
-    /// What to add to the remote side's addresses to reach it in this process, if all of it is mapped.
-    #[inline]
-    fn shift_to_mapped(&self, target: Target, shape: &Shape<'_>, remote: Side) -> Option<usize> {
-        if target.peer == self.job.topology.rank {
-            return Some(0);
-        }
-        let (segment, span) = (self.job.segment_of(target), shape.span(remote));
-        segment.mapped.filter(|_| segment.contains(span.start, span.len())).map(|here| here.wrapping_sub(segment.start))
     }
 
     /// Only the first step can be refused.
