@@ -111,6 +111,8 @@ impl Job {
                 command.env_remove(name);
             }
         }
+        // Cargo puts its target directory there, whose libgasnet would beat the run path of the install under test.
+        command.env_remove("LD_LIBRARY_PATH");
         command.args(&words[1..]).envs(self.environment.iter().cloned());
         if let Some(directory) = &self.directory {
             command.current_dir(directory);
