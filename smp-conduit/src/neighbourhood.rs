@@ -18,8 +18,11 @@ use crate::socket::{Address, Socket};
 /// A thread asks for a lane when it has sent this many messages of one class to one neighbour.
 const MESSAGES_BEFORE_LANE: u32 = 32;
 
+/// A longer message is written faster than a reader can disturb it.
+const STREAM_MESSAGE_SLOTS: u64 = 8;
+
 pub struct Smp {
-    inbox: Inbox,
+    inbox: Box<Inbox>,
     mailboxes: &'static [Mailbox],
     addresses: Box<[Address]>,
     socket: Socket,
@@ -36,6 +39,10 @@ struct Outlet {
     has_lane: Cell<bool>,
     sent_without_lane: Cell<u32>,
     writer: SoleWriter,
+    /// This rank's arrivals when the lane's last stretch began.
+    arrivals: Cell<u32>,
+    /// Stretches of small messages sent since anything arrived.
+    stream_age: Cell<u8>,
 }
 
 impl Outlet {
@@ -45,7 +52,7 @@ impl Outlet {
     }
 
     #[inline(never)]
-    fn claim(&self, slots: u64, class: Class) -> Option<Claim> {
+    fn claim(&self, slots: u64, class: Class, arrivals: u32) -> Option<Claim> {
         if self.sent_without_lane.get() == MESSAGES_BEFORE_LANE {
             self.sent_without_lane.set(u32::MAX);
             let take = |open| ((open as usize) < LANES).then_some(open + 1);
@@ -55,7 +62,10 @@ impl Outlet {
             }
         }
         if self.has_lane.get() {
-            return self.writer.claim(self.ring.get(), slots, class);
+            let claim = self.writer.claim(self.ring.get(), slots, class)?;
+            let is_stream = self.arrivals.replace(arrivals) == arrivals && slots <= STREAM_MESSAGE_SLOTS;
+            self.stream_age.set(if is_stream { self.stream_age.get().saturating_add(1) } else { 0 });
+            return Some(claim.in_stream(self.stream_age.get()));
         }
         let claim = ring::claim_shared(self.ring.get(), slots, class)?;
         self.sent_without_lane.set(self.sent_without_lane.get().saturating_add(1));
@@ -113,6 +123,8 @@ impl SharedMemory for Smp {
             has_lane: Cell::new(false),
             sent_without_lane: Cell::new(0),
             writer: SoleWriter::default(),
+            arrivals: Cell::new(0),
+            stream_age: Cell::new(0),
         };
         Sender(self.mailboxes.iter().map(|mailbox| std::array::from_fn(|class| outlet(mailbox, class))).collect())
     }
@@ -121,7 +133,7 @@ impl SharedMemory for Smp {
     fn reserve(&self, sender: &Sender, neighbour: usize, class: Class, len: usize) -> Option<Reservation> {
         let outlet = &sender.0[neighbour][class as usize];
         self.reserve_at_once(sender, neighbour, class, len)
-            .or_else(|| Some(outlet.reservation(outlet.claim(slots_for(len), class)?)))
+            .or_else(|| Some(outlet.reservation(outlet.claim(slots_for(len), class, self.inbox.arrivals())?)))
     }
 
     #[inline(always)]

@@ -65,7 +65,9 @@ fn replies_pass_a_full_ring_of_requests_and_cancelled_messages_vanish() {
         assert!(try_send(&smp, &sender, 0, Class::Reply, 7));
         let drain = |intake| {
             let mut seen = Vec::new();
-            while smp.poll(intake, |class, message| seen.push((class, message.len()))) {}
+            while smp.poll(intake, |class, message| seen.push((class, message.len())))
+                || intake == Intake::Everything && smp.has_mail()
+            {}
             seen
         };
         assert_eq!(drain(Intake::Replies), [(Class::Reply, 7)]);

@@ -23,17 +23,6 @@ pub(super) fn arguments_len(count: usize) -> usize {
     padded(count * size_of::<i32>())
 }
 
-/// A waiting receiver keeps taking the first cache line back, so all that goes there is written last.
-#[inline(always)]
-fn write_payload(place: &mut [u8], payload: Span) {
-    const FRONT: usize = 48;
-    if payload.len() < 4 * FRONT {
-        return payload.read_into(place);
-    }
-    payload.part(FRONT, usize::MAX).read_into(&mut place[FRONT..]);
-    payload.part(0, FRONT).read_into(place);
-}
-
 #[inline(always)]
 fn write_arguments(body: &mut [u8], arguments: &[i32]) {
     for (place, argument) in body[..size_of_val(arguments)].as_chunks_mut().0.iter_mut().zip(arguments) {
@@ -74,10 +63,10 @@ impl<S: SharedMemory> Caller<S> {
         let (peer, arguments) = (envelope.target.peer, envelope.arguments);
         let offset = arguments_len(arguments.len());
         self.send(peer, envelope.manner, self.header(envelope, kind), offset + payload.len(), move |body| {
-            if kind != Kind::Short {
-                write_payload(&mut body[offset..], payload);
-            }
             write_arguments(body, arguments);
+            if kind != Kind::Short {
+                payload.read_into(&mut body[offset..]);
+            }
         })?;
         checks::note_sent(envelope.manner.class);
         self.after_sending(peer, envelope.manner);

@@ -9,11 +9,11 @@
 mod model;
 
 #[cfg(all(test, loom))]
-use loom::sync::atomic::{AtomicBool, AtomicU64};
+use loom::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 #[cfg(not(all(test, loom)))]
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 
 use gasnet_core::conduit::{Class, Intake};
 
@@ -37,11 +37,15 @@ pub trait Ring {
 /// A reader returns space, and lets other rings have a turn, after this many slots.
 const BATCH_SLOTS: u64 = 256;
 
+/// A sole writer's `claim_known` fails after this many slots, so that its owner can take stock.
+const STRETCH_SLOTS: u64 = 64;
+const AGE_SHIFT: u32 = 56;
+
 /// Slots that belong to one writer until it publishes them.
 #[derive(Clone, Copy, Debug)]
 pub struct Claim {
     pub position: u64,
-    /// The slots (31 bits), the class (1), and room for the length (32).
+    /// The stream's age (8 bits), the slots (23), the class (1), and room for the length (32).
     stamp: u64,
 }
 
@@ -49,6 +53,11 @@ impl Claim {
     #[inline]
     fn new(position: u64, slots: u64, class: Class) -> Self {
         Self { position, stamp: slots << 33 | (class as u64) << 32 }
+    }
+
+    /// Tells the reader that the writer has sent this many stretches in a row.
+    pub fn in_stream(self, age: u8) -> Self {
+        Self { stamp: self.stamp | u64::from(age) << AGE_SHIFT, ..self }
     }
 
     /// Hands the first `len` bytes to the reader, or gives the slots up if `len` is 0.
@@ -91,7 +100,9 @@ pub fn claim_shared<R: Ring>(ring: &R, slots: u64, class: Class) -> Option<Claim
 #[derive(Default)]
 pub struct SoleWriter {
     tail: Cell<u64>,
-    /// The slots before this are known to be free, and do not pass the ring's end.
+    /// A stale `write_limit`, read again only when it is in the way.
+    limit: Cell<u64>,
+    /// The slots before this are free, and do not pass the ring's end.
     horizon: Cell<u64>,
 }
 
@@ -107,11 +118,14 @@ impl SoleWriter {
     }
 
     pub fn claim<R: Ring>(&self, ring: &R, slots: u64, class: Class) -> Option<Claim> {
-        let (tail, limit) = (self.tail.get(), write_limit(ring));
+        let tail = self.tail.get();
         let end = tail + padding::<R>(tail, slots) + slots;
-        (end <= limit).then(|| {
+        if end > self.limit.get() {
+            self.limit.set(write_limit(ring));
+        }
+        (end <= self.limit.get()).then(|| {
             self.tail.set(end);
-            self.horizon.set(limit.min(end.next_multiple_of(R::SLOTS)));
+            self.horizon.set(self.limit.get().min(end.next_multiple_of(R::SLOTS)).min(end + STRETCH_SLOTS));
             claim_after(ring, tail, slots, class)
         })
     }
@@ -122,25 +136,27 @@ impl SoleWriter {
 pub struct Reader {
     head: AtomicU64,
     busy: AtomicBool,
+    stream_age: AtomicU8,
 }
 
 impl Reader {
-    /// Passes the class, position and length of each message of one batch to `deliver`, and the next position to
-    /// `moved_to`. False if another thread is at work, or this one further up its stack, or there was nothing.
+    /// Passes the class, position and length of each message of one batch to `deliver`, and then to `moved_to`
+    /// the next position and the age of a stream that it has caught up with, or 0.
+    /// False if another thread is at work, or this one further up its stack, or there was nothing.
     #[inline(always)]
     pub fn drain<R: Ring>(
         &self,
         ring: &R,
         intake: Intake,
         mut deliver: impl FnMut(Class, u64, usize),
-        moved_to: impl FnOnce(u64),
+        moved_to: impl FnOnce(u64, u8),
     ) -> bool {
         // The swap pairs with the release below.
         if self.busy.load(Relaxed) || self.busy.swap(true, Acquire) {
             return false;
         }
         let start = self.head.load(Relaxed);
-        let mut head = start;
+        let (mut head, mut age) = (start, self.stream_age.load(Relaxed));
         while head - start < BATCH_SLOTS {
             // Pairs with the release in `Claim::publish`.
             let stamp = ring.first_word(head).load(Acquire);
@@ -151,15 +167,18 @@ impl Reader {
             if stamp as u32 > 0 {
                 deliver(class, head, stamp as u32 as usize);
             }
-            let end = head + (stamp >> 33);
+            age = age.max((stamp >> AGE_SHIFT) as u8);
+            let end = head + ((stamp % (1 << AGE_SHIFT)) >> 33);
             while head < end {
                 ring.first_word(head).store(0, Relaxed);
                 head += 1;
             }
         }
+        let has_caught_up = head - start < BATCH_SLOTS;
+        self.stream_age.store(if has_caught_up { 0 } else { age }, Relaxed);
+        moved_to(head, if has_caught_up { age } else { 0 });
         if head != start {
             self.head.store(head, Relaxed);
-            moved_to(head);
             // Pairs with the acquire in `write_limit`.
             ring.freed().store(head, Release);
         }

@@ -59,7 +59,7 @@ impl Tiny {
             assert_eq!(self.payloads[position as usize % 4].with(|payload| unsafe { *payload }), len);
             assert_eq!(self.received.fetch_or(len, Relaxed) & len, 0);
         };
-        self.reader.drain(self, Intake::Everything, deliver, |_| ());
+        self.reader.drain(self, Intake::Everything, deliver, |_, _| ());
     }
 
     fn poll_until(&self, all: usize) {
