@@ -12,7 +12,7 @@ use gasnet_core::{Error, Rank, Result};
 use rustix::process::{Resource, getrlimit};
 
 use crate::discovery::Choice;
-use crate::engine::Engine;
+use crate::engine::{Engine, Injection, SOCKET_CREDITS};
 use crate::frame::Stamp;
 use crate::network::OfiNetwork;
 use crate::settings::Tuning;
@@ -51,11 +51,11 @@ impl Adapter for OfiAdapter {
         let [atomics, ordered, everything, max_transfer, stamp] =
             all_gather_words(bootstrap, mine)?.into_iter().fold(mine, least);
 
-        let window = (REQUEST_BYTES / bootstrap.size() as usize).min(REQUEST_BYTES_PER_PEER);
+        let (request_credits, credit_bytes) = credits(bootstrap.size(), tuning.max_message, quirks.sends_need_polls);
         let limits = Limits {
             max_message: tuning.max_message,
-            request_credits: (window / CREDIT_BYTES).max(2 * tuning.max_message.div_ceil(CREDIT_BYTES)) as u32,
-            credit_bytes: CREDIT_BYTES,
+            request_credits,
+            credit_bytes,
             max_transfer: LARGEST_TRANSFER.min(max_transfer as usize),
             inline_put: Engine::INLINE_PUT,
             needs_local_key: info.needs_local_registration(),
@@ -63,8 +63,8 @@ impl Adapter for OfiAdapter {
             atomics: atomics == 1,
             registers_address_space: everything == 1,
         };
-        // Only a completion tells that a send no longer needs polls.
-        let inject_limit = if quirks.sends_need_polls { 0 } else { tuning.inject_limit.min(info.inject_size()) };
+        let inject_limit = tuning.inject_limit.min(info.inject_size());
+        let injection = Injection::new(inject_limit, quirks.sends_need_polls, bootstrap.size());
         engine.stamp = Stamp(stamp as u32);
 
         let mut engines = vec![engine];
@@ -78,10 +78,17 @@ impl Adapter for OfiAdapter {
 
         let network = OfiNetwork::new(engines, limits, quirks.pins.then(locked_memory_limit).flatten());
         greet_neighbours(&network, bootstrap, tuning.connect_timeout)?;
-        network.main().with(|engine| engine.inject_limit = inject_limit);
+        network.main().with(|engine| engine.injection = injection);
         bootstrap.barrier()?;
         Ok(Box::new(network))
     }
+}
+
+/// How many credits a peer has, and the bytes that each stands for.
+fn credits(ranks: Rank, max_message: usize, on_sockets: bool) -> (u32, usize) {
+    let window = (REQUEST_BYTES / ranks as usize).min(REQUEST_BYTES_PER_PEER).max(2 * max_message);
+    let credit_bytes = if on_sockets { window.div_ceil(SOCKET_CREDITS.into()) } else { CREDIT_BYTES };
+    (window.div_ceil(credit_bytes) as u32, credit_bytes)
 }
 
 fn agree(bootstrap: &dyn Bootstrap, host_names: &HostNames, terms: &str) -> Result<()> {

@@ -1,6 +1,7 @@
 //! The endpoint and all that is in flight on it. One thread at a time has the engine, and no handler runs meanwhile.
 
 mod flight;
+mod injection;
 mod receiving;
 mod sending;
 mod transfers;
@@ -16,6 +17,7 @@ use crate::fabric::Endpoint;
 use crate::frame::{Stamp, frame_len};
 use crate::settings::Tuning;
 use flight::Flight;
+pub use injection::{Injection, SOCKET_CREDITS};
 pub use receiving::{Arrival, Batch, Held};
 
 /// The frames in a buffer.
@@ -37,8 +39,7 @@ pub struct Engine {
     pool: Pool,
     flight: Flight,
     pub stamp: Stamp,
-    /// Packets up to this size are sent without a completion.
-    pub inject_limit: usize,
+    pub injection: Injection,
     /// No larger than any peer's receive buffers.
     largest_combined: usize,
     sends_need_polls: bool,
@@ -65,7 +66,7 @@ impl Engine {
             pool: Pool::new(frame_len(tuning.max_message), tuning.send_buffers),
             flight: Flight::new(depth, receives),
             stamp: Stamp(0),
-            inject_limit: 0,
+            injection: Injection::default(),
             largest_combined: MIDDLE.min(frame_len(tuning.max_message)),
             sends_need_polls: quirks.sends_need_polls,
             waiting: BTreeMap::new(),

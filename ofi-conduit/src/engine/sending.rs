@@ -36,6 +36,7 @@ impl Engine {
     pub fn commit(&mut self, Outgoing { handle, route, .. }: Outgoing, len: usize) -> Result<()> {
         let mut packet = Packet { buffer: self.pool.reclaim(handle), len: frame_len(len) };
         self.stamp.write_header(packet.bytes(), route.class, len);
+        self.injection.note_message(route.peer, route.class, packet.len);
         let corked = self.corks > 0 && route.class == Class::Reply && packet.len <= MIDDLE / 2;
         if !corked && !self.waiting.contains_key(&route.peer) {
             if let Some(refused) = self.offer(route.peer, packet)? {
@@ -105,7 +106,7 @@ impl Engine {
     fn offer(&mut self, peer: Rank, mut packet: Packet) -> Result<Option<Packet>> {
         frame::seal(packet.bytes());
         let span = packet.buffer.span(packet.len);
-        if packet.len <= self.inject_limit {
+        if self.injection.allows(peer, packet.len) {
             // SAFETY: the buffer is ours during the call.
             if unsafe { self.endpoint.inject(peer, span) }? {
                 self.pool.give_back(packet.buffer);

@@ -53,6 +53,7 @@ impl Engine {
     ) -> Result<Posted> {
         let Some(context) = self.flight.transmit_context() else { return Ok(Posted::Again) };
         let buffer = if with_buffer { self.pool.take(&mut self.endpoint, Use::Operand, SMALL)? } else { None };
+        self.injection.note_transfer(transfer.peer);
         let RemoteKey([key, base, ..]) = transfer.remote_key;
         let remote = Remote { peer: transfer.peer, address: transfer.remote as u64 - base, key };
         if post(&mut self.endpoint, context, remote, buffer.as_ref())? {

@@ -2,6 +2,7 @@
 
 mod contract;
 mod refusals;
+mod sockets;
 
 use gasnet_testkit::{Job, Libfabric};
 
@@ -30,4 +31,8 @@ fn on(job: &Job, library: Libfabric, provider: &str) -> Job {
 #[track_caller]
 fn assert_finishes(job: Job) {
     job.run().assert_success().assert_says(&["the child finished"]);
+}
+
+fn on_both_versions(job: Job, provider: &str) {
+    Libfabric::REAL.into_iter().for_each(|library| assert_finishes(on(&job, library, provider)));
 }
