@@ -94,6 +94,6 @@ fn the_shared_object_exports_the_abi_and_nothing_else() {
 
 #[test]
 fn headers_of_another_abi_are_refused_with_both_versions() {
-    let program = Program::new(program_source("which_library.c")).flag("-DGASNETRS_ABI_VERSION=77");
-    program.job(Network::Smp, 2).run().assert_failure().assert_says(&["77", "version 1"]);
+    let program = Program::new(program_source("which_library.c")).flag("-DGASNETRS_ABI=77");
+    program.job(Network::Smp, 2).run().assert_failure().assert_says(&["built for ABI 77", "has ABI 1"]);
 }
