@@ -157,7 +157,7 @@ fn a_build_tree_answers_what_upcxx_asks() {
         let text = read(&file);
         let lines = text.lines().filter(|line| line.contains("EX_SPEC_VERSION_M"));
         let version: Vec<_> = lines.filter_map(|line| line.split(' ').next_back()).collect();
-        assert_eq!(version.join(" "), in_headers, "{}", file.display());
+        assert_eq!(version.join(" "), in_headers.lines().last().unwrap().trim(), "{}", file.display());
     }
 
     std::fs::write(tree.path("question"), "@CONDUITS@, @CXX_FAMILY@, [@EXESUFFIX@]").unwrap();

@@ -86,7 +86,9 @@ fn the_shared_object_exports_the_abi_and_nothing_else() {
     let headers = ["gasnet.h", "gasnet_tools.h", "gasnet_coll.h", "gasnet_vis.h", "gasnet_ratomic.h", "gasnet_mk.h"];
     let preprocess = Job::new(install().bin("gasnetcc")).args(words("-E -dD -xc /dev/null"));
     let text = output_of(preprocess.args(headers.map(|header| format!("-include{header}"))));
-    let declared: BTreeSet<_> = text.split(|letter: char| !letter.is_alphanumeric() && letter != '_').collect();
+    let mut declared: BTreeSet<_> = text.split(|letter: char| !letter.is_alphanumeric() && letter != '_').collect();
+    // A debugger clears this to let a frozen rank go on.
+    declared.insert("gasnet_frozen");
     let is_abi = |symbol: &str| symbol.split_once("@@GASNET_RS_").is_some_and(|(name, _)| declared.contains(name));
     let strays: Vec<_> = exported.iter().filter(|symbol| !is_abi(symbol)).collect();
     assert!(strays.is_empty(), "these lack a version, or are in no header: {strays:?}");

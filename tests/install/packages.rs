@@ -95,7 +95,8 @@ fn the_source_package_builds_a_sites_line_without_a_network() {
 
     assert_counts_words(Network::Ofi.job(&site, 3, &build_installed_example(&site, "ofi")));
     assert!(!site.bin("gasnetrun_smp").exists());
-    Job::new(site.bin("gasnet-info")).arg("--settings").run().assert_says(&["mlx5_0+mlx5_3"]);
+    let verbose = Network::Ofi.job(&site, 1, &site.prefix.join("example-ofi")).env("GASNET_VERBOSEENV", "1");
+    assert_counts_words(verbose).assert_says(&["mlx5_0+mlx5_3"]);
     let dry_run = Job::new(site.bin("gasnetrun_ibv")).args(words("-t -spawner=mpi -n 6 /bin/true"));
     dry_run.run().assert_status(0).assert_says(&["jsrun -p 6 "]);
 }
