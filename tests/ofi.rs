@@ -50,9 +50,28 @@ fn shm() {
 }
 
 #[test]
-fn verbs_under_rxm_in_the_guest() {
-    let in_each_mode = |library| segment_modes().map(|program| on(&program, 2, library, "verbs;ofi_rxm"));
-    let jobs = Libfabric::REAL.map(in_each_mode).concat();
+fn shm_leaves_no_file() {
+    for library in Libfabric::REAL {
+        let in_own_dev_shm = r#"mount -t tmpfs shm /dev/shm && "$@" && echo "left: [$(ls /dev/shm)]""#;
+        let job = on(&load(), 2, library, "shm").arg("crowd.a_message_to_the_next_rank");
+        job.behind(["unshare", "-rm", "sh", "-c", in_own_dev_shm, "sh"])
+            .run()
+            .assert_conforms()
+            .assert_says(&["left: []"]);
+    }
+}
+
+/// The guest is slow, so it runs only the cases that depend on the segment mode or on registration.
+#[test]
+fn in_the_guest() {
+    let cases = ["--block", "messages.long_sizes", "transfers.from_the_heap", "transfers.from_read_only_memory"];
+    let [fast, large, everything] = segment_modes();
+    let mut jobs = Vec::from(
+        [(fast, CondaForge), (large, System), (everything, CondaForge)]
+            .map(|(program, library)| on(&program, 2, library, "verbs;ofi_rxm").args(cases).seconds(600)),
+    );
+    // A program that was built for ofi runs on verbs, and would fail if it used libfabric.
+    jobs.push(on(&load(), 2, System, "nosuch").env("GASNET_CONDUIT", "ibv").arg("crowd.a_message_to_the_next_rank"));
     for outcome in run_in_guest(&jobs) {
         outcome.assert_conforms();
     }
@@ -75,6 +94,16 @@ fn a_flood_at_a_stalled_rank_takes_bounded_memory() {
 fn more_ranks_than_cores() {
     load().job(Network::Ofi, 8).arg("crowd").run().assert_conforms();
     load().job(Network::Ofi, 32).arg("crowd.a_message_to_the_next_rank").run().assert_conforms();
+}
+
+#[test]
+fn the_limit_on_open_files_is_raised_or_named() {
+    let under = |limits: &str| {
+        let launch = Network::Ofi.launcher(gasnet_testkit::install()).args(["-n", "3", "prlimit", limits]);
+        launch.arg(load().build("ofi")).arg("crowd.a_message_to_the_next_rank").run()
+    };
+    under("--nofile=16:1024").assert_conforms();
+    under("--nofile=200:200").assert_conforms().assert_says(&["open files a rank; raise `ulimit -Hn`"]);
 }
 
 #[test]

@@ -7,6 +7,7 @@ pub mod bootstrap;
 pub mod checks;
 pub mod coll;
 pub mod conduit;
+pub mod descriptors;
 mod error;
 pub mod event;
 pub mod exit;

@@ -39,6 +39,9 @@ impl Adapter for OfiAdapter {
             format!("provider {} ({}) and Mediums of {medium} bytes", choice.info.provider(), choice.info.dialect());
         agree(bootstrap, &host_names, &terms)?;
 
+        if quirks.sends_need_polls {
+            allow_sockets(bootstrap, tuning.lanes);
+        }
         let mut engine = Engine::open(&choice, &tuning, host_names.clone())?;
         let addresses = bootstrap.all_gather(&engine.endpoint.address()?)?;
         engine.endpoint.add_peers(&addresses)?;
@@ -76,7 +79,8 @@ impl Adapter for OfiAdapter {
             engines.push(sender);
         }
 
-        let network = OfiNetwork::new(engines, limits, quirks.pins.then(locked_memory_limit).flatten());
+        let network =
+            OfiNetwork::new(engines, limits, quirks.pins.then(locked_memory_limit).flatten(), quirks.leaves_files);
         greet_neighbours(&network, bootstrap, tuning.connect_timeout)?;
         network.main().with(|engine| engine.injection = injection);
         bootstrap.barrier()?;
@@ -89,6 +93,15 @@ fn credits(ranks: Rank, max_message: usize, on_sockets: bool) -> (u32, usize) {
     let window = (REQUEST_BYTES / ranks as usize).min(REQUEST_BYTES_PER_PEER).max(2 * max_message);
     let credit_bytes = if on_sockets { window.div_ceil(SOCKET_CREDITS.into()) } else { CREDIT_BYTES };
     (window.div_ceil(credit_bytes) as u32, credit_bytes)
+}
+
+/// Each lane may connect to each peer, and each peer's lanes to this rank.
+fn allow_sockets(bootstrap: &dyn Bootstrap, lanes: usize) {
+    const OTHER_FILES: u64 = 256;
+    let needed = 2 * lanes as u64 * u64::from(bootstrap.size()) + OTHER_FILES;
+    if !gasnet_core::descriptors::allow(needed) && bootstrap.rank() == 0 {
+        gasnet_core::warn!("traffic between all ranks may need {needed} open files a rank; raise `ulimit -Hn`");
+    }
 }
 
 fn agree(bootstrap: &dyn Bootstrap, host_names: &HostNames, terms: &str) -> Result<()> {

@@ -47,6 +47,15 @@ impl Lane {
         Some(self.run(work))
     }
 
+    /// Closes the endpoint and keeps the lane for good, unless a thread is at work.
+    pub fn close_if_idle(&self) -> bool {
+        let Ok(mut engine) = self.engine.try_lock() else { return false };
+        self.users.fetch_add(1, Relaxed);
+        engine.endpoint.close();
+        std::mem::forget(engine);
+        true
+    }
+
     #[inline]
     fn run<T>(&self, work: impl FnOnce(&mut Engine) -> T) -> T {
         let mut engine = self.engine.lock().expect("a thread panicked in the conduit");

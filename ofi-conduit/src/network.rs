@@ -18,12 +18,13 @@ pub struct OfiNetwork {
     limits: Limits,
     pin_limit: Option<PinLimit>,
     device: String,
+    must_close: bool,
 }
 
 impl OfiNetwork {
-    pub fn new(engines: Vec<Engine>, limits: Limits, pin_limit: Option<PinLimit>) -> Self {
+    pub fn new(engines: Vec<Engine>, limits: Limits, pin_limit: Option<PinLimit>, must_close: bool) -> Self {
         let device = engines[0].endpoint.info.device();
-        Self { lanes: engines.into_iter().map(Lane::new).collect(), limits, pin_limit, device }
+        Self { lanes: engines.into_iter().map(Lane::new).collect(), limits, pin_limit, device, must_close }
     }
 
     #[inline]
@@ -115,6 +116,16 @@ impl Network for OfiNetwork {
             found |= self.poll_lane(lane, Intake::Nothing, sink)?;
         }
         Ok(self.poll_lane(self.main(), intake, sink)? || found)
+    }
+
+    fn close(&self) {
+        // The thread at work may be this one, interrupted by a signal, so the wait is bounded.
+        for _ in 0..100 {
+            if !self.must_close || self.main().close_if_idle() {
+                return;
+            }
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
     }
 
     fn rest(&self) -> Result<Rest<'_>> {

@@ -32,6 +32,8 @@ pub struct Quirks {
     pub lanes: bool,
     /// Registration pins pages, which count against the locked-memory limit.
     pub pins: bool,
+    /// Only closing the endpoint removes its files in `/dev/shm`.
+    pub leaves_files: bool,
 }
 
 const PLAIN: Quirks = Quirks {
@@ -44,6 +46,7 @@ const PLAIN: Quirks = Quirks {
     wait_object: false,
     lanes: false,
     pins: false,
+    leaves_files: false,
 };
 
 const SOCKETS: Quirks = Quirks { one_stream: true, sends_need_polls: true, wait_object: true, ..PLAIN };
@@ -53,9 +56,9 @@ const UNKNOWN: Quirks = Quirks { only_by_name: Some("this conduit does not know 
 /// Best first.
 const KNOWN: &[Quirks] = &[
     Quirks { name: "cxi", atomics: AtomicSupport::Hardware, ..PLAIN },
-    Quirks { name: "psm2", ..PLAIN },
-    Quirks { name: "opx", ..PLAIN },
-    Quirks { name: "efa", pins: true, ..PLAIN },
+    Quirks { name: "psm2", leaves_files: true, ..PLAIN },
+    Quirks { name: "opx", leaves_files: true, ..PLAIN },
+    Quirks { name: "efa", leaves_files: true, pins: true, ..PLAIN },
     Quirks { name: "verbs;ofi_rxm", one_stream: true, wait_object: true, pins: true, ..PLAIN },
     Quirks { name: "tcp", lanes: true, ..SOCKETS },
     // What `tcp` was called until it replaced `tcp;ofi_rxm` in libfabric 1.18.
@@ -69,8 +72,8 @@ const KNOWN: &[Quirks] = &[
         atomics: AtomicSupport::Broken,
         ..PLAIN
     },
-    Quirks { name: "psm3", only_by_name: Some("it also offers itself on plain Ethernet"), ..PLAIN },
-    Quirks { name: "shm", only_by_name: Some("it reaches only this host"), ..PLAIN },
+    Quirks { name: "psm3", leaves_files: true, only_by_name: Some("it also offers itself on plain Ethernet"), ..PLAIN },
+    Quirks { name: "shm", leaves_files: true, only_by_name: Some("it reaches only this host"), ..PLAIN },
 ];
 
 /// A provider's place in the order of choice, and its quirks.

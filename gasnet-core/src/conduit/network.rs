@@ -204,6 +204,9 @@ pub trait Network: Send + Sync {
     /// finds another at work returns at once. Must not block even when this thread was interrupted inside the conduit.
     fn poll(&self, intake: Intake, sink: &dyn Sink) -> Result<bool>;
 
+    /// Gives back what would outlive the process, once the job has ended well. Later calls may never return.
+    fn close(&self) {}
+
     /// Called before a thread sleeps, by one thread at a time.
     fn rest(&self) -> Result<Rest<'_>>;
 

@@ -31,6 +31,9 @@ pub trait Farewell: Sync {
     /// Moves the network along without running handlers, so that what this rank sent still arrives and peers that
     /// have not finished can still reach its memory. Called repeatedly until every rank is leaving. Never waits.
     fn linger(&self);
+
+    /// The job has ended well, and nobody needs this rank's network any more.
+    fn depart(&self);
 }
 
 /// The way to whatever supervises the job. A lone process has none.
@@ -205,6 +208,9 @@ fn await_release(status: i32, ends_job: bool, note: Option<&Line>, farewell: Opt
         match state::await_verdict(nap) {
             Some(verdict) => {
                 system::flush_standard_streams();
+                if let Some(farewell) = farewell.filter(|_| verdict == 0 && status == 0) {
+                    farewell.depart();
+                }
                 return if verdict == 0 { status } else { verdict };
             }
             None if status != 0 && start.elapsed() > FAILED_RANK_WAIT => return status,

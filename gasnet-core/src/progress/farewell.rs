@@ -19,6 +19,12 @@ impl<S: SharedMemory> Farewell for Job<S> {
         self.parked_message_fault()
     }
 
+    fn depart(&self) {
+        if let Some(link) = &self.link {
+            link.network.close();
+        }
+    }
+
     fn linger(&self) {
         if let Some(link) = &self.link {
             let _ = link.network.poll(Intake::Nothing, &Heedless);

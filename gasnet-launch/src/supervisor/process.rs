@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
 
-use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions};
+use rustix::process::{self, Pid, Signal, WaitOptions};
 
 use crate::disposition;
 
@@ -38,15 +38,6 @@ pub fn reap() -> Option<(u32, ExitStatus)> {
 pub fn is_stopped(pid: u32) -> bool {
     let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
     stat.rsplit_once(") ").is_some_and(|(_, fields)| fields.starts_with(['T', 't']))
-}
-
-/// Raises the soft limit on open files only if it has to, since ranks inherit it.
-pub fn allow_descriptors(count: u64) {
-    let limit = process::getrlimit(Resource::Nofile);
-    if limit.current.is_some_and(|current| current < count) {
-        let current = Some(count.min(limit.maximum.unwrap_or(count)));
-        let _ = process::setrlimit(Resource::Nofile, Rlimit { current, ..limit });
-    }
 }
 
 /// Adopts whatever the ranks leave behind, so that a failed job can end it.

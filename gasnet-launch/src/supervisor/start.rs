@@ -133,7 +133,7 @@ fn root(size: Rank) -> Result<Above> {
 }
 
 fn open_door(ranks: Rank, branches: usize) -> Result<Door> {
-    process::allow_descriptors(3 * (u64::from(ranks) + branches as u64) + SPARE_DESCRIPTORS);
+    gasnet_core::descriptors::allow(3 * (u64::from(ranks) + branches as u64) + SPARE_DESCRIPTORS);
     Door::open(ranks).map_err(trouble)
 }
 

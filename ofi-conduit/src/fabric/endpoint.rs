@@ -220,6 +220,26 @@ impl Endpoint {
             unsafe { close(std::ptr::with_exposed_provenance_mut::<sys::fid_mr>(handle)) }
         }
     }
+
+    /// After this it may only be dropped.
+    pub fn close(&mut self) {
+        use std::mem::take;
+        // SAFETY: each object is closed once, before those that it depends on.
+        unsafe {
+            // A region that is bound to the endpoint must go first, and one with posted receives must go after it.
+            if !self.info.binds_regions_to_endpoints() {
+                close(take(&mut self.raw));
+            }
+            for handle in take(&mut self.regions).into_keys() {
+                close(std::ptr::with_exposed_provenance_mut::<sys::fid_mr>(handle));
+            }
+            close(take(&mut self.raw));
+            close(take(&mut self.queue));
+            close(take(&mut self.table));
+            close(take(&mut self.domain));
+            close(take(&mut self.fabric));
+        }
+    }
 }
 
 /// # Safety
@@ -233,21 +253,6 @@ unsafe fn close<T>(object: *mut T) {
 
 impl Drop for Endpoint {
     fn drop(&mut self) {
-        // SAFETY: each object is closed once, before those that it depends on.
-        unsafe {
-            // A region that is bound to the endpoint must go first, and one with posted receives must go after it.
-            let bound = self.info.binds_regions_to_endpoints();
-            if !bound {
-                close(self.raw);
-            }
-            self.regions.keys().for_each(|&handle| close(std::ptr::with_exposed_provenance_mut::<sys::fid_mr>(handle)));
-            if bound {
-                close(self.raw);
-            }
-            close(self.queue);
-            close(self.table);
-            close(self.domain);
-            close(self.fabric);
-        }
+        self.close();
     }
 }
