@@ -1,5 +1,7 @@
 //! Costs that one process can measure alone.
 
+mod job;
+
 use std::hint::black_box;
 
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
@@ -57,5 +59,5 @@ fn atomics(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, non_contiguous_copies, atomics);
+criterion_group!(benches, job::lone_rank, non_contiguous_copies, atomics);
 criterion_main!(benches);
