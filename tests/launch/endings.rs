@@ -112,6 +112,7 @@ fn a_stopped_rank_is_waited_for_and_a_signal_shows_it() {
 fn threads_that_poll_say_nothing_when_another_exits() {
     let rounds = crate::random_kills::rounds(20);
     for setup in setups() {
+        // A login and libfabric cost far more than the job.
         for _ in 0..if setup.is_for_smp { rounds } else { rounds / 10 } {
             assert_eq!(setup.end("one-thread poll 0").assert_success().stderr, "");
         }
@@ -124,6 +125,17 @@ fn an_earlier_handler_for_faults_runs_first() {
     for setup in setups() {
         let outcome = setup.end("chained sleep 0");
         outcome.assert_status(139).assert_one_message(&["the client's handler ran", &setup.last_rank(), "SIGSEGV"]);
+    }
+}
+
+#[test]
+fn a_client_can_keep_its_signals_and_its_exit() {
+    let setup = setups().nth(1).unwrap();
+    let uncaught = setup.run(setup.job("ending", "raise sleep 6").env("GASNET_NO_CATCH_SIGNAL", "abrt"));
+    uncaught.assert_status(134).assert_one_message(&["killed by signal 6"]);
+    for (is_caught, handlers_run) in [("1", 0), ("0", 3)] {
+        let outcome = setup.run(setup.job("ending", "atexit poll").env("GASNET_CATCH_EXIT", is_caught));
+        assert_eq!(outcome.assert_success().stdout.matches("atexit ran").count(), handlers_run);
     }
 }
 

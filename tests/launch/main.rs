@@ -6,6 +6,7 @@ mod info;
 mod managers;
 mod own_spawners;
 mod placement;
+mod pmi_server;
 mod programs;
 mod random_kills;
 mod slurm;

@@ -1,13 +1,6 @@
-//! Jobs under Open MPI's mpirun, MPICH's Hydra, and stand-ins for jsrun and for a PMI server.
+//! Jobs under Open MPI's mpirun, MPICH's Hydra and a stand-in for jsrun.
 
-use std::io::{BufRead, BufReader, Write};
-use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
-use std::process::Stdio;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Barrier, OnceLock};
-use std::time::Duration;
 
 use gasnet_testkit::{Job, source_root};
 
@@ -117,57 +110,4 @@ fn one_of_several_tasks_never_runs_alone() {
     let slurm = "env SLURM_NTASKS=2 SLURM_STEP_NUM_TASKS=2 SLURM_PROCID=1 SLURM_STEP_ID=0";
     let outcome = Cluster::of_one_host().launch(slurm).arg(program("arrival")).run();
     outcome.assert_status(1).assert_one_message(&["SLURM_STEP_NUM_TASKS=2", "PMI-2:", "PMIx:", "srun --mpi=pmi2"]);
-}
-
-/// A stand-in for a PMI-1 server, whose look-ups are slow.
-struct SlowServer {
-    fence: Barrier,
-    value: OnceLock<String>,
-    look_ups: AtomicUsize,
-}
-
-impl SlowServer {
-    fn serve(&self, socket: &UnixStream) {
-        for request in BufReader::new(socket).lines().map_while(Result::ok) {
-            let answer = match request.split(' ').next().unwrap() {
-                "cmd=get_my_kvsname" => "kvsname=job".to_owned(),
-                "cmd=put" => self.value.get_or_init(|| request.rsplit(' ').next().unwrap().to_owned()).clone(),
-                "cmd=barrier_in" => format!("leader={}", self.fence.wait().is_leader()),
-                "cmd=get" => {
-                    self.look_ups.fetch_add(1, Relaxed);
-                    std::thread::sleep(Duration::from_millis(1));
-                    self.value.get().unwrap().clone()
-                }
-                _ => "msg=done".to_owned(),
-            };
-            writeln!(&mut &*socket, "cmd=answer rc=0 {answer}").unwrap();
-        }
-    }
-}
-
-fn under_slow_server(cluster: &Cluster, size: usize) -> usize {
-    let server = SlowServer { fence: Barrier::new(size), value: OnceLock::new(), look_ups: AtomicUsize::new(0) };
-    let job =
-        cluster.launch("timeout 100").arg(for_smp("arrival")).env("PMI_FD", "0").env("PMI_SIZE", size.to_string());
-    std::thread::scope(|scope| {
-        for rank in 0..size {
-            let (ours, theirs) = UnixStream::pair().unwrap();
-            let mut command = job.command();
-            command.env("PMI_RANK", rank.to_string()).stdin(OwnedFd::from(theirs)).stdout(Stdio::piped());
-            let (process, server) = (command.spawn().unwrap(), &server);
-            scope.spawn(move || {
-                server.serve(&ours);
-                let output = process.wait_with_output().unwrap();
-                assert!(output.status.success());
-                assert_eq!(output.stdout, format!("rank {rank} of {size} on login\n").as_bytes());
-            });
-        }
-    });
-    server.look_ups.into_inner()
-}
-
-#[test]
-fn look_ups_grow_with_the_ranks() {
-    let cluster = Cluster::of_one_host();
-    assert_eq!([4, 32].map(|size| under_slow_server(&cluster, size)), [3, 31]);
 }

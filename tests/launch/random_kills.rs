@@ -1,6 +1,7 @@
 //! Jobs of which one process is killed at a random moment, start-up included.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -9,28 +10,45 @@ use rustix::process::{Pid, Signal, kill_process};
 use crate::cluster::{Cluster, eventually};
 use crate::programs::{for_smp, program};
 
-/// `GASNET_TEST_ROUNDS=1000` gives the long run.
+/// `GASNET_TEST_ROUNDS` makes a long run.
 pub fn rounds(usual: u64) -> u64 {
     std::env::var("GASNET_TEST_ROUNDS").map_or(usual, |text| text.parse().expect("GASNET_TEST_ROUNDS is a number"))
 }
 
 #[test]
-fn whatever_is_killed_the_job_fails_and_leaves_nothing() {
-    let cluster = Cluster::with_ssh();
-    // Each with a little more than the milliseconds that it takes to start.
-    let launches = [
-        ("env GASNET_PSHM_NODES=4", for_smp("ending"), 20),
-        ("gasnetrun_smp -n 4", for_smp("ending"), 30),
-        ("env GASNET_SUPERNODE_MAXSIZE=2 gasnetrun_ofi -n 4", program("ending"), 600),
-        ("env GASNET_SSH_SERVERS=node[1-3] GASNET_SSH_OUT_DEGREE=2 gasnetrun_ofi -n 4", program("ending"), 1000),
-    ];
-    for round in 0..rounds(16) {
+fn among_forked_ranks() {
+    kill_at_random(&Cluster::of_one_host(), "env GASNET_PSHM_NODES=4", &for_smp("ending"), 20);
+}
+
+#[test]
+fn under_gasnetrun() {
+    kill_at_random(&Cluster::of_one_host(), "gasnetrun_smp -n 4", &for_smp("ending"), 30);
+}
+
+#[test]
+fn with_a_network() {
+    kill_at_random(
+        &Cluster::of_one_host(),
+        "env GASNET_SUPERNODE_MAXSIZE=2 gasnetrun_ofi -n 4",
+        &program("ending"),
+        600,
+    );
+}
+
+#[test]
+fn in_a_tree_of_logins() {
+    let launcher = "env GASNET_SSH_SERVERS=node[1-3] GASNET_SSH_OUT_DEGREE=2 gasnetrun_ofi -n 4";
+    kill_at_random(&Cluster::with_ssh(), launcher, &program("ending"), 1200);
+}
+
+/// Whatever is killed, the job fails and leaves nothing. `span` is a little over the milliseconds that it takes to start.
+fn kill_at_random(cluster: &Cluster, launcher: &str, program: &Path, span: u64) {
+    for round in 0..rounds(6) {
         let below = |bound: u64, purpose: &str| {
             let mut hasher = DefaultHasher::new();
-            (round, purpose).hash(&mut hasher);
+            (launcher, round, purpose).hash(&mut hasher);
             hasher.finish() % bound
         };
-        let (launcher, program, span) = &launches[round as usize % launches.len()];
         let job = cluster.launch(launcher).arg(program).args(["never", "barrier"]);
         let mut job = job.command().stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
         let mut candidates = Vec::new();

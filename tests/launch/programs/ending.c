@@ -53,6 +53,8 @@ static void on_own_fault(int fault) {
   signal(fault, SIG_DFL);
 }
 
+static void say_goodbye(void) { puts("atexit ran"); }
+
 static void signal_launcher(int which) { REQUIRE(kill(atoi(getenv("LAUNCHER")), which) == 0); }
 
 static void leave_a_child(void) {
@@ -64,6 +66,7 @@ int main(int argc, char **argv) {
   others = argv[2];
   number = argc > 3 ? atoi(argv[3]) : 0;
   if (!strcmp(way, "chained")) signal(SIGSEGV, on_own_fault);
+  if (!strcmp(way, "atexit")) atexit(say_goodbye);
   join(&argc, &argv);
   gex_AM_Entry_t handler = {0, exit_in_handler, GEX_FLAG_AM_REQUEST | GEX_FLAG_AM_SHORT, 0, NULL, "exit"};
   REQUIRE(gex_EP_RegisterHandlers(endpoint, &handler, 1) == GASNET_OK);
@@ -72,6 +75,7 @@ int main(int argc, char **argv) {
   printf("[%u]", rank);
   barrier();
 
+  if (!strcmp(way, "atexit")) return 0;
   if (!strcmp(way, "all")) gasnet_exit(number);
   if (!strcmp(way, "all-threads")) start_threads(8, exit_in_thread), gasnet_exit(number);
   if (!strcmp(way, "one-thread")) start_threads(16, carry_on_in_thread), gasnet_exit(number);
