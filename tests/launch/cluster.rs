@@ -72,10 +72,24 @@ impl Cluster {
     /// A command on `login`, with the install on its path.
     pub fn job(&self, program: impl AsRef<OsStr>) -> Job {
         let path = format!("{}:/usr/bin:/bin", install().prefix.join("bin").display());
-        (Job::new("nsenter").args(["--all", "--preserve-credentials", "--wd", "--target", &self.first_process]))
-            .arg(program)
-            .envs([("HOME", self.home()), ("TMPDIR", &self.home().join("tmp")), ("PATH", path.as_ref())])
-            .envs([("FI_PROVIDER", "tcp"), ("OMPI_ALLOW_RUN_AS_ROOT", "1"), ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1")])
+        (Job::new("nsenter").args([
+            "--mount",
+            "--net",
+            "--uts",
+            "--ipc",
+            "--pid",
+            "--wd",
+            "--target",
+            &self.first_process,
+        ]))
+        .args(["--user", "--preserve-credentials"].iter().filter(|_| !rustix::process::geteuid().is_root()))
+        .arg(program)
+        .envs([("HOME", self.home()), ("TMPDIR", &self.home().join("tmp")), ("PATH", path.as_ref())])
+        .envs([
+            ("FI_PROVIDER", "tcp"),
+            ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
+            ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
+        ])
     }
 
     /// Words without quoting, such as `gasnetrun -n 2`. The process's id is in `$LAUNCHER`.

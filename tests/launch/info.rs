@@ -76,9 +76,7 @@ fn it_names_the_host_that_differs_or_cannot_be_reached() {
     run("export GASNET_RCV_THREAD=1").assert_status(1).assert_says(&words);
     run("export FI_PROVIDER=nosuch").assert_status(1).assert_says(&["ofi device is \"\" on node2", "no network works"]);
     run("ulimit -l 64").assert_success().assert_says(&["locked memory is \"65536\" on node2", "to rank 3 on node3"]);
-    let cut = cluster.job("ip").args("-netns node2 route add blackhole 10.77.0.3".split(' '));
-    cut.run().assert_success();
-    let outcome = where_node2(&cluster, "export GASNET_SPAWN_TIMEOUT=3").env("GASNET_SPAWN_TIMEOUT", "3").run();
+    let outcome = where_node2(&cluster, "export FI_TCP_IFACE=lo").env("GASNET_OFI_CONNECT_TIMEOUT", "2").run();
     outcome.assert_status(1).assert_says(&["node2", "FATAL ERROR"]);
     cluster.assert_nothing_left();
 }
