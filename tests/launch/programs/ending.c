@@ -55,7 +55,13 @@ static void on_own_fault(int fault) {
 
 static void say_goodbye(void) { puts("atexit ran"); }
 
-static void signal_launcher(int which) { REQUIRE(kill(atoi(getenv("LAUNCHER")), which) == 0); }
+static void signal_launcher(int which) {
+  /* Nobody could resume a rank that stopped only after the launcher's death. */
+  const char *until_two_stop = "until [ $(grep -ls '(ending) T' /proc/[0-9]*/stat | wc -l) = 2 ]; do sleep 0.02; done";
+  if (!strcmp(others, "stop")) REQUIRE(system(until_two_stop) == 0);
+  REQUIRE(kill(atoi(getenv("LAUNCHER")), which) == 0);
+  others = "sleep";
+}
 
 static void leave_a_child(void) {
   if (fork() == 0) execlp("sleep", "sleep", "1000", (char *)NULL);
