@@ -104,7 +104,9 @@ fn a_stopped_rank_is_waited_for_and_a_signal_shows_it() {
         let outcome = setup.run(logged.args(setup.launcher.split(' ')).arg(stopped));
         assert_eq!(outcome.assert_success().stdout.lines().count(), 3);
         let said = std::fs::read_to_string(log).unwrap();
-        assert!(said.contains(&format!("{}: is stopped", setup.last_rank())), "{said}");
+        for answer in [format!("{}: is stopped", setup.last_rank()), format!("waits for {}", setup.last_rank())] {
+            assert!(said.contains(&answer), "expected {answer:?}: {said}");
+        }
     }
 }
 

@@ -78,5 +78,7 @@ fn it_names_the_host_that_differs_or_cannot_be_reached() {
     run("ulimit -l 64").assert_success().assert_says(&["locked memory is \"65536\" on node2", "to rank 3 on node3"]);
     let outcome = where_node2(&cluster, "export FI_TCP_IFACE=lo").env("GASNET_OFI_CONNECT_TIMEOUT", "2").run();
     outcome.assert_status(1).assert_says(&["node2", "FATAL ERROR"]);
+    let impatient = cluster.launch("gasnetrun -n 2 env GASNET_SPAWN_TIMEOUT=0 gasnet-info").run();
+    impatient.assert_status(1).assert_says(&["no answer over ofi within GASNET_SPAWN_TIMEOUT"]);
     cluster.assert_nothing_left();
 }
