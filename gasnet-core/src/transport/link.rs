@@ -117,3 +117,29 @@ fn unwrap(message: &mut [u8]) -> Option<(Rank, u32, &mut [u8])> {
     let header = Header::from_bytes(*frame.first_chunk::<HEADER_BYTES>()?);
     Some((header.origin().peer, (prefix >> 32) as u32, frame))
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::transport::frame::split_words;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn no_header_reaches_beyond_its_message(claimed in 0..300u32, mut rest in prop::collection::vec(any::<u8>(), 0..300)) {
+            let mut message = [&claimed.to_le_bytes()[..], &rest].concat();
+            let fits = claimed as usize >= HEADER_BYTES && PREFIX_BYTES + claimed as usize <= message.len();
+            prop_assert_eq!(unwrap(&mut message).map(|(.., frame)| frame.len()), fits.then_some(claimed as usize));
+            if let Some((header, body)) = rest.split_first_chunk_mut() {
+                let (header, len) = (Header::from_bytes(*header), body.len());
+                prop_assert!(header.kind().is_none_or(|kind| kind as u8 == header.to_bytes()[0] & 31));
+                if let Some((words, payload)) = split_words(body, header.count()) {
+                    prop_assert!(words.len() == header.count() && size_of_val(words) + payload.len() <= len);
+                }
+            }
+        }
+    }
+}

@@ -189,3 +189,6 @@ impl Manager for Pmi {
         let _ = self.tell(&["cmd=abort", detail]);
     }
 }
+
+#[cfg(test)]
+mod fuzz;

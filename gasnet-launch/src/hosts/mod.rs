@@ -1,5 +1,7 @@
 //! The hosts that the user or a scheduler has named.
 
+#[cfg(test)]
+mod fuzz;
 mod ranges;
 
 use std::collections::HashSet;

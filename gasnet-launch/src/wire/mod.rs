@@ -73,5 +73,24 @@ mod tests {
             prop_assert_eq!(Report::from_frame(&frame[..cut.index(frame.len())]), None);
             prop_assert_eq!(Report::from_frame(&frame), Some(report));
         }
+
+        #[test]
+        fn any_bytes_decode_to_no_more_than_they_hold(tag in 0..14u8, body in lengths_and_noise()) {
+            fn check<'a, T: Field<'a>>(frame: &'a [u8]) -> bool {
+                T::from_frame(frame).is_none_or(|value| value.to_frame().len() == frame.len())
+            }
+            let frame = [&[0; 8][..], &[tag], &body].concat();
+            prop_assert!(check::<Report>(&frame) && check::<Order>(&frame) && check::<crate::plan::Job>(&frame[1..]));
+            let mut kept = Vec::new();
+            let _ = read_frame(&mut &body[..], &mut kept);
+            prop_assert!(kept.capacity() <= 2 * body.len() + 64);
+        }
+    }
+
+    fn lengths_and_noise() -> impl Strategy<Value = Vec<u8>> {
+        let length = prop_oneof![4 => 0..3u64, 1 => any::<u64>(), 1 => Just(u64::MAX)];
+        let piece = (length, prop::sample::select(&[1, 4, 8, 8][..]));
+        let bytes = piece.prop_map(|(length, width)| length.to_le_bytes()[..width].to_vec());
+        prop::collection::vec(bytes, 0..8).prop_map(|pieces| pieces.concat())
     }
 }

@@ -1,0 +1,22 @@
+//! Short forms of the long runs in `docs/reliability.md`.
+
+use gasnet_testkit::{Network, Program, conformance, install};
+
+#[test]
+fn random_traffic_from_many_threads_has_no_wrong_byte() {
+    for network in Network::ON_HOST {
+        // So short a run is still touching its buffers for the first time.
+        let job = Program::new("tests/endurance/soak.c").job(network, 3).args(["4", "4", "65536"]);
+        job.run().assert_success().assert_says(&["rank 2: "]);
+    }
+}
+
+#[test]
+fn valgrind_finds_no_error_in_the_conformance_suite() {
+    let valgrind = ["valgrind", "--quiet", "--error-exitcode=9", "--exit-on-first-error=yes", "--fair-sched=yes"];
+    for network in [Network::Smp, Network::Ofi] {
+        let job =
+            network.launcher(install()).args(["-n", "2"]).args(valgrind).arg(conformance().build(network.conduit()));
+        job.args(["events", "handlers", "negotiated", "endpoints", "teams"]).seconds(600).run().assert_conforms();
+    }
+}
