@@ -1,6 +1,7 @@
 //! Starting and ending jobs, with real sshd, Open MPI, MPICH and Slurm on clusters that the tests make.
 
 mod cluster;
+mod cut_link;
 mod endings;
 mod info;
 mod managers;

@@ -1,0 +1,37 @@
+//! A link goes silent in the middle of a job. The timers of ssh and TCP are shortened, so that it takes seconds.
+
+use gasnet_testkit::Outcome;
+
+use crate::cluster::{Cluster, eventually};
+use crate::programs::program;
+
+/// Runs a rank on each of node1 and node2, and `cut` on the login host once they talk.
+fn job_cut_by(cluster: &Cluster, cut: &str) -> Outcome {
+    let job = cluster.launch("gasnetrun_ofi -n 2").arg(program("endless"));
+    let job = job.envs([("GASNET_SSH_SERVERS", "node1 node2"), ("GASNET_SSH_OPTIONS", "-o ServerAliveInterval=3")]);
+    std::thread::scope(|scope| {
+        let outcome = scope.spawn(|| job.run());
+        assert!(eventually(|| cluster.home().join("running").exists()), "the job did not start");
+        cluster.job("sh").args(["-ec", cut]).run().assert_success();
+        outcome.join().unwrap()
+    })
+}
+
+#[test]
+fn a_host_that_is_cut_off_is_named() {
+    let cluster = Cluster::with_ssh();
+    job_cut_by(&cluster, "ip link set port2 nomaster").assert_failure().assert_says(&["node2"]);
+    cluster.job("ip").args(["link", "set", "port2", "master", "fabric"]).run().assert_success();
+    cluster.assert_nothing_left();
+}
+
+#[test]
+fn ranks_that_lose_each_other_but_not_the_launcher_name_the_peer() {
+    let cluster = Cluster::with_ssh();
+    let cut = "for n in 1 2; do
+        nsenter --net=/run/netns/node$n sh -c 'echo 4 >/proc/sys/net/ipv4/tcp_retries2'
+        ip link set port$n type bridge_slave isolated on
+    done";
+    job_cut_by(&cluster, cut).assert_failure().assert_says(&["rank 0 on node1", "rank 1 on node2"]);
+    cluster.assert_nothing_left();
+}
