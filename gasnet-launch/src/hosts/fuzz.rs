@@ -6,7 +6,7 @@ use super::*;
 
 /// Mostly the notation's own signs, so that much of it parses.
 const SOUP: &str =
-    "(n|gpu-|[0-9]{1,2}|\\[[0-9]-[0-9]{1,2}\\]|\\[[0-9]-[0-9]{12,22}\\]|[\\[\\],, \n\r#:=@;$-]|%020|\\PC){0,10}";
+    "(n|gpu-|[0-9]{1,2}|\\[0?[0-3]-[0-4]\\]|\\[[0-9]-[0-9]{12,22}\\]|[\\[\\],, \n\r#:=@;$-]|%020|\\PC){0,10}";
 
 fn is_safe(name: &str) -> bool {
     !name.starts_with('-')

@@ -19,7 +19,7 @@ proptest! {
         server.write_all(answers.as_bytes()).and_then(|()| server.shutdown(Shutdown::Write)).unwrap();
         let pmi = Pmi { socket: OwnedFd::from(client).into(), is_version_2, rank: 1, size: 2, store: "job".into() };
         match pmi.broadcast(None) {
-            Ok(value) => prop_assert!(answers.contains(&format!("value={}", value.trim_end_matches('\u{fffd}')))),
+            Ok(value) => prop_assert!(answers.contains(value.trim_end_matches(char::REPLACEMENT_CHARACTER))),
             Err(error) => prop_assert!(error.text.contains("PMI server")),
         }
     }

@@ -30,7 +30,7 @@ pub fn draw(tally: &Tally, out: &mut impl Write) -> io::Result<()> {
     let sizes = || cells.values().map(|totals| totals.bytes.max(1) as f64);
     let (least, most) = (sizes().reduce(f64::min).unwrap_or(1.0), sizes().reduce(f64::max).unwrap_or(1.0));
     // Each shade stands for this many times the bytes of the one before.
-    let ratio = (most / least).powf(1.0 / (SHADES.len() - 1) as f64).max(2.0);
+    let ratio = (most / least).powf(1.0 / (SHADES.len() - 1) as f64).max(1.1);
     let shade = |bytes: u64| SHADES.len() - 1 - (most / bytes.max(1) as f64).log(ratio).round() as usize;
 
     let (width, height) = (KEY_LEFT + 130.0, TOP + GRID + 30.0);
@@ -80,6 +80,6 @@ fn label(out: &mut impl Write, (x, y): (f64, f64), style: &str, text: &str) -> i
 }
 
 fn square(out: &mut impl Write, (x, y): (f64, f64), side: f64, colour: &str, tip: &str) -> io::Result<()> {
-    let size = format!(r#"width="{side:.2}" height="{side:.2}""#);
+    let size = format!(r#"width="{side:.2}" height="{side:.2}" stroke="white" stroke-width="{:.2}""#, side / 50.0);
     writeln!(out, r#"<rect x="{x:.2}" y="{y:.2}" {size} fill="{colour}"><title>{tip}</title></rect>"#)
 }
