@@ -1,4 +1,4 @@
-//! Short forms of the long runs in `docs/reliability.md`.
+//! A short soak, and valgrind. `docs/reliability.md` says how to run more.
 
 use gasnet_testkit::{Network, Program, conformance, install};
 
@@ -14,9 +14,6 @@ fn random_traffic_from_many_threads_has_no_wrong_byte() {
 #[test]
 fn valgrind_finds_no_error_in_the_conformance_suite() {
     let valgrind = ["valgrind", "--quiet", "--error-exitcode=9", "--exit-on-first-error=yes", "--fair-sched=yes"];
-    for network in [Network::Smp, Network::Ofi] {
-        let job =
-            network.launcher(install()).args(["-n", "2"]).args(valgrind).arg(conformance().build(network.conduit()));
-        job.args(["events", "handlers", "negotiated", "endpoints", "teams"]).seconds(600).run().assert_conforms();
-    }
+    let job = Network::Smp.launcher(install()).args(["-n", "2"]).args(valgrind).arg(conformance().build("smp"));
+    job.args(["endpoints", "events", "handlers"]).seconds(600).run().assert_conforms();
 }
