@@ -1,6 +1,7 @@
 //! Broadcast, reductions, and the collectives of GASNet-1.
 
 use std::ffi::{c_int, c_void};
+use std::fmt::Display;
 
 use gasnet_core::coll::{Kind, Operation, Reduction, Synchrony, UserFunction};
 use gasnet_core::event::Event;
@@ -13,14 +14,18 @@ use crate::state::caller;
 const IN_ALLSYNC: c_int = 1 << 2;
 const OUT_ALLSYNC: c_int = 1 << 5;
 
+#[cold]
+#[inline(never)]
+fn refuse(call: &str, fault: impl Display) -> ! {
+    fatal!("{call}: {fault}")
+}
+
 /// Checks and starts an operation on the client's buffers.
 #[inline(always)]
 fn start(call: &'static str, tm: Tm, operation: Operation) -> Event {
     let _watch = Watch::call(call, Topic::Collective, None, operation.bytes());
     let team = whole_team(call, tm);
-    if let Err(fault) = operation.check(team.size, team.rank) {
-        fatal!("{call}: {fault}");
-    }
+    operation.check(team.size, team.rank).unwrap_or_else(|fault| refuse(call, fault));
     caller().collective(team, operation)
 }
 
@@ -56,7 +61,7 @@ macro_rules! reductions {
             const CALL: &str = stringify!($name);
             // SAFETY: the client lends its function until the event is done.
             let reduction = unsafe { Reduction::new(data_type, size, operation, function.map(|function| (function, data))) };
-            let reduction = reduction.unwrap_or_else(|fault| fatal!("{CALL}: {fault}"));
+            let reduction = reduction.unwrap_or_else(|fault| refuse(CALL, fault));
             let root = None$(.or(Some($root)))?;
             // SAFETY: and likewise its buffers.
             start(CALL, tm, unsafe { Operation::reducing(reduction, root, to, from, size.saturating_mul(count)) })
@@ -69,6 +74,12 @@ reductions! {
     gex_Coll_ReduceToAllNB();
 }
 
+/// One copy of `start` serves all the older calls.
+#[inline(never)]
+fn start_apart(call: &'static str, tm: Tm, operation: Operation) -> Event {
+    start(call, tm, operation)
+}
+
 macro_rules! first_generation {
     ($($name:ident($($argument:ident: $type:ty),*) = $kind:ident($root:expr, $to:ident);)*) => {$(
         #[unsafe(no_mangle)]
@@ -76,7 +87,7 @@ macro_rules! first_generation {
             let synchrony = Synchrony { compare: false, on_entry: flags & IN_ALLSYNC != 0, on_exit: flags & OUT_ALLSYNC != 0 };
             // SAFETY: the client lends its buffers until the event is done.
             let operation = unsafe { Operation::moving(Kind::$kind, $root, $to, from, bytes) };
-            start(stringify!($name), tm, operation.with(synchrony))
+            start_apart(stringify!($name), tm, operation.with(synchrony))
         }
     )*};
 }

@@ -85,3 +85,24 @@ impl Span {
         unsafe { self.start.write_bytes(byte, self.len) }
     }
 }
+
+/// Up to this length, a call to `memcpy` costs more than the copy.
+pub const SHORT_COPY: usize = 16;
+
+/// Copies `from` to the start of `to`.
+#[inline(always)]
+pub fn copy_bytes(to: &mut [u8], from: &[u8]) {
+    #[inline(always)]
+    fn both_ends<const N: usize>(to: &mut [u8], from: &[u8]) {
+        let last = from.len() - N;
+        to[..N].copy_from_slice(&from[..N]);
+        to[last..].copy_from_slice(&from[last..]);
+    }
+    let to = &mut to[..from.len()];
+    match from.len() {
+        0 => {}
+        8..=SHORT_COPY => both_ends::<8>(to, from),
+        4..8 => both_ends::<4>(to, from),
+        _ => to.copy_from_slice(from),
+    }
+}

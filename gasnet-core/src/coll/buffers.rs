@@ -1,10 +1,12 @@
 //! The memory that the running operation's steps read and write.
 
+use std::ffi::c_void;
 use std::{ptr, slice};
 
-use super::Operation;
 use super::plan::{Action, Buffer, Place, Receive};
 use super::reduction::Method;
+use super::{Operation, UserFunction};
+use crate::span::copy_bytes;
 
 /// Aligned for any type that a user's function may expect.
 #[derive(Clone, Copy)]
@@ -13,6 +15,7 @@ struct Line(#[expect(dead_code, reason = "reached through pointers")] [u8; 64]);
 
 const KEPT_LINES: usize = (1 << 20) / size_of::<Line>();
 
+#[inline(never)]
 fn at_least(lines: &mut Vec<Line>, bytes: usize) -> *mut u8 {
     if size_of_val(lines.as_slice()) < bytes {
         lines.resize(bytes.div_ceil(size_of::<Line>()), Line([0; 64]));
@@ -40,7 +43,7 @@ impl Buffers {
     }
 
     /// Turns to the slice of `operation` that starts at `offset`.
-    #[inline]
+    #[inline(always)]
     pub fn aim(&mut self, operation: &Operation, offset: usize, temporary: usize) {
         self.starts[Buffer::Source as usize] = operation.source.cast_mut().wrapping_add(offset);
         self.starts[Buffer::Destination as usize] = operation.destination.wrapping_add(offset);
@@ -51,11 +54,16 @@ impl Buffers {
     }
 
     /// Gives back the memory of an unusually large operation.
-    #[inline]
+    #[inline(always)]
     pub fn trim(&mut self) {
         if self.temporary.len() + self.operands.len() > 2 * KEPT_LINES {
-            (self.temporary, self.operands) = (Vec::new(), Vec::new());
+            self.release();
         }
+    }
+
+    #[cold]
+    fn release(&mut self) {
+        (self.temporary, self.operands) = (Vec::new(), Vec::new());
     }
 
     #[inline]
@@ -79,7 +87,7 @@ impl Buffers {
     }
 
     /// Stores or reduces the part of `receive` that starts at `done`, straight out of its message.
-    #[inline]
+    #[inline(always)]
     pub fn absorb(&mut self, receive: &Receive, done: usize, bytes: &[u8]) {
         if bytes.is_empty() {
             return;
@@ -88,7 +96,7 @@ impl Buffers {
         let out = self.address(receive.place.plus(done));
         let Action::Reduce { mine, mine_is_left } = receive.action else {
             // SAFETY: see the type; a message is no part of the buffers.
-            return unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), out, bytes.len()) };
+            return copy_bytes(unsafe { slice::from_raw_parts_mut(out, bytes.len()) }, bytes);
         };
         match self.method.expect("only reductions reduce") {
             Method::BuiltIn(kernel) => {
@@ -97,26 +105,37 @@ impl Buffers {
                 // SAFETY: see the type; messages are cut at multiples of every built-in element's size.
                 unsafe { kernel(out, left, right, bytes.len()) }
             }
-            Method::User(function, data) => {
-                let theirs = at_least(&mut self.operands, receive.len);
-                // SAFETY: `theirs` has just been given room for the whole step.
-                unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), theirs.add(done), bytes.len()) };
-                if done + bytes.len() < receive.len {
-                    return;
-                }
-                let (out, count) = (self.address(receive.place), receive.len / self.element);
-                if mine_is_left {
-                    // SAFETY: see the type and `Reduction::new`; the operands are disjoint.
-                    unsafe {
-                        function(self.address(mine).cast(), theirs.cast(), count, data);
-                        ptr::copy_nonoverlapping(theirs, out, receive.len);
-                    }
-                } else {
-                    self.copy(receive.place, mine, receive.len);
-                    // SAFETY: as above.
-                    unsafe { function(theirs.cast(), out.cast(), count, data) }
-                }
+            Method::User(function, data) => self.absorb_for_user(function, data, receive, done, bytes),
+        }
+    }
+
+    #[inline(never)]
+    fn absorb_for_user(
+        &mut self,
+        function: UserFunction,
+        data: *const c_void,
+        receive: &Receive,
+        done: usize,
+        bytes: &[u8],
+    ) {
+        let Action::Reduce { mine, mine_is_left } = receive.action else { return };
+        let theirs = at_least(&mut self.operands, receive.len);
+        // SAFETY: `theirs` has just been given room for the whole step.
+        unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), theirs.add(done), bytes.len()) };
+        if done + bytes.len() < receive.len {
+            return;
+        }
+        let (out, count) = (self.address(receive.place), receive.len / self.element);
+        if mine_is_left {
+            // SAFETY: see the type and `Reduction::new`; the operands are disjoint.
+            unsafe {
+                function(self.address(mine).cast(), theirs.cast(), count, data);
+                ptr::copy_nonoverlapping(theirs, out, receive.len);
             }
+        } else {
+            self.copy(receive.place, mine, receive.len);
+            // SAFETY: as above.
+            unsafe { function(theirs.cast(), out.cast(), count, data) }
         }
     }
 }

@@ -1,8 +1,7 @@
 //! Order and flow control between two members. Links deliver in any order, and a sender may be many collectives ahead.
 
-use std::collections::VecDeque;
-
 use super::header::Signature;
+use crate::span::{SHORT_COPY, copy_bytes};
 
 /// A sender stops when this much of what it sent is unused, which bounds what the receiver must keep.
 pub(super) const WINDOW: u32 = 512 << 10;
@@ -10,7 +9,6 @@ pub(super) const WINDOW: u32 = 512 << 10;
 const CREDIT: u32 = WINDOW / 4;
 /// What a message counts for beyond its payload.
 const OVERHEAD: u32 = 256;
-const INLINE: usize = 32;
 const SPARE_BUFFERS: usize = 16;
 
 #[derive(Default)]
@@ -19,11 +17,16 @@ pub(super) struct Channel {
     unreturned: u32,
     next_in: u32,
     owed: u32,
-    /// Messages from `next_in` on, with gaps for those that were overtaken.
-    early: VecDeque<Option<Early>>,
+    /// A power of two of shelves for the messages from `next_in` on, each at its number.
+    early: Box<[Early]>,
 }
 
 impl Channel {
+    #[cold]
+    pub fn open() -> Box<Self> {
+        Box::default()
+    }
+
     /// The next message's number, if there is room for one.
     #[inline]
     pub fn next_to_send(&self) -> Option<u32> {
@@ -45,21 +48,22 @@ impl Channel {
         number == self.next_in
     }
 
-    #[inline]
-    pub fn next_kept(&self) -> Option<&Early> {
-        self.early.front()?.as_ref()
+    #[inline(always)]
+    fn shelf(&mut self, number: u32) -> Option<&mut Early> {
+        self.early.get_mut(number as usize & self.early.len().wrapping_sub(1))
+    }
+
+    /// The next message, if it has come already.
+    #[inline(always)]
+    pub fn next_kept(&mut self) -> Option<&mut Early> {
+        self.shelf(self.next_in).filter(|early| early.is_kept)
     }
 
     /// Passes over the next message, whether it was kept or used as it came.
-    #[inline]
-    pub fn note_used(&mut self, len: usize, spares: &mut Spares) {
+    #[inline(always)]
+    pub fn note_used(&mut self, len: usize) {
         self.next_in = self.next_in.wrapping_add(1);
         self.owed += len as u32 + OVERHEAD;
-        if let Some(Some(Early { payload: Payload::Heap(buffer), .. })) = self.early.pop_front()
-            && spares.0.len() < SPARE_BUFFERS
-        {
-            spares.0.push(buffer);
-        }
     }
 
     #[inline]
@@ -71,43 +75,54 @@ impl Channel {
         self.owed = 0;
     }
 
+    #[inline(always)]
     pub fn keep(&mut self, number: u32, signature: Signature, bytes: &[u8], spares: &mut Spares) {
-        let payload = if bytes.len() <= INLINE {
-            let mut inline = [0; INLINE];
-            inline[..bytes.len()].copy_from_slice(bytes);
-            Payload::Inline(bytes.len() as u8, inline)
-        } else {
-            let mut buffer = spares.0.pop().unwrap_or_default();
-            buffer.clear();
-            buffer.extend_from_slice(bytes);
-            Payload::Heap(buffer)
-        };
-        let place = number.wrapping_sub(self.next_in) as usize;
-        assert!(place <= (WINDOW / OVERHEAD) as usize, "a collective's message lies outside its channel's window");
-        while self.early.len() <= place {
-            self.early.push_back(None);
+        let lead = number.wrapping_sub(self.next_in) as usize;
+        if lead >= self.early.len() {
+            self.add_shelves(lead);
         }
-        self.early[place] = Some(Early { signature, payload });
+        let early = self.shelf(number).expect("there are shelves now");
+        (early.is_kept, early.signature, early.len) = (true, signature, bytes.len());
+        if bytes.len() <= SHORT_COPY {
+            copy_bytes(&mut early.short, bytes)
+        } else {
+            spares.fill(&mut early.long, bytes)
+        }
+    }
+
+    #[cold]
+    fn add_shelves(&mut self, lead: usize) {
+        assert!(lead <= (WINDOW / OVERHEAD) as usize, "a collective's message lies outside its channel's window");
+        let shelves = (0..(lead + 1).next_power_of_two()).map(|_| Early::default()).collect();
+        let mut old = std::mem::replace(&mut self.early, shelves);
+        for number in (0..old.len()).map(|lead| self.next_in as usize + lead) {
+            let (from, to) = (number % old.len(), number % self.early.len());
+            self.early[to] = std::mem::take(&mut old[from]);
+        }
     }
 }
 
 /// A message that came before the step that uses it.
+#[derive(Default)]
 pub(super) struct Early {
+    is_kept: bool,
     pub signature: Signature,
-    payload: Payload,
-}
-
-enum Payload {
-    Inline(u8, [u8; INLINE]),
-    Heap(Vec<u8>),
+    len: usize,
+    short: [u8; SHORT_COPY],
+    long: Vec<u8>,
 }
 
 impl Early {
-    #[inline]
+    #[inline(always)]
     pub fn bytes(&self) -> &[u8] {
-        match &self.payload {
-            Payload::Inline(len, bytes) => &bytes[..usize::from(*len)],
-            Payload::Heap(bytes) => bytes,
+        self.short.get(..self.len).unwrap_or(&self.long)
+    }
+
+    #[inline(always)]
+    pub fn discard(&mut self, spares: &mut Spares) {
+        self.is_kept = false;
+        if self.len > SHORT_COPY {
+            spares.take_back(&mut self.long);
         }
     }
 }
@@ -115,3 +130,17 @@ impl Early {
 /// Used buffers, kept because the allocator would hand their pages back and fault them in again.
 #[derive(Default)]
 pub(super) struct Spares(Vec<Vec<u8>>);
+
+impl Spares {
+    #[inline(never)]
+    fn fill(&mut self, buffer: &mut Vec<u8>, bytes: &[u8]) {
+        *buffer = self.0.pop().unwrap_or_default();
+        buffer.clear();
+        buffer.extend_from_slice(bytes);
+    }
+
+    #[inline(never)]
+    fn take_back(&mut self, buffer: &mut Vec<u8>) {
+        self.0.extend(Some(std::mem::take(buffer)).filter(|_| self.0.len() < SPARE_BUFFERS));
+    }
+}

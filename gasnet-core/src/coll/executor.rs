@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::plan::Plan;
-use super::transfers::Transfers;
+use super::transfers::{Accepted, Transfers};
 use super::{Header, Kind, Operation, Roster};
 use crate::Rank;
 
@@ -14,7 +14,7 @@ pub trait Link {
     /// What tells the client that an operation is complete.
     type Completion;
 
-    /// The most that one message to `member` should carry: a multiple of 8, up to 64 KiB.
+    /// The most that one message to `member` should carry: a multiple of 8, from 16 to 64 KiB.
     fn payload_limit(&self, member: Rank) -> usize;
 
     /// Sends a copy of one message, to arrive in any order. After a refusal, someone must call [`Executor::advance`].
@@ -26,25 +26,20 @@ pub trait Link {
 }
 
 pub struct Executor<C> {
-    roster: Arc<Roster>,
-    /// The last plan of each kind. Programs repeat their collectives.
-    plans: [Plan; Kind::ALL.len()],
     /// The running operation, and those that wait their turn.
     queue: VecDeque<(Operation, C)>,
-    /// Where the running slice starts in its operation.
-    offset: usize,
-    step: usize,
-    transfers: Transfers,
+    runner: Runner,
 }
 
 impl<C> Executor<C> {
     pub fn new(roster: Arc<Roster>, me: Rank) -> Self {
         let transfers = Transfers::new(me, roster.size());
-        Self { roster, plans: Default::default(), queue: VecDeque::new(), offset: 0, step: 0, transfers }
+        let runner = Runner { roster, plans: Default::default(), offset: 0, step: 0, transfers };
+        Self { queue: VecDeque::new(), runner }
     }
 
     /// Starts an operation. Only if it does not complete at once is `completion` called.
-    #[inline]
+    #[inline(always)]
     pub fn start(
         &mut self,
         link: &mut impl Link<Completion = C>,
@@ -52,8 +47,8 @@ impl<C> Executor<C> {
         completion: impl FnOnce() -> C,
     ) {
         if self.queue.is_empty() {
-            self.begin_slice(&operation, 0);
-            if self.run(link, &operation) {
+            self.runner.begin_slice(&operation, 0);
+            if self.runner.run(link, &operation) {
                 return;
             }
         }
@@ -61,26 +56,31 @@ impl<C> Executor<C> {
     }
 
     /// Takes in a message from another member's executor.
-    #[inline]
+    #[inline(always)]
     pub fn deliver(&mut self, link: &mut impl Link<Completion = C>, header: Header, payload: &[u8]) {
-        let running = self.queue.front().map(|(operation, _)| {
-            (operation.signature, &self.plans[operation.signature.kind() as usize].steps[self.step])
-        });
-        if self.transfers.accept(link, running, header, payload) {
-            self.advance(link);
+        let Runner { plans, step, transfers, .. } = &mut self.runner;
+        let running = self
+            .queue
+            .front()
+            .map(|(operation, _)| (&operation.signature, &plans[operation.signature.kind() as usize].steps[*step]));
+        match transfers.accept(link, running, header, payload) {
+            Accepted::Kept => return,
+            Accepted::Used => {}
+            Accepted::EndedStep => *step += 1,
         }
+        self.advance(link);
     }
 
     /// Goes on from where the link last refused a message.
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self, link: &mut impl Link<Completion = C>) {
-        while let Some(&(operation, _)) = self.queue.front()
-            && self.run(link, &operation)
+        while let Some((operation, _)) = self.queue.front()
+            && self.runner.run(link, operation)
             && let Some((_, completion)) = self.queue.pop_front()
         {
             link.complete(completion);
-            if let Some(&(next, _)) = self.queue.front() {
-                self.begin_slice(&next, 0);
+            if let Some((next, _)) = self.queue.front() {
+                self.runner.turn_to(*next, 0);
             }
         }
     }
@@ -91,11 +91,24 @@ impl<C> Executor<C> {
 
     /// The running operation in words, and the member that it waits for.
     pub fn waits_for(&self) -> Option<(impl fmt::Display + use<C>, Rank)> {
-        let signature = self.queue.front()?.0.signature;
-        Some((signature, self.transfers.waits_for(&self.plans[signature.kind() as usize].steps[self.step])?))
+        let (signature, Runner { plans, step, transfers, .. }) = (self.queue.front()?.0.signature, &self.runner);
+        Some((signature, transfers.waits_for(&plans[signature.kind() as usize].steps[*step])?))
     }
+}
 
-    #[inline]
+/// Where the running operation has got to.
+struct Runner {
+    roster: Arc<Roster>,
+    /// The last plan of each kind. Programs repeat their collectives.
+    plans: [Plan; Kind::ALL.len()],
+    /// Where the running slice starts in its operation.
+    offset: usize,
+    step: usize,
+    transfers: Transfers,
+}
+
+impl Runner {
+    #[inline(always)]
     fn begin_slice(&mut self, operation: &Operation, offset: usize) {
         let plan = &mut self.plans[operation.signature.kind() as usize];
         plan.prepare(&self.roster, self.transfers.me, operation, offset);
@@ -103,23 +116,27 @@ impl<C> Executor<C> {
         (self.offset, self.step) = (offset, 0);
     }
 
+    #[inline(never)]
+    fn turn_to(&mut self, operation: Operation, offset: usize) {
+        self.begin_slice(&operation, offset);
+    }
+
     /// Returns whether the operation is complete.
-    #[inline]
+    #[inline(always)]
     fn run(&mut self, link: &mut impl Link, operation: &Operation) -> bool {
         loop {
             let plan = &self.plans[operation.signature.kind() as usize];
             while let Some(step) = plan.steps.get(self.step) {
-                if !self.transfers.run(link, operation.signature, step) {
+                if !self.transfers.run(link, plan.signature(), step) {
                     return false;
                 }
                 self.step += 1;
             }
-            let next = self.offset + plan.slice;
-            if next >= operation.signature.bytes() {
+            if plan.is_last {
                 self.transfers.buffers.trim();
                 return true;
             }
-            self.begin_slice(operation, next);
+            self.turn_to(*operation, self.offset + plan.slice);
         }
     }
 }

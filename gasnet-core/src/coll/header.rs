@@ -15,6 +15,13 @@ pub(super) struct Signature {
     codes: u32,
 }
 
+/// No operation has it.
+impl Default for Signature {
+    fn default() -> Self {
+        Self::CREDIT
+    }
+}
+
 impl Signature {
     /// Stands in a message that only gives back room in a channel.
     pub const CREDIT: Self = Self { bytes: 0, root_and_element: 0, codes: u32::MAX };

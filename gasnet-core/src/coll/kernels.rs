@@ -37,14 +37,22 @@ macro_rules! kernel {
             // SAFETY: the same contract as the kernel's.
             unsafe { sweep::<$type>(out, left, right, bytes, $join) }
         }
-        unsafe fn kernel(out: *mut u8, left: *const u8, right: *const u8, bytes: usize) {
+        #[inline(never)]
+        unsafe fn many(out: *mut u8, left: *const u8, right: *const u8, bytes: usize) {
             // SAFETY: the same contract as the kernel's, and `wide` runs only on a processor that has its features.
             unsafe {
                 #[cfg(target_arch = "x86_64")]
-                if bytes >= LANES * size_of::<$type>() && is_x86_feature_detected!("avx2") {
+                if is_x86_feature_detected!("avx2") {
                     return wide(out, left, right, bytes);
                 }
                 sweep::<$type>(out, left, right, bytes, $join)
+            }
+        }
+        unsafe fn kernel(out: *mut u8, left: *const u8, right: *const u8, bytes: usize) {
+            const ONE: usize = size_of::<$type>();
+            // SAFETY: the kernel's contract.
+            unsafe {
+                if bytes == ONE { sweep::<$type>(out, left, right, ONE, $join) } else { many(out, left, right, bytes) }
             }
         }
         Some(kernel as Kernel)

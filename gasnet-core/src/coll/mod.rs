@@ -19,5 +19,5 @@ mod transfers;
 pub use executor::{Executor, Link};
 pub use header::Header;
 pub use operation::{Fault, Kind, Operation, Synchrony};
-pub use reduction::{Reduction, UserFunction};
+pub use reduction::{Reduction, Refusal, UserFunction};
 pub use roster::Roster;

@@ -29,14 +29,14 @@ impl Reduction {
     /// # Safety
     /// If the operation is the user's, any thread may call `user`'s function with its data, on elements of `element`
     /// bytes, until the reduction completes.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn new(
         type_bits: u32,
         element: usize,
         operation_bits: u32,
         user: Option<(UserFunction, *const c_void)>,
-    ) -> Result<Self, String> {
-        let refuse = |reason| Err(refusal(reason, type_bits, element, operation_bits));
+    ) -> Result<Self, Refusal> {
+        let refuse = |reason| Err(Refusal { reason, type_bits, element, operation_bits });
         let Some(data_type) = DataType::from_bits(type_bits) else { return refuse("that is not one data type") };
         let operator = match arithmetic::Operation::from_bits(operation_bits) {
             Some(arithmetic::Operation { operator, fetches: false }) if operator.reduces() => operator,
@@ -59,6 +59,7 @@ impl Reduction {
     }
 
     /// `None` unless the type is built in and has the operator.
+    #[inline]
     pub fn built_in(data_type: DataType, operator: Operator) -> Option<Self> {
         // SAFETY: there is no user's function.
         unsafe { Self::new(data_type.bits(), data_type.size()?, 1 << operator as u32, None).ok() }
@@ -70,10 +71,20 @@ impl Reduction {
     }
 }
 
-#[cold]
-fn refusal(reason: &str, type_bits: u32, element: usize, operation_bits: u32) -> String {
-    let (data_type, operation) = (spell_types(type_bits), spell_operations(operation_bits));
-    format!("cannot reduce type {data_type} of size {element} with operation {operation}: {reason}")
+#[derive(Clone, Copy, Debug)]
+pub struct Refusal {
+    reason: &'static str,
+    type_bits: u32,
+    element: usize,
+    operation_bits: u32,
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { reason, type_bits, element, operation_bits } = *self;
+        let (data_type, operation) = (spell_types(type_bits), spell_operations(operation_bits));
+        write!(f, "cannot reduce type {data_type} of size {element} with operation {operation}: {reason}")
+    }
 }
 
 /// A type and an operation in one byte: the positions of their bits.

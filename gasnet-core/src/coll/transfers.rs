@@ -6,6 +6,7 @@ use super::header::Signature;
 use super::plan::{Receive, Send, Step};
 use super::{Header, Link};
 use crate::Rank;
+use crate::span::SHORT_COPY;
 
 /// How far one direction of a step has come. An empty transfer is still one message.
 #[derive(Clone, Copy, Default)]
@@ -15,7 +16,7 @@ struct Progress {
 }
 
 impl Progress {
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, len: usize, total: usize) {
         self.bytes += len;
         self.finished = self.bytes == total;
@@ -26,10 +27,17 @@ impl Progress {
 struct Channels(Box<[Option<Box<Channel>>]>);
 
 impl Channels {
-    #[inline]
+    #[inline(always)]
     fn with(&mut self, member: Rank) -> &mut Channel {
-        self.0[member as usize].get_or_insert_default()
+        self.0[member as usize].get_or_insert_with(Channel::open)
     }
+}
+
+/// What became of an arriving message.
+pub(super) enum Accepted {
+    Kept,
+    Used,
+    EndedStep,
 }
 
 pub(super) struct Transfers {
@@ -49,13 +57,14 @@ impl Transfers {
     }
 
     /// Returns whether the step is finished.
-    #[inline]
-    pub fn run(&mut self, link: &mut impl Link, signature: Signature, step: &Step) -> bool {
+    #[inline(never)]
+    pub fn run(&mut self, link: &mut impl Link, signature: &Signature, step: &Step) -> bool {
         match step {
             &Step::Copy { to, from, len } => self.buffers.copy(to, from, len),
             Step::Transfer(send, receive) => {
-                let sent = send.as_ref().is_none_or(|send| self.send(link, signature, send));
-                let received = receive.as_ref().is_none_or(|receive| self.use_kept(link, signature, send, receive));
+                let sent = if let Some(send) = send { self.send(link, signature, send) } else { true };
+                let received =
+                    if let Some(receive) = receive { self.receive(link, signature, send, receive) } else { true };
                 if !(sent && received) {
                     return false;
                 }
@@ -65,34 +74,38 @@ impl Transfers {
         true
     }
 
-    /// Uses an arriving message if the running step wants it now, or else keeps it. Returns whether steps may go on.
-    #[inline]
+    /// Uses an arriving message if the running step wants it now, or else keeps it.
+    #[inline(always)]
     pub fn accept(
         &mut self,
         link: &impl Link,
-        running: Option<(Signature, &Step)>,
+        running: Option<(&Signature, &Step)>,
         header: Header,
         payload: &[u8],
-    ) -> bool {
+    ) -> Accepted {
         if header.is_credit() {
             self.channels.with(header.from).take_credit(header.number);
-            return true;
+            return Accepted::Used;
         }
         if let Some((signature, Step::Transfer(send, Some(receive)))) = running
             && receive.from == header.from
             && !self.received.finished
-            && payload.len() <= self.writable(send, receive)
+            && self.received.bytes + payload.len() <= self.writable(send, receive)
             && let channel = self.channels.with(header.from)
             && channel.is_next(header.number)
         {
             compare(link, self.me, signature, header.from, header.signature);
             self.buffers.absorb(receive, self.received.bytes, payload);
             self.received.add(payload.len(), receive.len);
-            channel.note_used(payload.len(), &mut self.spares);
-            return true;
+            channel.note_used(payload.len());
+            if self.received.finished && (send.is_none() || self.sent.finished) && channel.credit_due().is_none() {
+                (self.sent, self.received) = Default::default();
+                return Accepted::EndedStep;
+            }
+            return Accepted::Used;
         }
         self.channels.with(header.from).keep(header.number, header.signature, payload, &mut self.spares);
-        false
+        Accepted::Kept
     }
 
     pub fn waits_for(&self, step: &Step) -> Option<Rank> {
@@ -103,68 +116,104 @@ impl Transfers {
         }
     }
 
-    #[inline]
-    fn send(&mut self, link: &mut impl Link, signature: Signature, send: &Send) -> bool {
-        while !self.sent.finished {
-            let channel = self.channels.with(send.to);
-            let Some(number) = channel.next_to_send() else { return false };
-            let len = (send.len - self.sent.bytes).min(link.payload_limit(send.to));
-            let payload = self.buffers.read(send.place.plus(self.sent.bytes), len);
-            if !link.try_send(send.to, Header { from: self.me, number, signature }, payload) {
-                return false;
-            }
-            channel.note_sent(len);
-            self.sent.add(len, send.len);
+    /// The usual short transfer is compiled apart from the loop over pieces, whose set-up would double its cost.
+    #[inline(always)]
+    fn send(&mut self, link: &mut impl Link, signature: &Signature, send: &Send) -> bool {
+        match send.len {
+            _ if self.sent.finished => true,
+            ..=SHORT_COPY => self.send_piece(link, signature, send, 0, send.len),
+            _ => self.send_pieces(link, signature, send),
         }
+    }
+
+    #[inline(never)]
+    fn send_pieces(&mut self, link: &mut impl Link, signature: &Signature, send: &Send) -> bool {
+        let limit = link.payload_limit(send.to);
+        while !self.sent.finished
+            && self.send_piece(link, signature, send, self.sent.bytes, limit.min(send.len - self.sent.bytes))
+        {}
+        self.sent.finished
+    }
+
+    #[inline(always)]
+    fn send_piece(&mut self, link: &mut impl Link, signature: &Signature, send: &Send, at: usize, len: usize) -> bool {
+        let channel = self.channels.with(send.to);
+        let Some(number) = channel.next_to_send() else { return false };
+        let header = Header { from: self.me, number, signature: *signature };
+        let is_sent = link.try_send(send.to, header, self.buffers.read(send.place.plus(at), len));
+        if is_sent {
+            channel.note_sent(len);
+            self.sent = Progress { bytes: at + len, finished: at + len == send.len };
+        }
+        is_sent
+    }
+
+    #[inline(always)]
+    fn receive(&mut self, link: &mut impl Link, signature: &Signature, send: &Option<Send>, receive: &Receive) -> bool {
+        let writable = self.writable(send, receive);
+        if self.use_kept(link, signature, receive, writable) && !self.received.finished {
+            self.use_all_kept(link, signature, receive, writable);
+        }
+        let credit = self.channels.with(receive.from).credit_due();
+        credit.is_none_or(|room| self.give_credit(link, receive.from, room)) && self.received.finished
+    }
+
+    #[inline(never)]
+    fn use_all_kept(&mut self, link: &impl Link, signature: &Signature, receive: &Receive, writable: usize) {
+        while self.use_kept(link, signature, receive, writable) {}
+    }
+
+    /// Returns whether there was a message to use.
+    #[inline(always)]
+    fn use_kept(&mut self, link: &impl Link, signature: &Signature, receive: &Receive, writable: usize) -> bool {
+        let channel = self.channels.with(receive.from);
+        let Some(early) = channel.next_kept() else { return false };
+        let bytes = early.bytes();
+        let len = bytes.len();
+        if self.received.finished || self.received.bytes + len > writable {
+            return false;
+        }
+        compare(link, self.me, signature, receive.from, early.signature);
+        self.buffers.absorb(receive, self.received.bytes, bytes);
+        self.received.add(len, receive.len);
+        early.discard(&mut self.spares);
+        channel.note_used(len);
         true
     }
 
-    #[inline]
-    fn use_kept(&mut self, link: &mut impl Link, signature: Signature, send: &Option<Send>, receive: &Receive) -> bool {
-        while !self.received.finished {
-            let writable = self.writable(send, receive);
-            let channel = self.channels.with(receive.from);
-            let Some(early) = channel.next_kept().filter(|early| early.bytes().len() <= writable) else { break };
-            let len = early.bytes().len();
-            compare(link, self.me, signature, receive.from, early.signature);
-            self.buffers.absorb(receive, self.received.bytes, early.bytes());
-            self.received.add(len, receive.len);
-            channel.note_used(len, &mut self.spares);
+    #[inline(never)]
+    fn give_credit(&mut self, link: &mut impl Link, member: Rank, room: u32) -> bool {
+        let is_sent = link.try_send(member, Header { from: self.me, number: room, signature: Signature::CREDIT }, &[]);
+        if is_sent {
+            self.channels.with(member).note_credit_sent();
         }
-        let channel = self.channels.with(receive.from);
-        if let Some(room) = channel.credit_due() {
-            if !link.try_send(receive.from, Header { from: self.me, number: room, signature: Signature::CREDIT }, &[]) {
-                return false;
-            }
-            channel.note_credit_sent();
-        }
-        self.received.finished
+        is_sent
     }
 
-    /// A step that receives into the very bytes that it sends may only overwrite those that have left.
-    #[inline]
+    /// How far the step may write. One that receives into the bytes that it sends must wait until they have left.
+    #[inline(always)]
     fn writable(&self, send: &Option<Send>, receive: &Receive) -> usize {
         match send {
             Some(send)
                 if !self.sent.finished && self.buffers.address(send.place) == self.buffers.address(receive.place) =>
             {
-                self.sent.bytes - self.received.bytes
+                self.sent.bytes
             }
             _ => usize::MAX,
         }
     }
 }
 
-#[inline]
-fn compare(link: &impl Link, me: Rank, mine: Signature, member: Rank, theirs: Signature) {
+#[inline(always)]
+fn compare(link: &impl Link, me: Rank, mine: &Signature, member: Rank, theirs: Signature) {
     #[cold]
-    fn disagree(link: &impl Link, me: Rank, mine: Signature, member: Rank, theirs: Signature) -> ! {
+    fn disagree(link: &impl Link, me: Rank, mine: &Signature, member: Rank, theirs: Signature) -> ! {
         link.fail(format_args!(
             "collectives disagree: team rank {me} called {mine}, but team rank {member} called {theirs}; \
              every member must make the same collective calls on a team, in the same order"
         ))
     }
-    if mine != theirs {
+    if *mine != theirs {
         disagree(link, me, mine, member, theirs)
     }
 }

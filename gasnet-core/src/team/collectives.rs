@@ -4,15 +4,15 @@ use std::fmt;
 
 use super::desk::{Handle, Member, Session};
 use crate::coll::{Executor, Header, Kind, Link, Operation, Synchrony};
-use crate::conduit::{Class, Intake, SharedMemory};
+use crate::conduit::{Intake, SharedMemory};
 use crate::event::{Event, SolePledge};
 use crate::object::Team;
 use crate::progress::Awaited;
-use crate::transport::{self, Delivery, Manner, damaged};
+use crate::transport::{self, damaged};
 use crate::{Caller, Job, Rank, report};
 
 /// A neighbour works on one piece while the next is being written.
-const SHARED_PIECE: usize = 16 << 10;
+const SHARED_PIECE: usize = 32 << 10;
 const NETWORK_PIECE: usize = 64 << 10;
 
 /// A checked build spends a round on comparing calls. Any build compares those whose messages meet.
@@ -28,7 +28,6 @@ struct Courier<'a, S: SharedMemory> {
 impl<S: SharedMemory> Link for Courier<'_, S> {
     type Completion = SolePledge;
 
-    #[inline]
     fn payload_limit(&self, member: Rank) -> usize {
         let job = self.caller.job;
         match job.topology.neighbour(self.members[member as usize].job_rank) {
@@ -37,17 +36,12 @@ impl<S: SharedMemory> Link for Courier<'_, S> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn try_send(&mut self, member: Rank, header: Header, payload: &[u8]) -> bool {
         let Member { job_rank, handle } = self.members[member as usize];
-        let manner = transport::Manner { class: Class::Request, immediate: true };
-        // SAFETY: the payload is only read, and only during the call.
-        let (words, payload) = (header.encode(handle).map(|word| word as usize), unsafe {
-            crate::Span::new(payload.as_ptr(), payload.len())
-        });
-        let is_sent = self.caller.send_service(job_rank, manner, transport::Kind::Collective, words, payload).is_ok();
-        self.has_sent |= is_sent;
-        self.was_refused |= !is_sent;
+        let words = header.encode(handle).map(|word| word as usize);
+        let is_sent = self.caller.try_request(job_rank, transport::Kind::Collective, words, payload);
+        *(if is_sent { &mut self.has_sent } else { &mut self.was_refused }) = true;
         is_sent
     }
 
@@ -66,14 +60,20 @@ impl<S: SharedMemory> Caller<S> {
     #[inline(always)]
     fn at_desk(&self, handle: Handle, work: impl FnOnce(&mut Executor<SolePledge>, &mut Courier<'_, S>)) -> bool {
         let Some(desk) = self.job.desks.get(handle) else { return false };
-        desk.0.with(|desk| {
-            let Some(session) = desk.as_deref_mut().filter(|session| session.handle == handle) else { return false };
-            if self.drive(session, work).1 && !session.is_retrying {
-                session.is_retrying = true;
-                self.retry_later(handle);
-            }
-            true
-        })
+        desk.0.with(
+            self,
+            #[inline(always)]
+            |desk| {
+                let Some(session) = desk.as_deref_mut().filter(|session| session.handle == handle) else {
+                    return false;
+                };
+                if self.drive(session, work).1 && !session.is_retrying {
+                    session.is_retrying = true;
+                    self.retry_later(handle);
+                }
+                true
+            },
+        )
     }
 
     /// Returns whether a message was sent, and whether one was refused.
@@ -99,7 +99,7 @@ impl<S: SharedMemory> Caller<S> {
     #[cold]
     fn retry_later(&self, handle: Handle) {
         self.defer(move |caller| {
-            caller.job.desks.get(handle).expect("desks are never freed").0.with(|desk| {
+            caller.job.desks.get(handle).expect("desks are never freed").0.with(caller, |desk| {
                 let Some(session) = desk.as_deref_mut().filter(|session| session.handle == handle) else { return true };
                 let (has_sent, was_refused) = caller.drive(session, |executor, courier| executor.advance(courier));
                 session.is_retrying = was_refused;
@@ -111,28 +111,39 @@ impl<S: SharedMemory> Caller<S> {
         });
     }
 
-    #[inline]
-    pub(crate) fn on_collective(&self, delivery: &Delivery<'_>) {
-        let (handle, header) = Header::decode(delivery.words().map(|word| word as u64));
-        let is_known = self.at_desk(handle, |executor, courier| executor.deliver(courier, header, delivery.payload));
+    #[inline(never)]
+    pub(crate) fn on_collective(&self, source: Rank, body: &[u8]) {
+        let Some((words, payload)) = body.split_first_chunk::<{ 8 * Header::WORDS }>() else { damaged(source) };
+        let (handle, header) = Header::decode(std::array::from_fn(|at| u64::from_ne_bytes(words.as_chunks().0[at])));
+        let is_known = self.at_desk(
+            handle,
+            #[inline(always)]
+            |executor, courier| executor.deliver(courier, header, payload),
+        );
         if !is_known && !header.is_credit() {
-            no_such_team(self.job, handle, delivery.source);
+            no_such_team(self.job, handle, source);
         }
     }
 
     /// Starts a collective after those that this member has started on `team`, which is no pair.
-    #[inline]
+    #[inline(always)]
     pub fn collective(&self, team: &Team, operation: Operation) -> Event {
         let mut event = Event::DONE;
-        let is_known = self.at_desk(team.desk, |executor, courier| {
-            executor.start(courier, operation.with(CHECKS), || {
-                let (root, pledge) = self.sole_pledge();
-                event = root;
-                pledge
-            })
-        });
+        let is_known = self.at_desk(
+            team.desk,
+            #[inline(always)]
+            |executor, courier| {
+                executor.start(courier, operation.with(CHECKS), || {
+                    let (root, pledge) = self.sole_pledge();
+                    event = root;
+                    pledge
+                })
+            },
+        );
         assert!(is_known, "a collective was called on a team that has been destroyed");
-        self.after_sending(self.job.topology.rank, Manner::REQUEST);
+        if self.is_behind() {
+            self.catch_up(Awaited::Collective);
+        }
         event
     }
 

@@ -2,10 +2,10 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
+use super::biased_lock::{BiasedLock, Visitor};
 use crate::bootstrap::{Bootstrap, all_gather_words};
 use crate::coll::{Executor, Roster};
 use crate::event::SolePledge;
-use crate::spin_lock::SpinLock;
 use crate::topology::Topology;
 use crate::{Rank, Result, fatal};
 
@@ -32,7 +32,7 @@ pub(super) struct Session {
 /// Threads that work for different teams share no cache line.
 #[derive(Default)]
 #[repr(align(64))]
-pub(super) struct Desk(pub SpinLock<Option<Box<Session>>>);
+pub(super) struct Desk(pub BiasedLock<Option<Box<Session>>>);
 
 pub struct Desks {
     rows: [OnceLock<Box<[Desk; ROW]>>; ROW],
@@ -52,9 +52,11 @@ impl Desks {
     pub fn new(bootstrap: &dyn Bootstrap, topology: &Topology, lacks_a_cpu: bool) -> Result<Self> {
         let views = all_gather_words(bootstrap, [lacks_a_cpu.into()])?;
         let is_crowded = topology.neighbourhoods.mine.iter().any(|&rank| views[rank as usize] != [0]);
-        let desks = Self { rows: [const { OnceLock::new() }; ROW], vacancies: Mutex::default(), is_crowded };
+        let mut desks = Self { rows: [const { OnceLock::new() }; ROW], vacancies: Mutex::default(), is_crowded };
         let handle = desks.reserve("gex_Client_Init");
-        desks.open(topology, topology.rank, (0..topology.size).map(|job_rank| Member { job_rank, handle }).collect());
+        let members = (0..topology.size).map(|job_rank| Member { job_rank, handle }).collect();
+        let session = desks.session(topology, topology.rank, members);
+        desks.rows[0].get_mut().expect("the desk was reserved")[0] = Desk(BiasedLock::new(Some(session)));
         Ok(desks)
     }
 
@@ -80,19 +82,23 @@ impl Desks {
         })
     }
 
-    /// Seats member `me` at the desk that it reserved.
-    pub(super) fn open(&self, topology: &Topology, me: Rank, members: Box<[Member]>) {
+    fn session(&self, topology: &Topology, me: Rank, members: Box<[Member]>) -> Box<Session> {
         let handle = members[me as usize].handle;
         let neighbourhoods = members.iter().map(|member| topology.neighbourhoods.group_of[member.job_rank as usize]);
         let executor = Executor::new(Arc::new(Roster::new(neighbourhoods, self.is_crowded)), me);
-        let session = Box::new(Session { handle, members, executor, is_retrying: false });
-        self.get(handle).expect("the desk was reserved").0.with(|desk| *desk = Some(session));
+        Box::new(Session { handle, members, executor, is_retrying: false })
+    }
+
+    /// Seats member `me` at the desk that it reserved.
+    pub(super) fn open(&self, visitor: &impl Visitor, topology: &Topology, me: Rank, members: Box<[Member]>) {
+        let session = self.session(topology, me, members);
+        self.get(session.handle).expect("the desk was reserved").0.with(visitor, |desk| *desk = Some(session));
     }
 
     /// Returns false, and does nothing, if a collective is still running.
-    pub(super) fn close(&self, handle: Handle) -> bool {
+    pub(super) fn close(&self, visitor: &impl Visitor, handle: Handle) -> bool {
         let desk = self.get(handle).expect("the desk was reserved");
-        let is_closed = desk.0.with(|desk| desk.take_if(|session| session.executor.is_idle())).is_some();
+        let is_closed = desk.0.with(visitor, |desk| desk.take_if(|session| session.executor.is_idle())).is_some();
         if is_closed {
             self.vacancies.lock().unwrap().returned.push(handle.wrapping_add(MAX_TEAMS as Handle));
         }

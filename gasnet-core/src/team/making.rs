@@ -82,7 +82,7 @@ impl<S: SharedMemory> Caller<S> {
         let team = ranks.map(|ranks| {
             let me = ranks.iter().position(|&rank| rank == parent.rank).expect("the caller is a member") as Rank;
             let member = |&rank| Member { job_rank: parent.job_rank(rank), handle: handle_of(rank) as Handle };
-            self.job.desks.open(&self.job.topology, me, ranks.iter().map(member).collect());
+            self.job.desks.open(self, &self.job.topology, me, ranks.iter().map(member).collect());
             let mut team = parent.child(me, &ranks);
             (team.desk, team.flags, team.scratch) = (handle_of(parent.rank) as Handle, flags, scratch);
             self.job.open_windows(&team);
@@ -103,7 +103,7 @@ impl<S: SharedMemory> Caller<S> {
         }
         // SAFETY: every other team was leaked from a box by `open_team`, and the caller gives this one up.
         let team = unsafe { Box::from_raw(team.as_ptr()) };
-        if !self.job.desks.close(team.desk) {
+        if !self.job.desks.close(self, team.desk) {
             fatal!("gex_TM_Destroy: a collective on this team is still running; wait for its event first");
         }
         team.scratch

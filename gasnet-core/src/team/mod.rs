@@ -1,5 +1,6 @@
 //! Teams at work: their collectives on the job's transport, the named barrier, and making and destroying teams.
 
+mod biased_lock;
 mod collectives;
 mod desk;
 mod making;

@@ -13,6 +13,7 @@ impl<S: SharedMemory> Caller<S> {
         let header = Header::from_bytes(*header);
         match header.kind() {
             Some(kind @ (Kind::Short | Kind::Medium)) => self.on_message(class, kind, header, body),
+            Some(Kind::Collective) => self.on_collective(header.origin().peer, body),
             Some(kind) => self.dispatch_other(class, kind, header, body),
             None => damaged(header.origin().peer),
         }
@@ -27,9 +28,8 @@ impl<S: SharedMemory> Caller<S> {
         let (words, payload) = split_words(body, header.count()).unwrap_or_else(|| damaged(source));
         let delivery = Delivery { source, words, payload };
         match kind {
-            Kind::Short | Kind::Medium | Kind::Long | Kind::LongPart | Kind::Credits => {}
+            Kind::Short | Kind::Medium | Kind::Long | Kind::LongPart | Kind::Collective | Kind::Credits => {}
             Kind::Done => service::on_done(&delivery),
-            Kind::Collective => self.on_collective(&delivery),
             Kind::Put => self.on_put(&delivery),
             Kind::Fill => self.on_fill(&delivery),
             Kind::Get => self.on_get(&delivery),

@@ -92,7 +92,6 @@ impl<S: SharedMemory> Caller<S> {
             |neighbour| self.job.shared.reserve_at_once(&self.sender, neighbour, manner.class, HEADER_BYTES + body_len);
         let Some(slot) = self.job.topology.neighbour(peer).and_then(at_once) else {
             // A closure of its own, so that only this branch puts the captures in memory.
-            #[expect(clippy::redundant_closure)]
             return self.send_drafted(peer, manner, header, body_len, move |body| write(body));
         };
         let mut draft = Draft { frame: slot.bytes(), body_len, way: Way::Shared(slot) };
@@ -167,13 +166,17 @@ impl<S: SharedMemory> Caller<S> {
     /// Ends a client's call that sent something. A reply needs nothing: the poll that ran its handler sees to it.
     #[inline(always)]
     pub fn after_sending(&self, peer: Rank, manner: Manner) {
-        if manner == Manner::REQUEST {
-            self.streak.set(self.streak.get() + 1);
-            // Clients count on a request to their own rank running without a poll of theirs.
-            if self.streak.get() >= REQUESTS_PER_POLL || peer == self.job.topology.rank || self.has_backlog() {
-                self.catch_up(peer);
-            }
+        // Clients count on a request to their own rank running without a poll of theirs.
+        if manner == Manner::REQUEST && (self.is_behind() || peer == self.job.topology.rank) {
+            self.catch_up(Awaited::Room(peer));
         }
+    }
+
+    /// Counts a call that sent requests, and says whether it must end with `catch_up`.
+    #[inline(always)]
+    pub(crate) fn is_behind(&self) -> bool {
+        self.streak.set(self.streak.get() + 1);
+        self.streak.get() >= REQUESTS_PER_POLL || self.has_backlog()
     }
 
     #[inline]
@@ -182,9 +185,9 @@ impl<S: SharedMemory> Caller<S> {
     }
 
     #[inline(never)]
-    fn catch_up(&self, peer: Rank) {
+    pub(crate) fn catch_up(&self, awaited: Awaited) {
         self.streak.set(0);
         self.poll(Intake::Everything);
-        self.wait_until(Intake::Everything, Awaited::Room(peer), || !self.has_backlog());
+        self.wait_until(Intake::Everything, awaited, || !self.has_backlog());
     }
 }

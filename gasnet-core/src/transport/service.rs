@@ -5,6 +5,7 @@ use super::{Draft, Kind, MAX_WORDS, Manner};
 use crate::conduit::{Class, SharedMemory};
 use crate::event::{Attempt, Pledge};
 use crate::object::Target;
+use crate::span::copy_bytes;
 use crate::{Caller, Rank, Span, fatal};
 
 /// A service message whose payload is still to be written.
@@ -28,7 +29,7 @@ impl<S: SharedMemory> ServiceDraft<'_, S> {
     pub fn send(mut self, kind: Kind, words: &[usize], payload_len: usize) {
         assert_eq!(words.len(), self.word_count);
         write_words(self.draft.body(), words);
-        let header = Header::new(self.caller.job.topology.rank, Target::primary(self.peer), kind, 0, words.len());
+        let header = self.caller.service_header(self.peer, kind, words.len());
         self.caller.commit(self.draft, header, words_len(words.len()) + payload_len);
     }
 }
@@ -68,6 +69,29 @@ impl<S: SharedMemory> Caller<S> {
         Some(ServiceDraft { caller: self, draft, peer, word_count })
     }
 
+    /// Sends a whole request if there is room. Never waits or polls.
+    #[inline(always)]
+    pub fn try_request<const N: usize>(&self, peer: Rank, kind: Kind, words: [usize; N], payload: &[u8]) -> bool {
+        let (header, manner) = (self.service_header(peer, kind, N), Manner { class: Class::Request, immediate: true });
+        let attempt = self.send(
+            peer,
+            manner,
+            header,
+            words_len(N) + payload.len(),
+            #[inline(always)]
+            move |body| {
+                write_words(body, &words);
+                copy_bytes(&mut body[words_len(N)..], payload);
+            },
+        );
+        attempt.is_ok()
+    }
+
+    #[inline(always)]
+    fn service_header(&self, peer: Rank, kind: Kind, word_count: usize) -> Header {
+        Header::new(self.job.topology.rank, Target::primary(peer), kind, 0, word_count)
+    }
+
     /// Like `try_service`, but waits in the given manner. A client's call ends with `after_sending`.
     #[inline]
     pub fn service(&self, peer: Rank, manner: Manner, word_count: usize, room: usize) -> Attempt<ServiceDraft<'_, S>> {
@@ -85,7 +109,7 @@ impl<S: SharedMemory> Caller<S> {
         words: [usize; N],
         payload: Span,
     ) -> Attempt {
-        let header = Header::new(self.job.topology.rank, Target::primary(peer), kind, 0, N);
+        let header = self.service_header(peer, kind, N);
         self.send(peer, manner, header, words_len(N) + payload.len(), move |body| {
             write_words(body, &words);
             if !payload.is_empty() {

@@ -70,6 +70,7 @@ pub(super) enum Action {
     },
 }
 
+#[repr(u8)]
 pub(super) enum Step {
     Transfer(Option<Send>, Option<Receive>),
     Copy { to: Place, from: Place, len: usize },
@@ -81,23 +82,28 @@ pub(super) struct Plan {
     pub steps: Vec<Step>,
     /// The slice's length.
     pub slice: usize,
+    pub is_last: bool,
     /// How much temporary space the steps use.
     pub temporary: usize,
     /// The operation, the slice's offset, and whether the source is the destination.
-    made_for: Option<(Signature, usize, bool)>,
+    made_for: (Signature, usize, bool),
 }
 
 impl Plan {
     #[inline]
+    pub fn signature(&self) -> &Signature {
+        &self.made_for.0
+    }
+
+    #[inline(always)]
     pub fn prepare(&mut self, roster: &Roster, me: Rank, operation: &Operation, offset: usize) {
         let in_place = operation.source == operation.destination;
-        let purpose = Some((operation.signature, offset, in_place));
-        if self.made_for != purpose {
-            self.made_for = purpose;
+        if self.made_for != (operation.signature, offset, in_place) {
             self.make(roster, me, operation.signature, offset, in_place);
         }
     }
 
+    #[inline(never)]
     fn make(&mut self, roster: &Roster, me: Rank, signature: Signature, offset: usize, in_place: bool) {
         let (kind, bytes, element, root) = (signature.kind(), signature.bytes(), signature.element(), signature.root());
         let whole_elements = |limit: usize| (limit / element).max(1) * element;
@@ -107,6 +113,8 @@ impl Plan {
             _ => bytes.max(1),
         };
         self.steps.clear();
+        self.made_for = (signature, offset, in_place);
+        self.is_last = bytes - offset <= full_slice;
         (self.slice, self.temporary) = (full_slice.min(bytes - offset), 0);
 
         let (synchrony, everyone) = (signature.synchrony(), roster.everyone(me).around(root));
@@ -141,7 +149,7 @@ impl Plan {
             Kind::GatherAll => self.gather_all(everyone),
             Kind::Exchange => self.exchange(everyone, in_place),
         }
-        if offset + self.slice == bytes && synchrony.on_exit {
+        if self.is_last && synchrony.on_exit {
             self.barrier(roster, me);
         }
     }
@@ -165,7 +173,8 @@ impl Plan {
         if to.buffer == Buffer::Temporary {
             self.temporary = self.temporary.max(to.offset + len);
         }
-        if to != from {
+        let (.., in_place) = self.made_for;
+        if to != from && !(in_place && (to, from) == (DESTINATION, SOURCE)) {
             self.steps.push(Step::Copy { to, from, len });
         }
     }
