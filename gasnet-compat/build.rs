@@ -27,6 +27,8 @@ fn main() -> io::Result<()> {
     let values = [
         ("@SEGMENT@", "FAST"),
         ("@DEBUG@", if has(&"debug") { "DEBUG" } else { "NDEBUG" }),
+        ("@TRACE@", if has(&"trace") { "define GASNET_TRACE 1" } else { "undef GASNET_TRACE" }),
+        ("@STATS@", if has(&"stats") { "define GASNET_STATS 1" } else { "undef GASNET_STATS" }),
         ("@PSHM@", "1"),
         ("@CONDUITS@", &Vec::from_iter(["smp", "ibv", "ofi"].into_iter().filter(has)).join(" ")),
         ("@ARGUMENTS@", ""),

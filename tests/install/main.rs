@@ -46,6 +46,6 @@ fn assert_counts_words(launch: Job) -> Outcome {
     let text = directory.path().join("text");
     fs::write(&text, "Red fish,\r\nblue FISH; red\n\nfish\n".repeat(300) + "one two two").unwrap();
     let outcome = launch.arg(text).run();
-    outcome.assert_success().assert_says(&["   900 fish\n   600 red\n   300 blue\n     2 two\n     1 one\n"]);
+    outcome.assert_status(0).assert_says(&["   900 fish\n   600 red\n   300 blue\n     2 two\n     1 one\n"]);
     outcome
 }
