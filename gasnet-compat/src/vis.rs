@@ -21,6 +21,13 @@ enum Direction {
     Get,
 }
 
+impl Direction {
+    #[inline]
+    fn remote(self) -> Side {
+        if self == Self::Put { Side::Destination } else { Side::Source }
+    }
+}
+
 #[derive(Clone, Copy)]
 #[repr(C)]
 #[expect(dead_code, reason = "the header makes the values")]
@@ -72,10 +79,9 @@ impl Call {
         let target = team(name, tm).target(name, rank);
         let topic = [Topic::Put, Topic::Get][direction as usize];
         let _watch = Watch::call(name, topic, Some(target.peer), shape.bytes());
-        let remote = if direction == Direction::Put { Side::Destination } else { Side::Source };
         // SAFETY: the caller's promise.
         unsafe {
-            if !is_announced && caller.job.copy_if_mapped(target, &shape, remote) {
+            if !is_announced && caller.job.copy_if_mapped(target, &shape) {
                 return Event::DONE;
             }
             send(direction, completion, target, flags, &shape.clone())
@@ -120,7 +126,7 @@ unsafe extern "C" fn gasnetrs_vector(
     let name = ["gex_VIS_VectorPut", "gex_VIS_VectorGet"][direction as usize];
     let call = Call { name, direction, completion, tm, rank, flags };
     // SAFETY: the client lends its lists and its data.
-    unsafe { call.start(Shape::vector(call.list(to, to_count), call.list(from, from_count))) }
+    unsafe { call.start(Shape::vector(direction.remote(), call.list(to, to_count), call.list(from, from_count))) }
 }
 
 #[unsafe(no_mangle)]
@@ -140,7 +146,13 @@ unsafe extern "C" fn gasnetrs_indexed(
     let name = ["gex_VIS_IndexedPut", "gex_VIS_IndexedGet"][direction as usize];
     let call = Call { name, direction, completion, tm, rank, flags };
     // SAFETY: the client lends its lists and its data.
-    unsafe { call.start(Shape::indexed((call.list(to, to_count), to_len), (call.list(from, from_count), from_len))) }
+    unsafe {
+        call.start(Shape::indexed(
+            direction.remote(),
+            (call.list(to, to_count), to_len),
+            (call.list(from, from_count), from_len),
+        ))
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -165,7 +177,7 @@ unsafe extern "C" fn gasnetrs_strided(
         let (counts, to_strides, from_strides) =
             (call.list(counts, levels), call.list(to_strides, levels), call.list(from_strides, levels));
         let levels = (0..levels).map(|level| (counts[level], to_strides[level], from_strides[level]));
-        call.start(Shape::strided(&mut Loops::default(), to, from, element, levels))
+        call.start(Shape::strided(&mut Loops::default(), direction.remote(), to, from, element, levels))
     }
 }
 

@@ -7,7 +7,7 @@ use gasnet_core::Span;
 use gasnet_core::event::{Attempt, Category};
 use gasnet_core::object::Target;
 use gasnet_core::transport::Manner;
-use gasnet_core::vis::{Loops, Run, Shape};
+use gasnet_core::vis::{Loops, Run, Shape, Side};
 
 use crate::actor::{Actor, Pending};
 use crate::plot::noise;
@@ -50,20 +50,27 @@ impl Comb {
         let starts: Vec<_> = self.runs().map(|run| plot.address() + run.start).collect();
         let runs: Vec<_> = starts.iter().map(|&start| Run { start, len: self.element }).collect();
         let (local_start, local_run) = ([local.address()], [Run { start: local.address(), len: local.len() }]);
-        let mut loops = Loops::default();
+        let (mut loops, remote) = (Loops::default(), if is_put { Side::Destination } else { Side::Source });
         let shape = match self.form {
             Form::Vector => {
                 let (to, from) = order(is_put, &runs[..], &local_run);
-                Shape::vector(to, from)
+                Shape::vector(remote, to, from)
             }
             Form::Indexed => {
                 let (to, from) = order(is_put, (&starts[..], self.element), (&local_start, local.len()));
-                Shape::indexed(to, from)
+                Shape::indexed(remote, to, from)
             }
             Form::Strided => {
                 let (to, from) = order(is_put, plot.address() + self.start, local.address());
                 let (to_stride, from_stride) = order(is_put, self.stride as isize, self.element as isize);
-                Shape::strided(&mut loops, to, from, self.element, [(self.count, to_stride, from_stride)].into_iter())
+                Shape::strided(
+                    &mut loops,
+                    remote,
+                    to,
+                    from,
+                    self.element,
+                    [(self.count, to_stride, from_stride)].into_iter(),
+                )
             }
         };
         call(&shape.expect("the sides are equally long"))

@@ -7,8 +7,9 @@ use std::hint::black_box;
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
 use gasnet_core::arithmetic::{DataType, Operator};
 use gasnet_core::atomic::Request;
-use gasnet_core::vis::{Fault, Loops, Run, Shape};
+use gasnet_core::vis::{Fault, Loops, Run, Shape, Side};
 
+const PUT: Side = Side::Destination;
 const PIECES: usize = 1024;
 
 /// Each iteration checks, folds and copies, as a call does.
@@ -18,7 +19,7 @@ fn non_contiguous_copies(criterion: &mut Criterion) {
     // SAFETY: every shape below lies within the two arrays.
     let copy = |shape: Result<Shape<'_>, Fault>| unsafe { shape.unwrap().copy(0, 0) };
     let strided = |element, levels: &[_]| {
-        copy(Shape::strided(&mut Loops::default(), to, from, element, black_box(levels).iter().copied()))
+        copy(Shape::strided(&mut Loops::default(), PUT, to, from, element, black_box(levels).iter().copied()))
     };
 
     let mut group = criterion.benchmark_group("copy");
@@ -29,12 +30,12 @@ fn non_contiguous_copies(criterion: &mut Criterion) {
         group.bench_function(name("strided"), |bencher| bencher.iter(|| strided(element, &levels)));
         let starts: Vec<_> = (0..PIECES).map(|index| to + 8 * element * index).collect();
         group.bench_function(name("indexed"), |bencher| {
-            bencher.iter(|| copy(Shape::indexed((&starts, element), (&[from], PIECES * element))));
+            bencher.iter(|| copy(Shape::indexed(PUT, (&starts, element), (&[from], PIECES * element))));
         });
         let runs =
             |first: usize, stride: usize| (0..PIECES).map(move |at| Run { start: first + stride * at, len: element });
         let (tos, froms): (Vec<_>, Vec<_>) = runs(to, 8 * element).zip(runs(from, 2 * element)).unzip();
-        group.bench_function(name("vector"), |bencher| bencher.iter(|| copy(Shape::vector(&tos, &froms))));
+        group.bench_function(name("vector"), |bencher| bencher.iter(|| copy(Shape::vector(PUT, &tos, &froms))));
     }
     group.throughput(Throughput::Elements(1 << 20));
     group.bench_function("transpose/1024x1024", |bencher| {

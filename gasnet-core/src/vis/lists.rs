@@ -23,7 +23,15 @@ pub unsafe fn copy(to: Layout<'_>, to_shift: usize, from: Layout<'_>, from_shift
                 Part::new(from, len).gather(from_shift, start.wrapping_add(to_shift))
             }
             (Layout::Vector(to), Layout::Vector(from)) => {
-                copy_runs(to.iter().copied(), to_shift, from.iter().copied(), from_shift);
+                // The two lists are usually cut alike.
+                let mut alike = 0;
+                for (to, from) in to.iter().zip(from).take_while(|(to, from)| to.len == from.len && to.len > 0) {
+                    copy::piece(to.start.wrapping_add(to_shift), from.start.wrapping_add(from_shift), to.len);
+                    alike += 1;
+                }
+                if alike < to.len() {
+                    copy_runs(to[alike..].iter().copied(), to_shift, from[alike..].iter().copied(), from_shift);
+                }
             }
             (Layout::Indexed { starts: to, element }, Layout::Indexed { starts: from, element: other }) => {
                 copy_indexed((to, element), to_shift, (from, other), from_shift);

@@ -42,7 +42,7 @@ impl<S: SharedMemory> Caller<S> {
     /// Counts in [`Category::PUT`], and ends with the peer completion that this thread has armed.
     ///
     /// # Safety
-    /// The source is valid here until `release` says, and the destination is valid in the peer.
+    /// The source is valid here until `release` says, and the destination is the remote side and valid there.
     #[inline]
     pub unsafe fn put_scattered(
         &self,

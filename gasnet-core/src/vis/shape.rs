@@ -31,15 +31,13 @@ enum Sides<'a> {
 #[derive(Clone, Debug)]
 pub struct Shape<'a> {
     sides: Sides<'a>,
-    to: Extent,
-    from: Extent,
-}
-
-#[derive(Clone, Debug)]
-struct Extent {
+    /// The side that is in the peer.
+    pub(super) remote: Side,
     len: usize,
-    span: Range<usize>,
-    longest_run: usize,
+    /// From the remote side's lowest byte to its highest.
+    pub(super) span: Range<usize>,
+    /// No piece that is contiguous on both sides is longer.
+    longest_piece: usize,
 }
 
 /// A piece of a transfer to or from memory that is not mapped here.
@@ -62,7 +60,7 @@ pub enum Step<'a> {
 pub enum Fault {
     Overflow,
     Unequal { to: usize, from: usize },
-    Null(Side),
+    Null,
 }
 
 impl fmt::Display for Fault {
@@ -72,72 +70,72 @@ impl fmt::Display for Fault {
             Self::Unequal { to, from } => {
                 write!(f, "the source has {from} bytes and the destination {to}; they must be equal")
             }
-            Self::Null(side) => write!(f, "the {} has a null address", side.pick("destination", "source")),
+            Self::Null => f.write_str("a remote address is null"),
         }
     }
 }
 
 impl<'a> Shape<'a> {
     #[inline(always)]
-    pub fn vector(to: &'a [Run], from: &'a [Run]) -> Result<Self, Fault> {
-        let extent = |runs: &[Run]| {
-            let mut filled = runs.iter().filter(|run| run.len > 0);
-            filled.try_fold(Extent::EMPTY, |extent, run| extent.with(run.start, run.start, run.len, run.len))
-        };
-        Self::new(Sides::Lists { to: Layout::Vector(to), from: Layout::Vector(from) }, extent(to), extent(from))
+    pub fn vector(remote: Side, to: &'a [Run], from: &'a [Run]) -> Result<Self, Fault> {
+        let ((to_len, to_bound), (from_len, from_bound)) = measure(to).zip(measure(from)).ok_or(Fault::Overflow)?;
+        let filled = remote.pick(to, from).iter().filter(|run| run.len > 0);
+        let span = cover(filled.map(|run| (run.start, run.start.saturating_add(run.len))));
+        let sides = Sides::Lists { to: Layout::Vector(to), from: Layout::Vector(from) };
+        Self::new(sides, remote, agree(to_len, from_len)?, span, to_bound.min(from_bound))
     }
 
     /// Each side is its addresses and the length at each.
     #[inline(always)]
-    pub fn indexed(to: (&'a [usize], usize), from: (&'a [usize], usize)) -> Result<Self, Fault> {
-        let extent = |(starts, element): (&[usize], usize)| match starts.len().checked_mul(element)? {
-            0 => Some(Extent::EMPTY),
-            len => {
-                let (low, high) = starts.iter().fold((usize::MAX, 0), |(low, high), &at| (at.min(low), at.max(high)));
-                Extent::EMPTY.with(low, high, element, len)
-            }
-        };
+    pub fn indexed(remote: Side, to: (&'a [usize], usize), from: (&'a [usize], usize)) -> Result<Self, Fault> {
+        let len = |(starts, element): (&[usize], usize)| starts.len().checked_mul(element).ok_or(Fault::Overflow);
+        let (starts, element) = remote.pick(to, from);
+        let span = cover(starts.iter().map(|&start| (start, start)));
         let layout = |(starts, element)| Layout::Indexed { starts, element };
-        Self::new(Sides::Lists { to: layout(to), from: layout(from) }, extent(to), extent(from))
+        let sides = Sides::Lists { to: layout(to), from: layout(from) };
+        Self::new(
+            sides,
+            remote,
+            agree(len(to)?, len(from)?)?,
+            span.start..span.end.saturating_add(element),
+            to.1.min(from.1),
+        )
     }
 
     /// Takes `(count, destination stride, source stride)` for each level.
     #[inline(always)]
     pub fn strided(
         loops: &'a mut Loops,
+        remote: Side,
         to: usize,
         from: usize,
         element: usize,
         levels: impl Iterator<Item = (usize, isize, isize)> + Clone,
     ) -> Result<Self, Fault> {
         let strided = Strided::new(loops, to, from, element, levels).ok_or(Fault::Overflow)?;
-        let extent = |side| Some(Extent { len: strided.len, span: strided.span(side)?, longest_run: strided.element });
-        let (to, from) = (extent(Side::Destination), extent(Side::Source));
-        Self::new(Sides::Strided(strided), to, from)
+        let span = strided.span(remote).ok_or(Fault::Overflow)?;
+        Self::new(Sides::Strided(strided), remote, strided.len, span, strided.element)
     }
 
     #[inline(always)]
-    fn new(sides: Sides<'a>, to: Option<Extent>, from: Option<Extent>) -> Result<Self, Fault> {
-        let (to, from) = to.zip(from).ok_or(Fault::Overflow)?;
-        if to.len != from.len {
-            return Err(Fault::Unequal { to: to.len, from: from.len });
+    fn new(
+        sides: Sides<'a>,
+        remote: Side,
+        len: usize,
+        span: Range<usize>,
+        longest_piece: usize,
+    ) -> Result<Self, Fault> {
+        match span {
+            Range { start: 0, .. } if len > 0 => Err(Fault::Null),
+            Range { end: usize::MAX, .. } if len > 0 => Err(Fault::Overflow),
+            _ => Ok(Self { sides, remote, len, span, longest_piece }),
         }
-        if to.len > 0 && (to.span.start == 0 || from.span.start == 0) {
-            return Err(Fault::Null(if to.span.start == 0 { Side::Destination } else { Side::Source }));
-        }
-        Ok(Self { sides, to, from })
     }
 
     /// How many bytes move.
     #[inline]
     pub fn bytes(&self) -> usize {
-        self.to.len
-    }
-
-    /// The addresses from a side's lowest byte to its highest.
-    #[inline]
-    pub(super) fn span(&self, side: Side) -> Range<usize> {
-        side.pick(self.to.span.clone(), self.from.span.clone())
+        self.len
     }
 
     /// Carries out the transfer within this process, where a side lies at its addresses plus its shift, wrapping.
@@ -159,7 +157,6 @@ impl<'a> Shape<'a> {
     /// Cuts the transfer up. Pieces over `longest_packed` on both sides stay contiguous; a message has `room` bytes.
     pub(super) fn steps(
         &self,
-        remote: Side,
         longest_packed: usize,
         room: usize,
         mut visit: impl FnMut(Step<'_>) -> Attempt,
@@ -172,11 +169,11 @@ impl<'a> Shape<'a> {
             }
         };
         let (mut to, mut from) = (Part::new(to, self.bytes()), Part::new(from, self.bytes()));
-        let all_short = self.to.longest_run.min(self.from.longest_run) <= longest_packed;
+        let all_short = self.longest_piece <= longest_packed;
         while to.len > 0 {
             let common = common_run(&to, &from);
             let is_long = common > longest_packed || common == self.bytes();
-            match if is_long { 0 } else { wire::fit(remote.pick(&to, &from), room) } {
+            match if is_long { 0 } else { wire::fit(self.remote.pick(&to, &from), room) } {
                 0 => {
                     let (to, from) = (to.take(common).front().start, from.take(common).front().start);
                     visit(Step::Contiguous { to, from, len: common })?;
@@ -191,19 +188,23 @@ impl<'a> Shape<'a> {
     }
 }
 
-impl Extent {
-    #[expect(clippy::reversed_empty_ranges, reason = "it is the identity of a union of spans")]
-    const EMPTY: Self = Self { len: 0, span: usize::MAX..0, longest_run: 0 };
+/// A vector's size, unless it overflows, and a length that no run exceeds.
+#[inline(always)]
+fn measure(runs: &[Run]) -> Option<(usize, usize)> {
+    let (len, bound) = runs.iter().fold((0, 0), |(len, bound), run| (len + run.len as u128, bound | run.len));
+    Some((len.try_into().ok()?, bound))
+}
 
-    /// Adds `len` bytes, in runs of `run` bytes that start from `lowest` to `highest`.
-    #[inline]
-    fn with(self, lowest: usize, highest: usize, run: usize, len: usize) -> Option<Self> {
-        Some(Self {
-            len: self.len.checked_add(len)?,
-            span: self.span.start.min(lowest)..self.span.end.max(highest.checked_add(run)?),
-            longest_run: self.longest_run.max(run),
-        })
-    }
+/// From the lowest start to the highest end.
+#[inline(always)]
+fn cover(ranges: impl Iterator<Item = (usize, usize)>) -> Range<usize> {
+    let (start, end) = ranges.fold((usize::MAX, 0), |(low, high), (start, end)| (low.min(start), high.max(end)));
+    start..end
+}
+
+#[inline(always)]
+fn agree(to: usize, from: usize) -> Result<usize, Fault> {
+    if to == from { Ok(to) } else { Err(Fault::Unequal { to, from }) }
 }
 
 #[inline]

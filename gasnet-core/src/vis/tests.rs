@@ -5,6 +5,8 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 
+const PUT: Side = Side::Destination;
+
 /// Offsets into two arenas.
 #[derive(Clone, Debug)]
 enum Case {
@@ -36,12 +38,12 @@ impl Case {
         }
     }
 
-    fn shape<'a>(&'a self, loops: &'a mut Loops) -> Result<Shape<'a>, Fault> {
+    fn shape<'a>(&'a self, loops: &'a mut Loops, remote: Side) -> Result<Shape<'a>, Fault> {
         match self {
-            Self::Vector(to, from) => Shape::vector(to, from),
-            Self::Indexed(to, from) => Shape::indexed((&to.0, to.1), (&from.0, from.1)),
+            Self::Vector(to, from) => Shape::vector(remote, to, from),
+            Self::Indexed(to, from) => Shape::indexed(remote, (&to.0, to.1), (&from.0, from.1)),
             Self::Strided { to, from, element, levels } => {
-                Shape::strided(loops, *to, *from, *element, levels.iter().copied())
+                Shape::strided(loops, remote, *to, *from, *element, levels.iter().copied())
             }
         }
     }
@@ -68,9 +70,9 @@ fn vectors() -> impl Strategy<Value = Case> {
         })
     };
     let side = move |total| lengths(total).prop_flat_map(scattered);
-    prop_oneof![0..40usize, 0..2000usize]
-        .prop_flat_map(move |total| (side(total), side(total)))
-        .prop_map(|(to, from)| Case::Vector(to, from))
+    let alike = lengths(300).prop_flat_map(|lengths: Vec<_>| (scattered(lengths.clone()), scattered(lengths)));
+    let unlike = prop_oneof![0..40usize, 0..2000usize].prop_flat_map(move |total| (side(total), side(total)));
+    prop_oneof![alike, unlike].prop_map(|(to, from)| Case::Vector(to, from))
 }
 
 fn indexes() -> impl Strategy<Value = Case> {
@@ -113,15 +115,13 @@ fn grids() -> impl Strategy<Value = Case> {
 }
 
 /// Runs `transfer(shape, destination arena, source arena)` and compares the whole destination with the model's.
-fn check(case: &Case, transfer: impl FnOnce(&Shape<'_>, usize, usize)) {
+fn check(case: &Case, remote: Side, transfer: impl FnOnce(&Shape<'_>, usize, usize)) {
     let mut loops = Loops::default();
-    let (model, shape) = (case.model(), case.shape(&mut loops).unwrap());
+    let (model, shape) = (case.model(), case.shape(&mut loops, remote).unwrap());
     assert_eq!(shape.bytes(), model.len());
-    for side in [Side::Destination, Side::Source] {
-        let offsets = model.iter().map(|&(to, from)| side.pick(to, from));
-        if let Some((low, high)) = offsets.clone().min().zip(offsets.max()) {
-            assert_eq!(shape.span(side), low..high + 1);
-        }
+    let offsets = model.iter().map(|&(to, from)| remote.pick(to, from));
+    if let Some((low, high)) = offsets.clone().min().zip(offsets.max()) {
+        assert_eq!(shape.span, low..high + 1);
     }
     let size = model.iter().map(|&(to, from)| to.max(from)).max().unwrap_or(0) + 100;
     let source: Vec<u8> = (0..size).map(|at| (at % 251 + 1) as u8).collect();
@@ -137,7 +137,7 @@ proptest! {
     #[test]
     fn a_direct_copy_matches_the_model(case in prop_oneof![vectors(), indexes(), grids()]) {
         // SAFETY: the arenas hold every offset of the model.
-        check(&case, |shape, to, from| unsafe { shape.copy(to, from) });
+        check(&case, PUT, |shape, to, from| unsafe { shape.copy(to, from) });
     }
 
     #[test]
@@ -148,7 +148,7 @@ proptest! {
         room in 72..900usize,
     ) {
         // SAFETY: the arenas hold every offset of the model, and the message's size is checked first.
-        check(&case, |shape, to_arena, from_arena| shape.steps(remote, longest_packed, room, |step| unsafe {
+        check(&case, remote, |shape, to_arena, from_arena| shape.steps(longest_packed, room, |step| unsafe {
             match step {
                 Step::Contiguous { to, from, len } => copy::piece(to_arena + to, from_arena + from, len),
                 Step::Packed { to, from } => {
@@ -176,46 +176,53 @@ fn count_steps(shape: &Shape<'_>) -> (usize, usize) {
         *if matches!(step, Step::Contiguous { .. }) { &mut counts.0 } else { &mut counts.1 } += 1;
         Ok(())
     };
-    shape.steps(Side::Destination, 8192, 65536, count).unwrap();
+    shape.steps(8192, 65536, count).unwrap();
     counts
 }
 
 #[test]
 fn short_pieces_share_messages_and_long_ones_stay_contiguous() {
     assert_eq!(
-        count_steps(&Shape::strided(&mut Loops::default(), 8, 8, 8, [(8000, 64, 8)].into_iter()).unwrap()),
+        count_steps(&Shape::strided(&mut Loops::default(), PUT, 8, 8, 8, [(8000, 64, 8)].into_iter()).unwrap()),
         (0, 1)
     );
     assert_eq!(
-        count_steps(&Shape::strided(&mut Loops::default(), 8, 8, 9000, [(3, 10000, 9000)].into_iter()).unwrap()),
+        count_steps(&Shape::strided(&mut Loops::default(), PUT, 8, 8, 9000, [(3, 10000, 9000)].into_iter()).unwrap()),
         (3, 0)
     );
     let starts: Vec<usize> = (1..=8000).map(|index| index * 64).collect();
-    assert_eq!(count_steps(&Shape::indexed((&starts, 8), (&[8], 64000)).unwrap()), (0, 2));
+    assert_eq!(count_steps(&Shape::indexed(PUT, (&starts, 8), (&[8], 64000)).unwrap()), (0, 2));
     let runs = [8, 16, 100_000, 8, 0, 24].map(|len| Run { start: 8, len });
-    assert_eq!(count_steps(&Shape::vector(&runs, &runs).unwrap()), (1, 2));
+    assert_eq!(count_steps(&Shape::vector(PUT, &runs, &runs).unwrap()), (1, 2));
 }
 
 #[test]
 fn a_dense_array_folds_to_one_piece_however_it_is_described() {
     let levels = [(5, -96, -96), (1, 7, 3), (4, 8, 8), (3, 32, 32)];
-    assert_eq!(count_steps(&Shape::strided(&mut Loops::default(), 1000, 2000, 8, levels.into_iter()).unwrap()), (1, 0));
+    assert_eq!(
+        count_steps(&Shape::strided(&mut Loops::default(), PUT, 1000, 2000, 8, levels.into_iter()).unwrap()),
+        (1, 0)
+    );
 }
 
 #[test]
 fn impossible_shapes_are_refused() {
     let run = |start, len| [Run { start, len }];
-    assert!(Shape::vector(&run(8, 5), &run(8, 7)).unwrap_err().to_string().contains("7 bytes and the destination 5"));
-    assert!(Shape::vector(&run(8, 5), &run(0, 5)).unwrap_err().to_string().contains("source has a null"));
-    assert!(Shape::indexed((&[8, 8], usize::MAX), (&[8, 8], usize::MAX)).unwrap_err().to_string().contains("overflow"));
     assert!(
-        Shape::strided(&mut Loops::default(), 8, 8, 8, [(1 << 40, 8, 8); 2].into_iter())
+        Shape::vector(PUT, &run(8, 5), &run(8, 7)).unwrap_err().to_string().contains("7 bytes and the destination 5")
+    );
+    assert!(Shape::vector(PUT, &run(0, 5), &run(8, 5)).unwrap_err().to_string().contains("address is null"));
+    assert!(
+        Shape::indexed(PUT, (&[8, 8], usize::MAX), (&[8, 8], usize::MAX)).unwrap_err().to_string().contains("overflow")
+    );
+    assert!(
+        Shape::strided(&mut Loops::default(), PUT, 8, 8, 8, [(1 << 40, 8, 8); 2].into_iter())
             .unwrap_err()
             .to_string()
             .contains("overflow")
     );
     assert!(
-        Shape::strided(&mut Loops::default(), 8, 8, 8, [(3, 8, -8)].into_iter())
+        Shape::strided(&mut Loops::default(), PUT, 8, 8, 8, [(3, -8, 8)].into_iter())
             .unwrap_err()
             .to_string()
             .contains("overflow")

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{Ordering, fence};
 
-use super::{Part, Shape, Side, Step, wire};
+use super::{Part, Shape, Step, wire};
 use crate::conduit::SharedMemory;
 use crate::event::{Attempt, Category, Operation, Pledge};
 use crate::object::Target;
@@ -22,8 +22,8 @@ impl<S: SharedMemory> Job<S> {
     /// # Safety
     /// The local side is valid here, and the remote side in the peer.
     #[inline(always)]
-    pub unsafe fn copy_if_mapped(&self, target: Target, shape: &Shape<'_>, remote: Side) -> bool {
-        let (segment, span) = (self.segment_of(target), shape.span(remote));
+    pub unsafe fn copy_if_mapped(&self, target: Target, shape: &Shape<'_>) -> bool {
+        let (segment, remote, span) = (self.segment_of(target), shape.remote, &shape.span);
         let shift = match segment.mapped {
             Some(here) if segment.contains(span.start, span.len()) => here.wrapping_sub(segment.start),
             _ if target.peer == self.topology.rank => 0,
@@ -40,7 +40,7 @@ impl<S: SharedMemory> Caller<S> {
     /// Counts in [`Category::PUT`].
     ///
     /// # Safety
-    /// The source is valid here until `release` says, and the destination is valid in the peer.
+    /// The source is valid here until `release` says, and the destination is the remote side and valid there.
     #[inline]
     pub(super) unsafe fn put_shape(
         &self,
@@ -51,12 +51,12 @@ impl<S: SharedMemory> Caller<S> {
         release: Release,
     ) -> Attempt {
         // SAFETY: the caller's promise.
-        if unsafe { self.job.copy_if_mapped(target, shape, Side::Destination) } {
+        if unsafe { self.job.copy_if_mapped(target, shape) } {
             return Ok(());
         }
         let segment = self.job.segment_of(target);
         // SAFETY: the caller's promise, and a message has room for its description and its data.
-        self.each_step(target, manner, shape, Side::Destination, |step, manner| unsafe {
+        self.each_step(target, manner, shape, |step, manner| unsafe {
             match step {
                 Step::Contiguous { to, from, len } if segment.contains(to, len) => {
                     self.put(operation, Remote { target, address: to, manner }, Span::at(from, len), release)
@@ -84,7 +84,7 @@ impl<S: SharedMemory> Caller<S> {
     /// Counts in [`Category::GET`].
     ///
     /// # Safety
-    /// The destination is valid here until completion, and the source is valid in the peer.
+    /// The destination is valid here until completion, and the source is the remote side and valid there.
     #[inline]
     pub unsafe fn get_scattered(
         &self,
@@ -94,12 +94,12 @@ impl<S: SharedMemory> Caller<S> {
         shape: &Shape<'_>,
     ) -> Attempt {
         // SAFETY: the caller's promise.
-        if unsafe { self.job.copy_if_mapped(target, shape, Side::Source) } {
+        if unsafe { self.job.copy_if_mapped(target, shape) } {
             return Ok(());
         }
         let segment = self.job.segment_of(target);
         // SAFETY: the caller's promise, and a message has room for its description.
-        self.each_step(target, manner, shape, Side::Source, |step, manner| unsafe {
+        self.each_step(target, manner, shape, |step, manner| unsafe {
             match step {
                 Step::Contiguous { to, from, len } if segment.contains(from, len) => {
                     self.get(operation, Remote { target, address: from, manner }, Span::at(to, len))
@@ -129,11 +129,10 @@ impl<S: SharedMemory> Caller<S> {
         target: Target,
         mut manner: Manner,
         shape: &Shape<'_>,
-        remote: Side,
         mut take: impl FnMut(Step<'_>, Manner) -> Attempt,
     ) -> Attempt {
         let first_manner = manner;
-        shape.steps(remote, self.job.longest_packed, self.job.max_medium, |step| {
+        shape.steps(self.job.longest_packed, self.job.max_medium, |step| {
             take(step, manner).inspect(|()| manner = manner.patient())
         })?;
         self.after_sending(target.peer, first_manner);
