@@ -70,3 +70,13 @@ extern "C" fn gasnet_ErrorName(code: c_int) -> *const c_char {
 extern "C" fn gasnet_ErrorDesc(code: c_int) -> *const c_char {
     name_and_meaning(code).1.as_ptr()
 }
+
+/// # Safety
+/// `name` is a C string.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn gasnetrs_network_counter(name: *const c_char) -> u64 {
+    // SAFETY: the caller's promise.
+    let name = unsafe { CStr::from_ptr(name) }.to_bytes();
+    let mut counters = job().link.iter().flat_map(|link| link.network.counters());
+    counters.find(|counter| counter.0.as_bytes() == name).map_or(0, |counter| counter.1)
+}

@@ -44,3 +44,17 @@ pub fn run_in_guest_with(options: &[&str], jobs: &[Job]) -> Vec<Outcome> {
         .map(|(index, job)| job.outcome(status(index).expect("the guest ran every job"), &files(index)))
         .collect()
 }
+
+/// Named jobs, so that several tests can share one boot.
+pub struct Cases(Vec<(&'static str, Outcome)>);
+
+impl Cases {
+    pub fn run_in_guest(cases: impl IntoIterator<Item = (&'static str, Job)>) -> Self {
+        let (names, jobs): (Vec<_>, Vec<_>) = cases.into_iter().map(|(name, job)| (name, job.seconds(600))).unzip();
+        Self(names.into_iter().zip(run_in_guest(&jobs)).collect())
+    }
+
+    pub fn outcome(&self, name: &str) -> &Outcome {
+        &self.0.iter().find(|case| case.0 == name).expect("a case of that name").1
+    }
+}

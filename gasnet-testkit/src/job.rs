@@ -52,6 +52,12 @@ impl Job {
         variables.into_iter().fold(self, |job, (name, value)| job.env(name, value))
     }
 
+    /// Variables as `NAME=value` words, without the `GASNET_` prefix.
+    pub fn settings(self, words: &str) -> Self {
+        let assignments = words.split_whitespace().map(|word| word.split_once('=').expect("NAME=value"));
+        self.envs(assignments.map(|(name, value)| (format!("GASNET_{name}"), value)))
+    }
+
     pub fn directory(self, directory: impl Into<PathBuf>) -> Self {
         Self { directory: Some(directory.into()), ..self }
     }

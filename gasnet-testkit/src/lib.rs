@@ -17,7 +17,7 @@ mod program;
 mod verbs;
 
 pub use conformance::conformance;
-pub use guest::{run_in_guest, run_in_guest_with};
+pub use guest::{Cases, run_in_guest, run_in_guest_with};
 pub use install::{Install, install, scratch, source_root, target_directory};
 pub use job::{Job, Outcome};
 pub use libfabric::Libfabric;

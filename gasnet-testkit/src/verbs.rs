@@ -1,4 +1,4 @@
-//! The test double of libibverbs.
+//! Surroundings for jobs on verbs.
 
 use std::path::PathBuf;
 use std::sync::LazyLock;
@@ -12,6 +12,11 @@ impl Job {
     pub fn on_verbs_double(self, ports: &str) -> Self {
         static FOLDER: LazyLock<PathBuf> = LazyLock::new(build);
         self.env("LD_LIBRARY_PATH", &*FOLDER).env("DOUBLE_PORTS", ports)
+    }
+
+    /// Makes a locked-memory limit apply, although the guest's user is root.
+    pub fn with_locked_memory(self, kibibytes: u32) -> Self {
+        self.behind(["prlimit", &format!("--memlock={}", kibibytes << 10), "setpriv", "--bounding-set=-ipc_lock"])
     }
 }
 

@@ -12,6 +12,7 @@ use rustix::event::{EventfdFlags, epoll, eventfd};
 
 use crate::diagnosis::Attempt;
 use crate::network::Lanes;
+use crate::send::Lane;
 use crate::verbs::CompletionQueue;
 
 pub struct Alarm {
@@ -20,6 +21,7 @@ pub struct Alarm {
     /// Stands in for events that were taken from under another sleeper.
     bell: OwnedFd,
     rung: AtomicBool,
+    /// Those that get arrivals.
     queues: Vec<Arc<CompletionQueue>>,
 }
 
@@ -33,14 +35,11 @@ impl Alarm {
         }
         let mut queues: Vec<_> = rails.iter().map(|rail| rail.arrivals.clone()).collect();
         queues.extend(lanes.fabric.polled_switchboard().map(|switchboard| switchboard.queue.clone()));
-        if cfg!(feature = "snd-thread") {
-            (0..lanes.len()).for_each(|index| lanes.with(index, |lane| queues.extend_from_slice(lane.queues())));
-        }
         Ok(Self { descriptor, bell, rung: false.into(), queues })
     }
 
     pub fn rest(&self, lanes: &Lanes) -> Result<Rest<'_>> {
-        if let Some(awake) = reason_to_stay_awake(lanes)? {
+        if let Some(awake) = reason_to_stay_awake(lanes, false)? {
             return Ok(awake);
         }
         if self.rung.swap(false, Relaxed) {
@@ -52,25 +51,37 @@ impl Alarm {
             .try_for_each(|queue| queue.arm())
             .on(&lanes.fabric.directory.ports[0], "ask for an event")?;
         // What completed before its queue was armed raises no event.
-        let Some(awake) = reason_to_stay_awake(lanes)? else { return Ok(Rest::Watch(self.descriptor.as_fd())) };
+        let Some(awake) = reason_to_stay_awake(lanes, true)? else { return Ok(Rest::Watch(self.descriptor.as_fd())) };
         self.rung.store(true, Relaxed);
         let _ = rustix::io::write(&self.bell, &1u64.to_ne_bytes());
         Ok(awake)
     }
 }
 
-fn reason_to_stay_awake(lanes: &Lanes) -> Result<Option<Rest<'static>>> {
+/// Where another thread is at work, this one naps: that thread is making progress, and may stop at any time.
+fn reason_to_stay_awake(lanes: &Lanes, arms_lanes: bool) -> Result<Option<Rest<'static>>> {
     let fabric = &lanes.fabric;
-    let mut busy =
-        fabric.inbox.has_work()? || fabric.polled_switchboard().map_or(Ok(false), |board| board.has_work())?;
-    let mut naps = !cfg!(feature = "rcv-thread");
+    let (mut busy, mut naps) = (false, !cfg!(feature = "rcv-thread"));
+    let mut consider = |has_work: Option<bool>| {
+        busy |= has_work == Some(true);
+        naps |= has_work.is_none();
+    };
+    consider(fabric.inbox.has_work()?);
+    consider(fabric.polled_switchboard().map_or(Ok(Some(false)), |board| board.has_work())?);
     for index in 0..lanes.len() {
-        let look = lanes.try_with(index, |lane| {
-            // Offers are repeated by the clock.
-            naps |= lane.is_calling() || (!cfg!(feature = "snd-thread") && lane.is_busy());
-            Ok(lane.progress()? || lane.has_finished())
-        });
-        busy |= look.unwrap_or(Ok(true))?;
+        consider(lanes.try_with(index, |lane| lane_has_work(lane, arms_lanes)).transpose()?.flatten());
     }
     Ok(if busy { Some(Rest::Busy) } else { naps.then_some(Rest::Nap) })
+}
+
+/// `None` if no event would announce its work.
+fn lane_has_work(lane: &mut Lane, arms: bool) -> Result<Option<bool>> {
+    // An idle lane stays unarmed, so that a client's own transfers do not keep waking a progress thread.
+    if arms && lane.is_busy() {
+        lane.arm()?;
+    }
+    let has_work = lane.progress()? || lane.has_finished();
+    // Offers are repeated by the clock.
+    let is_watched = !lane.is_calling() && (cfg!(feature = "snd-thread") || !lane.is_busy());
+    Ok((has_work || is_watched).then_some(has_work))
 }

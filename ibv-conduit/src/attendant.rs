@@ -50,7 +50,7 @@ fn attend(lanes: &Lanes, channel: &Channel, dismissal: &OwnedFd) -> Result<()> {
     loop {
         channel.drain();
         switchboard.queue.arm().on(&lanes.fabric.directory.ports[0], "ask for an event")?;
-        while switchboard.has_work()? {
+        while switchboard.has_work()? != Some(false) {
             match switchboard.receive()? {
                 Some(offer) => lanes.with(offer.lane as usize, |lane| lane.answer(&offer))?,
                 None => std::thread::yield_now(),

@@ -113,11 +113,11 @@ impl Inbox {
         Ok(())
     }
 
-    /// Whether a poll could deliver a message, or another thread is finding out.
-    pub fn has_work(&self) -> Result<bool> {
-        let Some(mut waiting) = self.waiting.0.try_lock() else { return Ok(true) };
+    /// Whether a poll could deliver a message. `None` if another thread is at work.
+    pub fn has_work(&self) -> Result<Option<bool>> {
+        let Some(mut waiting) = self.waiting.0.try_lock() else { return Ok(None) };
         self.harvest(&mut waiting)?;
-        Ok(waiting.arrivals.iter().any(|arrivals| !arrivals.is_empty()))
+        Ok(Some(waiting.arrivals.iter().any(|arrivals| !arrivals.is_empty())))
     }
 
     #[inline]

@@ -16,9 +16,9 @@ use crate::settings::*;
 use crate::verbs::sys::*;
 use crate::verbs::{Channel, CompletionQueue, PairShape, QueuePair, SharedReceives, Timing};
 
-const MOST_STATIC_RANKS: u32 = 512;
-/// Lanes beyond the first are added only while a rank stays within this many queue pairs.
-const PAIR_BUDGET: usize = 1024;
+/// A job that needs more queue pairs than these, for a rank or for a host, makes them on demand.
+const STATIC_PAIRS_OF_RANK: usize = 3072;
+const STATIC_PAIRS_OF_HOST: usize = 16384;
 const LARGEST_TRANSFER: u32 = 1 << 30;
 
 pub struct Plan {
@@ -48,24 +48,14 @@ impl Plan {
         let or_else = |setting: i64, otherwise: usize| if setting == 0 { otherwise } else { setting as usize };
         let (size, rails) = (position.size as usize, ports.len());
 
-        let cpus = std::thread::available_parallelism().map_or(1, usize::from);
-        let useful_lanes = if position.threaded { cpus.min(PAIR_BUDGET / (size * rails * PAIRS_PER_RAIL)) } else { 1 };
-        let lanes = or_else(IBV_LANES.read()?.0, useful_lanes.clamp(1, 4));
-        let on_demand = match (CONNECT_STATIC.read()?, CONNECT_DYNAMIC.read()?) {
-            (Some(false), false) => {
-                return Err(Error::setting(
-                    "GASNET_CONNECT_STATIC and GASNET_CONNECT_DYNAMIC are both 0; set one to 1",
-                ));
-            }
-            (Some(at_start), _) => !at_start,
-            (None, allowed) => allowed && position.size > MOST_STATIC_RANKS,
-        };
+        let lanes = or_else(IBV_LANES.read()?.0, useful_lanes(position));
+        let on_demand = connects_on_demand(position, lanes * rails * PAIRS_PER_RAIL)?;
         let max_message = IBV_MAX_MEDIUM.read()?.0 as usize + MESSAGE_OVERHEAD;
         let receives = or_else(RBUF_COUNT.read()?.0, if size > 2 { 512 } else { 256 }) / (2 * rails);
         let receives = receives.min(least(|port| port.abilities.limits.max_srq_wr.into()));
         let peers_at_start = if on_demand { size.min(3) } else { size };
         let footprint = Footprint::fit(max_message, rails, lanes, peers_at_start, receives)?;
-        let share = (footprint.receives * rails / (size - 1).max(1) * 3 / 4).clamp(2, 128);
+        let share = (footprint.receives * rails / size * 3 / 4).clamp(2, 128);
         let read_depth = least(|port| {
             let limits = &port.abilities.limits;
             limits.max_qp_rd_atom.min(limits.max_qp_init_rd_atom).clamp(1, 255).into()
@@ -132,6 +122,25 @@ impl Plan {
     }
 }
 
+fn useful_lanes(position: &Position) -> usize {
+    // SAFETY: the call has no preconditions.
+    let online = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) } as usize;
+    // Not the CPUs of this thread: a client may bind it to one, and its later threads to others.
+    if position.threaded { (online / position.host_size as usize).clamp(1, 4) } else { 1 }
+}
+
+fn connects_on_demand(position: &Position, pairs_per_peer: usize) -> Result<bool> {
+    let pairs = pairs_per_peer * position.size as usize;
+    let too_many = pairs > STATIC_PAIRS_OF_RANK || pairs * position.host_size as usize > STATIC_PAIRS_OF_HOST;
+    match (CONNECT_STATIC.read()?, CONNECT_DYNAMIC.read()?) {
+        (Some(false), false) => {
+            Err(Error::setting("GASNET_CONNECT_STATIC and GASNET_CONNECT_DYNAMIC are both 0; set one to 1"))
+        }
+        (Some(at_start), _) => Ok(!at_start),
+        (None, allowed) => Ok(allowed && too_many),
+    }
+}
+
 /// Verbs has no query for this limit: an adapter only refuses a queue pair that asks for too much.
 fn largest_inline(port: &Port, depth: usize, most: usize) -> Result<usize> {
     let attempt = || {
@@ -146,4 +155,19 @@ fn largest_inline(port: &Port, depth: usize, most: usize) -> Result<usize> {
         }
     };
     attempt().on(port, "make a queue pair")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn large_jobs_and_crowded_hosts_connect_on_demand() {
+        let on_demand = |size, host_size, pairs_per_peer| {
+            let position = Position { rank: 0, size, host_rank: 0, host_size, neighbourhood_rank: 0, threaded: true };
+            connects_on_demand(&position, pairs_per_peer).unwrap()
+        };
+        assert!(!on_demand(1024, 1, 3) && on_demand(1025, 1, 3) && on_demand(256, 1, 24));
+        assert!(!on_demand(128, 32, 3) && on_demand(256, 128, 3));
+    }
 }

@@ -65,7 +65,7 @@ gasnet_core::settings! {
     QP_RD_ATOM: Bounded<0, 255> = "0", "Gets and atomics in flight on a connection; 0 is the adapters' most.";
     IBV_MAX_MEDIUM: Bounded<512, 1048576> = "65536", "The largest Medium payload, in bytes.";
     IBV_ATOMICS: bool = "1", "Let the adapters do remote atomics, if all of them can.";
-    IBV_LANES: Bounded<0, 8> = "0", "Sets of send queues that threads spread over; 0 is up to 4, by CPUs and job size.";
+    IBV_LANES: Bounded<0, 8> = "0", "Sets of send queues that threads spread over; 0 is one for each CPU, up to 4.";
     INLINESEND_LIMIT: Bounded<-1, 1024> = "220", "Bytes that travel inside a work request; -1 is the adapter's most.";
     NETWORKDEPTH_PP: Bounded<1, 4094> = "62", "Operations in flight on one queue pair.";
     NETWORKDEPTH_TOTAL: Bounded<0, 8192> = "512", "Transfers in flight from one lane; 0 is 8192.";
@@ -74,7 +74,7 @@ gasnet_core::settings! {
     PUT_STRIPE_SZ: Size<1024> = "128K", "Larger puts are split over the ports; 0 never splits.";
     GET_STRIPE_SZ: Size<1024> = "128K", "Larger gets are split over the ports; 0 never splits.";
     USE_FENCED_PUTS: Option<bool> = "", "Confirm puts with a read; else on when a process has several ports.";
-    CONNECT_STATIC: Option<bool> = "", "Connect all ranks at start-up; else on up to 512 ranks.";
+    CONNECT_STATIC: Option<bool> = "", "Connect all ranks at start-up; else on unless that takes many queue pairs.";
     CONNECT_DYNAMIC: bool = "1", "Allow connections on demand.";
     IBV_CONNECT_THREAD: bool = "1", "Accept connections on demand in a thread, and not only in polls.";
     IBV_CONNECT_TIMEOUT: Bounded<1, 86400> = "60", "Seconds that a peer may take to answer at first contact.";

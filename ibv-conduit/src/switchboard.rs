@@ -108,11 +108,11 @@ impl Switchboard {
         Ok(state.offers.pop_front())
     }
 
-    /// Whether `receive` has an offer, or another thread is finding out.
-    pub fn has_work(&self) -> Result<bool> {
-        let Some(mut state) = self.state.try_lock() else { return Ok(true) };
+    /// Whether `receive` has an offer. `None` if another thread is at work.
+    pub fn has_work(&self) -> Result<Option<bool>> {
+        let Some(mut state) = self.state.try_lock() else { return Ok(None) };
         self.harvest(&mut state)?;
-        Ok(!state.offers.is_empty())
+        Ok(Some(!state.offers.is_empty()))
     }
 
     /// Keeps an offer that cannot be answered yet, or drops it if another thread is at work.

@@ -75,6 +75,9 @@ void gex_System_QueryHostInfo(gex_RankInfo_t **_members, gex_Rank_t *_count, gex
 void gex_System_QueryMyPosition(gex_Rank_t *_neighbourhoods, gex_Rank_t *_my_neighbourhood, gex_Rank_t *_hosts,
                                 gex_Rank_t *_my_host);
 
+/* An extension, for benchmarks: what this rank has asked of its adapters, or 0 for a name that its network lacks. */
+uint64_t gasnetrs_network_counter(const char *_name);
+
 int gex_System_GetVerboseErrors(void);
 void gex_System_SetVerboseErrors(int _enable);
 const char *gasnet_ErrorName(int _code);

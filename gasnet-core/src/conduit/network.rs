@@ -166,7 +166,7 @@ pub trait Sink {
 pub enum Rest<'a> {
     /// Work arrived: poll instead.
     Busy,
-    /// The descriptor becomes readable when a poll has work.
+    /// The descriptor becomes readable when a message arrives, or when work that is pending now completes.
     Watch(BorrowedFd<'a>),
     /// There is nothing to watch, or progress needs polling: take only short naps.
     Nap,

@@ -79,8 +79,10 @@ impl Lane {
         })
     }
 
-    pub fn queues(&self) -> &[Arc<CompletionQueue>] {
-        &self.queues
+    /// Asks for an event at the next completion.
+    pub fn arm(&self) -> Result<()> {
+        let mut queues = self.queues.iter().zip(&self.fabric.directory.ports);
+        queues.try_for_each(|(queue, port)| queue.arm().on(port, "ask for an event"))
     }
 
     /// Whether polls have something to look for here.

@@ -5,10 +5,10 @@ use std::path::Path;
 
 use gasnet_testkit::{Job, Outcome, scratch};
 
-use crate::{STARVED, figure, scenario, settings};
+use crate::{STARVED, figure, scenario};
 
 fn job(name: &str, ranks: u32, ports: &str, words: &str) -> Job {
-    scenario(name, ranks).on_verbs_double(ports).envs(settings(words))
+    scenario(name, ranks).on_verbs_double(ports).settings(words)
 }
 
 fn run(name: &str, ranks: u32, ports: &str, words: &str) -> Outcome {
@@ -84,7 +84,7 @@ const PARTITIONED: &str = "a keys=7fff,0,8100;b keys=7fff,0100,8200,8100";
 #[test]
 fn a_partition_is_found_with_or_without_the_membership_bit() {
     for words in ["IBV_PKEY=0x8100", "IBV_PKEY=0x0100", "IBV_PKEY=0x0100 CONNECT_STATIC=0"] {
-        job("one put", 2, PARTITIONED, APART).envs(settings(words)).run().assert_status(0);
+        job("one put", 2, PARTITIONED, APART).settings(words).run().assert_status(0);
     }
 }
 
@@ -103,7 +103,7 @@ fn a_partitioned_fabric_without_the_variable_gives_the_keys() {
 fn ports_on_different_fabrics_fail_at_start_up() {
     let advice = ["(LID 2) through a:1", "different fabrics", "GASNET_IBV_PORTS", "0xffff (full member)"];
     for words in ["", "CONNECT_STATIC=0 IBV_CONNECT_TIMEOUT=1"] {
-        job("limits", 2, "a;b fabric=1", APART).envs(settings(words)).run().assert_failure().assert_says(&advice);
+        job("limits", 2, "a;b fabric=1", APART).settings(words).run().assert_failure().assert_says(&advice);
     }
 }
 

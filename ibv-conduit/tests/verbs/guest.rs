@@ -2,25 +2,20 @@
 
 use std::sync::LazyLock;
 
-use gasnet_testkit::{Job, Outcome, run_in_guest};
+use gasnet_testkit::{Cases, Job, Outcome};
 
-use crate::{STARVED, figure, scenario, settings};
-
-/// Runs the job as a process to which a locked-memory limit applies.
-fn limited(job: Job, kibibytes: u32) -> Job {
-    job.behind(["prlimit", &format!("--memlock={}", kibibytes << 10), "setpriv", "--bounding-set=-ipc_lock"])
-}
+use crate::{STARVED, figure, scenario};
 
 /// Ranks that share a device bypass the wire, so each takes its own.
 const ACROSS: &str = "IBV_PORTS_TYPE=JRank IBV_PORTS_0=rxe0 IBV_PORTS_1=rxe1";
 
 fn cases() -> Vec<(&'static str, Job)> {
-    let with = |name, ranks, words| scenario(name, ranks).envs(settings(words));
+    let with = |name, ranks, words| scenario(name, ranks).settings(words);
     let lossy = "tc qdisc add dev rail0 root netem loss 2% && \"$@\" && tc -s qdisc show dev rail0";
     vec![
         ("two rails", with("contract", 3, "IBV_LANES=2")),
         ("on demand", with("contract", 2, "CONNECT_STATIC=0 IBV_CONNECT_THREAD=0 IBV_PORTS=rxe1")),
-        ("starved", with("contract", 2, STARVED).envs(settings("IBV_PORTS=rxe0"))),
+        ("starved", with("contract", 2, STARVED).settings("IBV_PORTS=rxe0")),
         ("survey", scenario("survey", 1)),
         ("striped", scenario("one put", 2)),
         ("unstriped", with("one put", 2, "PUT_STRIPE_SZ=0")),
@@ -32,25 +27,22 @@ fn cases() -> Vec<(&'static str, Job)> {
         ("stray put", scenario("stray put", 2)),
         ("lost peer", with("lost peer", 2, "QP_TIMEOUT=14")),
         ("no partition", with("limits", 2, "IBV_PKEY=0x8100")),
-        ("tiny limit", limited(scenario("limits", 2), 64)),
-        ("small limit", limited(scenario("one put", 2).envs(settings("IBV_PORTS=rxe0")), 8192)),
-        ("full limit", limited(scenario("large segment", 1), 32768)),
+        ("tiny limit", scenario("limits", 2).with_locked_memory(64)),
+        ("small limit", scenario("one put", 2).settings("IBV_PORTS=rxe0").with_locked_memory(8192)),
+        ("full limit", scenario("large segment", 1).with_locked_memory(32768)),
         // Last, because the loss stays.
         (
             "lossy",
             with("contract", 2, "CONNECT_STATIC=0 QP_TIMEOUT=12 QP_RETRY_COUNT=7 IBV_MAX_MEDIUM=8192")
-                .envs(settings(ACROSS))
+                .settings(ACROSS)
                 .behind(["env", "PATH=/usr/sbin:/usr/bin", "sh", "-c", lossy, "sh"]),
         ),
     ]
 }
 
 fn outcome(name: &str) -> &'static Outcome {
-    static OUTCOMES: LazyLock<Vec<(&str, Outcome)>> = LazyLock::new(|| {
-        let (names, jobs): (Vec<_>, Vec<_>) = cases().into_iter().map(|(name, job)| (name, job.seconds(400))).unzip();
-        names.into_iter().zip(run_in_guest(&jobs)).collect()
-    });
-    &OUTCOMES.iter().find(|case| case.0 == name).unwrap().1
+    static GUEST: LazyLock<Cases> = LazyLock::new(|| Cases::run_in_guest(cases()));
+    GUEST.outcome(name)
 }
 
 fn packets(case: &str) -> [u64; 2] {

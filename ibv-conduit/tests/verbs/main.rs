@@ -18,14 +18,6 @@ fn scenario(name: &str, ranks: u32) -> Job {
         .env("RUST_BACKTRACE", "0")
 }
 
-/// Variables as `NAME=value` words, without the `GASNET_` prefix.
-fn settings(words: &str) -> impl Iterator<Item = (String, &str)> {
-    words
-        .split_whitespace()
-        .map(|word| word.split_once('=').unwrap())
-        .map(|(name, value)| (format!("GASNET_{name}"), value))
-}
-
 /// The least of every resource.
 const STARVED: &str = "NETWORKDEPTH_PP=1 NETWORKDEPTH_TOTAL=1 AM_CREDITS_PP=1 RBUF_COUNT=1 INLINESEND_LIMIT=0 \
                        QP_RD_ATOM=1 IBV_LANES=1 IBV_MAX_MEDIUM=4096";

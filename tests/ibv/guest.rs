@@ -1,0 +1,71 @@
+//! Jobs on soft-RoCE. They share one boot.
+
+use std::sync::LazyLock;
+
+use gasnet_testkit::{Cases, Job, Network, Program, conformance, install};
+
+use crate::{RIGHT, memory};
+
+static GUEST: LazyLock<Cases> = LazyLock::new(|| {
+    let suite =
+        |program: Program, network, ranks, families: &str| program.job(network, ranks).args(families.split(' '));
+    // The flags are those of the suite's own test, so that each program is compiled once.
+    let in_mode = |mode| conformance().flag("-O0").flag(format!("-DGASNET_SEGMENT_{mode}"));
+    let segment = |mebibytes: u32| memory().job(Network::Ibv, 2).arg(mebibytes.to_string());
+    let beyond = memory().flag("-DGASNET_SEGMENT_LARGE").job(Network::Ibv, 2).arg("64");
+    Cases::run_in_guest([
+        (
+            "on demand",
+            suite(conformance(), Network::IbvMixed, 3, "messages atomics barriers threads progress")
+                .settings("CONNECT_STATIC=0 IBV_LANES=2 IBV_PORTS=rxe1 RCV_THREAD=1 SND_THREAD=1"),
+        ),
+        (
+            "large",
+            suite(in_mode("LARGE"), Network::Ibv, 2, "transfers atomics")
+                .settings("PHYSMEM_MAX=1M CONNECT_STATIC=0 IBV_CONNECT_THREAD=0"),
+        ),
+        ("everything", suite(in_mode("EVERYTHING"), Network::Ibv, 2, "transfers").settings("IBV_PORTS=rxe0")),
+        ("memory", segment(64)),
+        ("usual limit", segment(1).with_locked_memory(8192)),
+        ("tiny limit", segment(1).with_locked_memory(64)),
+        ("over the rlimit", segment(64).with_locked_memory(32768)),
+        ("over the setting", segment(64).settings("PHYSMEM_MAX=16M")),
+        ("beyond", beyond.with_locked_memory(32768)),
+        ("work", Program::new("bench/verbs_work.c").job(Network::Ibv, 2).arg("64").settings("IBV_PORTS=rxe0")),
+        ("info", Job::new(install().bin("gasnet-info"))),
+    ])
+});
+
+#[test]
+fn the_suite_passes_with_threads_connections_on_demand_and_each_segment_mode() {
+    for case in ["on demand", "large", "everything"] {
+        GUEST.outcome(case).assert_conforms();
+    }
+}
+
+#[test]
+fn any_local_memory_works_across_unmapping_and_forks() {
+    for case in ["memory", "usual limit"] {
+        GUEST.outcome(case).assert_success().assert_says(&[RIGHT]);
+    }
+}
+
+#[test]
+fn a_pin_limit_is_explained_unless_the_segment_is_large() {
+    GUEST.outcome("tiny limit").assert_failure().assert_says(&["verbs needs", "limit is 64 KiB", "ulimit -l"]);
+    GUEST.outcome("over the rlimit").assert_failure().assert_says(&["67108864", "limit is 32768 KiB", "ulimit -l"]);
+    GUEST.outcome("over the setting").assert_failure().assert_says(&["67108864", "8388608", "GASNET_PHYSMEM_MAX=16M"]);
+    GUEST.outcome("beyond").assert_success().assert_says(&[RIGHT]);
+}
+
+#[test]
+fn a_small_operation_is_one_work_request() {
+    let rows =
+        ["| put | 8 | 1.00 | 1.00 |", "| get | 8 | 1.00 | 1.00 | 1.00 |", "| fetch-add | 8 | 1.00 | 1.00 | 1.00 |"];
+    GUEST.outcome("work").assert_success().assert_says(&rows).assert_says(&["| round trip | 0 | 1.00 | 1.00 | 0.0"]);
+}
+
+#[test]
+fn gasnet_info_shows_the_ports() {
+    GUEST.outcome("info").assert_status(0).assert_says(&["rxe0:1", "rxe1:1", "RoCE v2"]);
+}

@@ -1,0 +1,12 @@
+//! Whole jobs on the verbs conduit. `ibv-conduit/tests` tests the conduit alone.
+
+mod guest;
+mod hosts;
+
+use gasnet_testkit::Program;
+
+const RIGHT: &str = "all bytes are right";
+
+fn memory() -> Program {
+    Program::new("tests/ibv/memory.c")
+}
