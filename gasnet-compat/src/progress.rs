@@ -22,7 +22,7 @@ pub fn start(job: &'static Job, roles: Vec<Role>, flags: Flags) -> Result<()> {
     // Entered now, so that the job knows how crowded the host is, and this thread has the first lane.
     caller();
     let roles = ROLES.get_or_init(|| roles);
-    roles.iter().filter(|_| flags & DEFER_THREADS == 0).try_for_each(|&role| job.start_progress_thread(role))
+    roles.iter().filter(|_| flags & DEFER_THREADS == 0).try_for_each(|&role| job.start_progress_thread(role, caller))
 }
 
 #[unsafe(no_mangle)]
@@ -77,7 +77,7 @@ struct ThreadInfo {
 }
 
 extern "C" fn progress_thread(role: &Role) -> *mut c_void {
-    job().make_progress(*role)
+    caller().make_progress(*role)
 }
 
 #[unsafe(no_mangle)]

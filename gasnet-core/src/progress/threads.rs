@@ -4,7 +4,7 @@ use super::{Awaited, Patience, WaitMode};
 use crate::conduit::{Intake, SharedMemory};
 use crate::exit::SignalsBlocked;
 use crate::settings::general::{RCV_THREAD, SND_THREAD, THREAD_STACK_MIN, THREAD_STACK_PAD};
-use crate::{Error, Job, Result};
+use crate::{Caller, Error, Job, Result};
 
 /// Handlers run on this stack, so it is as large as a client's threads usually have.
 const USUAL_STACK: usize = 8 << 20;
@@ -27,22 +27,24 @@ impl Role {
 }
 
 impl<S: SharedMemory> Job<S> {
-    pub fn start_progress_thread(&'static self, role: Role) -> Result<()> {
+    /// `own_caller` gives the new thread the caller that its handlers' calls will find too.
+    pub fn start_progress_thread(&self, role: Role, own_caller: fn() -> &'static Caller<S>) -> Result<()> {
         let stack = THREAD_STACK_MIN.read()?.0.max(USUAL_STACK + THREAD_STACK_PAD.read()?.0);
         let _inherited = SignalsBlocked::new();
         let thread = std::thread::Builder::new().name("gasnet-progress".into()).stack_size(stack);
-        thread.spawn(move || self.make_progress(role)).map(drop).map_err(|cause| {
+        thread.spawn(move || own_caller().make_progress(role)).map(drop).map_err(|cause| {
             Error::failed(format!("cannot start a progress thread with a {stack}-byte stack: {cause}; see `ulimit -u`"))
         })
     }
+}
 
+impl<S: SharedMemory> Caller<S> {
     /// The body of a progress thread. It ends with the process.
-    pub fn make_progress(&'static self, role: Role) -> ! {
-        let caller = self.enter();
+    pub fn make_progress(&self, role: Role) -> ! {
         let intake = if role == Role::Receive { Intake::Everything } else { Intake::Nothing };
         let mut patience = Patience::default();
         loop {
-            caller.wait_step_in(Some(WaitMode::Block), intake, Awaited::Work, &mut patience);
+            self.wait_step_in(Some(WaitMode::Block), intake, Awaited::Work, &mut patience);
         }
     }
 }
