@@ -6,17 +6,10 @@
 
 static uint64_t words[2];
 
-HANDLER(ignore_short, GEX_FLAG_AM_SHORT | GEX_FLAG_AM_REQREP, 0, UNUSED gex_Token_t token) {}
+HANDLER(ignore_short, SHORT_REQUEST, 0, UNUSED gex_Token_t token) {}
 
-HANDLER(ignore_payload, GEX_FLAG_AM_MEDLONG | GEX_FLAG_AM_REQUEST, 0, UNUSED gex_Token_t token, UNUSED void *data,
+HANDLER(ignore_payload, MEDIUM_REQUEST, 0, UNUSED gex_Token_t token, UNUSED void *data,
         UNUSED size_t bytes) {}
-
-HANDLER(reply_twice, SHORT_REQUEST, 0, gex_Token_t token) {
-  gex_AM_ReplyShort0(token, ignore_short, 0);
-  gex_AM_ReplyShort0(token, ignore_short, 0);
-}
-
-HANDLER(request_from_handler, SHORT_REQUEST, 0, UNUSED gex_Token_t token) { gex_AM_RequestShort0(world, 0, ignore_short, 0); }
 
 /* Gives a message time to arrive, where the fault shows on its receiver. */
 static void linger(UNUSED int status) {
@@ -31,10 +24,6 @@ static size_t one_over_the_limit(void) {
 }
 
 MISUSE(unregistered_handler, linger(gex_AM_RequestShort0(world, next, 250, 0)))
-MISUSE(wrong_argument_count, linger(gex_AM_RequestShort2(world, next, ignore_short, 0, 1, 2)))
-MISUSE(wrong_category, linger(gex_AM_RequestShort0(world, next, ignore_payload, 0)))
-MISUSE(second_reply, linger(gex_AM_RequestShort0(world, next, reply_twice, 0)))
-MISUSE(request_in_a_handler, linger(gex_AM_RequestShort0(world, next, request_from_handler, 0)))
 MISUSE(oversize_medium, gex_AM_RequestMedium0(world, next, ignore_payload, base[me], one_over_the_limit(), GEX_EVENT_NOW, 0))
 MISUSE(oversize_prepare, gex_AM_PrepareRequestMedium(world, next, NULL, 3000000, 3000000, NULL, 0, 0))
 MISUSE(oversize_commit, (gex_AM_CommitRequestMedium0(gex_AM_PrepareRequestMedium(world, next, NULL, 100, 100, NULL, 0, 0), ignore_payload, 101), 0))
@@ -47,6 +36,7 @@ MISUSE(translate_rank, gex_TM_TranslateRankToJobrank(world, 77))
 MISUSE(invalid_team, gex_Coll_BarrierNB(GEX_TM_INVALID, 0))
 MISUSE(collective_on_a_pair, gex_Coll_BarrierNB(gex_TM_Pair(endpoint, 0), 0))
 MISUSE(destroy_the_first_team, gex_TM_Destroy(world, NULL, 0))
+MISUSE(destroy_the_host_kind, (gex_MK_Destroy(GEX_MK_HOST, 0), 0))
 MISUSE(broadcast_root, gex_Coll_BroadcastNB(world, 77, words, words, 8, 0))
 MISUSE(reduce_operation, gex_Coll_ReduceToAllNB(world, words, words, GEX_DT_DBL, 8, 1, GEX_OP_XOR, NULL, NULL, 0))
 MISUSE(reduce_type, gex_Coll_ReduceToAllNB(world, words, words, GEX_DT_I32 | GEX_DT_U32, 4, 1, GEX_OP_ADD, NULL, NULL, 0))

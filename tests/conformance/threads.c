@@ -114,7 +114,7 @@ static long resident_bytes(void) {
 
 /* The allowance is under 50 bytes for each thread that ended after the warm-up. */
 NAMED_CASE(threads, a_hundred_thousand_come_and_go) {
-  enum { BATCH = 20, BATCHES = 5000, ALLOWANCE = 4 << 20 };
+  enum { BATCH = 250, BATCHES = 400, ALLOWANCE = 4 << 20 };
   long settled = 0;
   for (int batch = 0; me == 0 && batch < BATCHES; batch++) {
     run_threads(BATCH, greet_once);

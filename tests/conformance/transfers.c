@@ -76,8 +76,10 @@ HANDLER(constant_arrived, GEX_FLAG_AM_LONG | GEX_FLAG_AM_REQUEST, 0, UNUSED gex_
   count_one(&arrivals);
 }
 
+#define TENFOLD(text) text text text text text text text text text text
+
 CASE(transfers, from_read_only_memory) {
-  static const char constant[300000] = {1, 2, 3, [150000] = 4, [299999] = 5};
+  static const char constant[] = TENFOLD(TENFOLD(TENFOLD(TENFOLD("thirty-one bytes of a constant."))));
   put(BLOCKING, base[next], (char *)constant, sizeof constant);
   gex_AM_RequestLong0(world, next, constant_arrived, (void *)constant, sizeof constant, base[next] + HALF, GEX_EVENT_NOW, 0);
   await_count(&arrivals, 1);
