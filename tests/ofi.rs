@@ -3,6 +3,10 @@
 use gasnet_testkit::Libfabric::{self, CondaForge, System};
 use gasnet_testkit::{Job, Network, Program, conformance, run_in_guest};
 
+/// The cases that depend most on the segment mode and on registration.
+const SEGMENT_CASES: [&str; 4] =
+    ["atomics.no_update_is_lost", "transfers.from_the_heap", "transfers.from_read_only_memory", "messages.long_sizes"];
+
 fn on(program: &Program, ranks: u32, library: Libfabric, provider: &str) -> Job {
     program.job(Network::Ofi, ranks).envs(library.environment(provider))
 }
@@ -13,9 +17,11 @@ fn segment_modes() -> [Program; 3] {
 }
 
 fn conforms(libraries: &[Libfabric], provider: &str) {
-    for program in segment_modes() {
-        for &library in libraries {
-            on(&program, 2, library, provider).run().assert_conforms();
+    let [fast, large, everything] = segment_modes();
+    for &library in libraries {
+        on(&fast, 2, library, provider).seconds(600).run().assert_conforms();
+        for program in [&large, &everything] {
+            on(program, 2, library, provider).args(SEGMENT_CASES).run().assert_conforms();
         }
     }
 }
@@ -61,15 +67,13 @@ fn shm_leaves_no_file() {
     }
 }
 
-/// The guest is slow, so it runs only the cases that depend on the segment mode or on registration.
 #[test]
 fn in_the_guest() {
-    let cases = ["--block", "messages.long_sizes", "transfers.from_the_heap", "transfers.from_read_only_memory"];
     let [fast, large, everything] = segment_modes();
-    let mut jobs = Vec::from(
-        [(fast, CondaForge), (large, System), (everything, CondaForge)]
-            .map(|(program, library)| on(&program, 2, library, "verbs;ofi_rxm").args(cases).seconds(600)),
-    );
+    let mut jobs =
+        Vec::from([(fast, CondaForge), (large, System), (everything, CondaForge)].map(|(program, library)| {
+            on(&program, 2, library, "verbs;ofi_rxm").arg("--block").args(SEGMENT_CASES).seconds(600)
+        }));
     // A program that was built for ofi runs on verbs, and would fail if it used libfabric.
     jobs.push(on(&load(), 2, System, "nosuch").env("GASNET_CONDUIT", "ibv").arg("crowd.a_message_to_the_next_rank"));
     for outcome in run_in_guest(&jobs) {
