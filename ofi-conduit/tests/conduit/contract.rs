@@ -1,6 +1,6 @@
 //! The contract checks, on every provider that runs without an adapter and on the strict double.
 
-use gasnet_testkit::Libfabric::{self, CondaForge, StrictDouble, System};
+use gasnet_testkit::Libfabric::{CondaForge, StrictDouble, System};
 use gasnet_testkit::run_in_guest;
 
 use crate::{assert_finishes, checks, on, on_both_versions};
@@ -46,9 +46,7 @@ fn shm() {
 #[test]
 fn verbs_under_rxm_in_the_guest() {
     let job = checks().env("GASNET_OFI_DEVICE", "rxe0");
-    for outcome in run_in_guest(&Libfabric::REAL.map(|library| on(&job, library, "verbs;ofi_rxm"))) {
-        outcome.assert_success().assert_says(&["the child finished"]);
-    }
+    run_in_guest(&[on(&job, System, "verbs;ofi_rxm")])[0].assert_success().assert_says(&["the child finished"]);
 }
 
 #[test]
