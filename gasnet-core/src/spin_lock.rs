@@ -30,7 +30,8 @@ impl<T> SpinLock<T> {
 
     #[inline]
     pub fn try_lock(&self) -> Option<Guard<'_, T>> {
-        (!self.held.load(Relaxed) && !self.held.swap(true, Acquire)).then(|| Guard(self))
+        (!self.held.load(Relaxed) && self.held.compare_exchange(false, true, Acquire, Relaxed).is_ok())
+            .then(|| Guard(self))
     }
 
     #[inline]
@@ -82,7 +83,7 @@ impl<T> DerefMut for Guard<'_, T> {
 impl<T> Drop for Guard<'_, T> {
     #[inline]
     fn drop(&mut self) {
-        // Pairs with the swap in `try_lock`.
+        // Pairs with the exchange in `try_lock`.
         self.0.held.store(false, Release);
     }
 }

@@ -151,8 +151,8 @@ impl Reader {
         mut deliver: impl FnMut(Class, u64, usize),
         moved_to: impl FnOnce(u64, u8),
     ) -> bool {
-        // The swap pairs with the release below.
-        if self.busy.load(Relaxed) || self.busy.swap(true, Acquire) {
+        // The exchange pairs with the release below.
+        if self.busy.load(Relaxed) || self.busy.compare_exchange(false, true, Acquire, Relaxed).is_err() {
             return false;
         }
         let start = self.head.load(Relaxed);
