@@ -71,7 +71,7 @@ unsafe extern "C" fn gasnetrs_put_nb(
     // SAFETY: the client lends its buffer.
     let (caller, to, source) = (caller(), remote(PUT, tm, rank, to, flags), unsafe { Span::new(from, len) });
     let _watch = watch("gex_RMA_PutNB", Topic::Put, to, len);
-    let root = caller.explicit(|operation| caller.put(operation, to, source, release(source_free)));
+    let root = caller.explicit_transfer(|operation| caller.put(operation, to, source, release(source_free)));
     source_free.report(root.leaf(Category::SOURCE));
     root
 }
@@ -105,7 +105,7 @@ pub unsafe extern "C" fn gasnetrs_get_nb(
     // SAFETY: the client lends its buffer.
     let (caller, from, destination) = (caller(), remote(GET, tm, rank, from, flags), unsafe { Span::new(to, len) });
     let _watch = watch("gex_RMA_GetNB", Topic::Get, from, len);
-    caller.explicit(|operation| caller.get(operation, from, destination))
+    caller.explicit_transfer(|operation| caller.get(operation, from, destination))
 }
 
 #[unsafe(no_mangle)]

@@ -35,6 +35,21 @@ CASE(events, test_and_wait_for_one) {
   CHECK_OK(gex_Event_Test(GEX_EVENT_INVALID));
 }
 
+/* A poll inside the call may finish the transfer. Its event must be real all the same. */
+CASE(events, a_transfer_with_unmapped_memory_always_has_an_event) {
+  void *mapped = NULL;
+  gex_Event_Wait(gex_EP_QueryBoundSegmentNB(world, next, NULL, &mapped, NULL, 0));
+  if (next == me || mapped) return;
+  char *large = filled(LARGE, me);
+  for (int i = 0; i < 140; i++) {
+    const gex_Event_t event = i % 2 ? gex_RMA_GetNB(world, large, next, base[next], 8, 0)
+                                    : gex_RMA_PutNB(world, next, base[next], large, i ? 8 : LARGE, GEX_EVENT_NOW, 0);
+    CHECK(event != GEX_EVENT_INVALID);
+    gex_Event_Wait(event);
+  }
+  free(large);
+}
+
 CASE(events, some_of_many) {
   gex_Event_t events[PIECES];
   start_gets(events);

@@ -67,6 +67,18 @@ impl<S: SharedMemory> Caller<S> {
         outcome.map_or(Event::REFUSED, |()| event)
     }
 
+    /// Like `explicit`, but the event is real even if the work is over. Clients take [`Event::DONE`] from a put or get
+    /// to mean that the peer shares their memory, and expect the peer to find the same.
+    #[inline]
+    pub fn explicit_transfer(&self, start: impl FnOnce(&'static Operation) -> Attempt) -> Event {
+        let operation = self.take_operation();
+        if start(operation).is_err() {
+            self.retire(operation);
+            return Event::REFUSED;
+        }
+        Event::root(operation)
+    }
+
     /// A root event that one pledge completes.
     #[inline]
     pub(crate) fn sole_pledge(&self) -> (Event, SolePledge) {
