@@ -69,11 +69,9 @@ fn shm_leaves_no_file() {
 
 #[test]
 fn in_the_guest() {
-    let [fast, large, everything] = segment_modes();
-    let mut jobs =
-        Vec::from([(fast, CondaForge), (large, System), (everything, CondaForge)].map(|(program, library)| {
-            on(&program, 2, library, "verbs;ofi_rxm").arg("--block").args(SEGMENT_CASES).seconds(600)
-        }));
+    // Debian's libfabric only: conda-forge's libibverbs does not find its drivers from every directory.
+    let job = |program: Program| on(&program, 2, System, "verbs;ofi_rxm").arg("--block").args(SEGMENT_CASES);
+    let mut jobs = Vec::from(segment_modes().map(|program| job(program).seconds(600)));
     // A program that was built for ofi runs on verbs, and would fail if it used libfabric.
     jobs.push(on(&load(), 2, System, "nosuch").env("GASNET_CONDUIT", "ibv").arg("crowd.a_message_to_the_next_rank"));
     for outcome in run_in_guest(&jobs) {
