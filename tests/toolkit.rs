@@ -122,7 +122,7 @@ fn a_signal_can_ask_for_a_backtrace() {
 }
 
 #[test]
-fn clearing_the_flag_ends_a_freeze() {
+fn clearing_the_flag_ends_a_freeze_and_gives_the_client_its_handler_back() {
     alone("flag").run().assert_success().assert_says(&["set the int held_back to 0", "carried on"]);
 }
 

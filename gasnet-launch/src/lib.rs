@@ -4,7 +4,6 @@
 //! decides the job's status. The root is `gasnetrun`, or the original process of a program that was started
 //! directly, or a thread of rank 0 under a foreign launcher such as `srun`.
 
-mod disposition;
 mod foreign;
 pub mod hosts;
 pub mod plan;

@@ -7,10 +7,11 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 
 use gasnet_core::report::{self, Line};
 use gasnet_core::settings::Ranks;
+use gasnet_core::system::disposition;
 use gasnet_core::warn;
 
 use crate::client::{self, BacktraceFn};
-use crate::{process, settings};
+use crate::settings;
 
 const DEEPEST: usize = 256;
 const GDB_LIMIT_SECONDS: u32 = 60;
@@ -50,8 +51,8 @@ fn chosen_mechanisms() -> Vec<Mechanism> {
 }
 
 pub fn prepare() {
-    extern "C" fn on_signal(_: c_int) {
-        process::keeping_errno(|| _ = gasnett_print_backtrace(libc::STDERR_FILENO));
+    extern "C" fn on_signal(_: c_int, _: *mut libc::siginfo_t, _: *mut c_void) {
+        disposition::keeping_errno(|| _ = gasnett_print_backtrace(libc::STDERR_FILENO));
     }
     let on_error = settings::BACKTRACE.get();
     let signal = settings::BACKTRACE_SIGNAL.get();
@@ -62,7 +63,7 @@ pub fn prepare() {
         walk(&mut [ptr::null_mut()]);
     }
     if let Some(signal) = signal {
-        let _keep_for_good = process::catch(signal.0, on_signal);
+        disposition::catch(signal.0, on_signal, libc::SA_RESTART);
     }
 }
 
@@ -104,8 +105,8 @@ fn print_with_gdb(fd: c_int, all_threads: bool) -> bool {
             libc::dup2(fd, libc::STDOUT_FILENO);
             libc::dup2(libc::open(c"/dev/null".as_ptr(), libc::O_RDWR), libc::STDERR_FILENO);
             libc::dup2(libc::STDERR_FILENO, libc::STDIN_FILENO);
-            process::unblock(libc::SIGCHLD);
-            process::unblock(libc::SIGALRM);
+            disposition::unblock(libc::SIGCHLD);
+            disposition::unblock(libc::SIGALRM);
             libc::alarm(GDB_LIMIT_SECONDS);
             libc::execvp(gdb, words.as_ptr());
             libc::_exit(127);

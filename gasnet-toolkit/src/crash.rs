@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use gasnet_core::{exit, report};
 
-use crate::{client, freeze, process};
+use crate::{client, freeze};
 
 pub fn install() {
     exit::set_crash_hook(help_debugging);
@@ -25,7 +25,7 @@ fn help_debugging() {
 unsafe extern "C" fn gasnetrs_abort_with(text: *const c_char) -> ! {
     // SAFETY: the C file passes a string.
     let text = unsafe { CStr::from_ptr(text) }.to_string_lossy();
-    process::gasnett_flush_streams();
+    exit::flush_all_streams();
     report::say("FATAL ERROR", format_args!("{}", text.trim_end()));
     help_debugging();
     std::process::abort()

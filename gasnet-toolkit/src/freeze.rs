@@ -1,13 +1,14 @@
 //! Waiting for a debugger.
 
-use std::ffi::{c_char, c_int};
+use std::ffi::{c_char, c_int, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI32, AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 use gasnet_core::report;
+use gasnet_core::system::disposition::{self, Disposition};
 
-use crate::{client, process, settings};
+use crate::{client, settings};
 
 /// The flag that a user clears from the debugger.
 #[unsafe(no_mangle)]
@@ -23,12 +24,12 @@ fn on_error() -> bool {
 }
 
 pub fn prepare() {
-    extern "C" fn on_signal(_: c_int) {
-        process::keeping_errno(freeze);
+    extern "C" fn on_signal(_: c_int, _: *mut libc::siginfo_t, _: *mut c_void) {
+        disposition::keeping_errno(freeze);
     }
     on_error();
     if let Some(signal) = settings::FREEZE_SIGNAL.get() {
-        let _keep_for_good = process::catch(signal.0, on_signal);
+        disposition::catch(signal.0, on_signal, libc::SA_RESTART);
     }
     if settings::FREEZE.get() {
         freeze();
@@ -40,12 +41,14 @@ fn freeze() {
 }
 
 fn freeze_until_cleared(flag: &AtomicI32, flag_name: &str) {
-    extern "C" fn on_continue(_: c_int) {
+    extern "C" fn on_continue(_: c_int, _: *mut libc::siginfo_t, _: *mut c_void) {
         CONTINUES_SEEN.fetch_add(1, Relaxed);
     }
     let continues_before = CONTINUES_SEEN.load(Relaxed);
-    let restore = process::catch(libc::SIGCONT, on_continue);
-    process::unblock(libc::SIGCONT);
+    let clients_own = Disposition::of(libc::SIGCONT);
+    disposition::catch(libc::SIGCONT, on_continue, libc::SA_RESTART);
+    // A rank on its way out has blocked every signal.
+    disposition::unblock(libc::SIGCONT);
     flag.store(1, Relaxed);
     // SAFETY: the call takes no pointer. Yama otherwise lets only ancestors attach; the user asked for a debugger.
     unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::PR_SET_PTRACER_ANY) };
@@ -58,7 +61,7 @@ fn freeze_until_cleared(flag: &AtomicI32, flag_name: &str) {
         std::thread::sleep(Duration::from_millis(50));
     }
     flag.store(0, Relaxed);
-    restore();
+    clients_own.restore(libc::SIGCONT);
 }
 
 #[unsafe(no_mangle)]

@@ -5,7 +5,8 @@ use std::io;
 use std::os::unix::ffi::OsStringExt;
 use std::sync::LazyLock;
 
-use gasnet_core::{fatal, report};
+use gasnet_core::system::{self, memory};
+use gasnet_core::{exit, fatal, report};
 use rustix::thread::{CpuSet, sched_setaffinity};
 
 unsafe extern "C" {
@@ -40,20 +41,18 @@ extern "C" fn gasnett_exe_name() -> *const c_char {
 
 #[unsafe(no_mangle)]
 extern "C" fn gasnett_cpu_count() -> c_int {
-    // SAFETY: `sysconf` has no preconditions.
-    unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }.max(0) as c_int
+    system::online_cpus() as c_int
 }
 
 /// The query cannot fail on Linux.
 #[unsafe(no_mangle)]
 extern "C" fn gasnett_getPhysMemSz(_failure_is_fatal: c_int) -> u64 {
-    let memory = rustix::system::sysinfo();
-    memory.totalram * u64::from(memory.mem_unit)
+    memory::physical()
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn gasnett_set_affinity(cpu: c_int) -> c_int {
-    let cpu = cpu.rem_euclid(gasnett_cpu_count().max(1)) as usize;
+    let cpu = cpu.rem_euclid(gasnett_cpu_count()) as usize;
     if cpu >= CpuSet::MAX_CPU {
         return 1;
     }
@@ -68,9 +67,8 @@ extern "C" fn gasnett_sched_yield() {
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn gasnett_flush_streams() {
-    // SAFETY: a null stream asks libc to flush every open stream.
-    unsafe { libc::fflush(std::ptr::null_mut()) };
+extern "C" fn gasnett_flush_streams() {
+    exit::flush_all_streams();
 }
 
 #[unsafe(no_mangle)]
@@ -85,8 +83,7 @@ extern "C" fn gasnett_close_streams() {
 
 #[unsafe(no_mangle)]
 extern "C" fn gasnett_killmyprocess(status: c_int) -> ! {
-    // SAFETY: `_exit` has no preconditions.
-    unsafe { libc::_exit(status) }
+    exit::end_process(status)
 }
 
 #[unsafe(no_mangle)]
@@ -97,33 +94,4 @@ unsafe extern "C" fn gasnett_reghandler(signal: c_int, handler: libc::sighandler
         fatal!("gasnett_reghandler: cannot handle signal {signal}: {}", io::Error::last_os_error());
     }
     previous
-}
-
-/// Installs one of our own handlers, and returns what puts the previous one back.
-pub fn catch(signal: c_int, handler: extern "C" fn(c_int)) -> impl FnOnce() {
-    // SAFETY: the type is that of a signal handler.
-    let previous = unsafe { gasnett_reghandler(signal, handler as libc::sighandler_t) };
-    // SAFETY: `previous` was installed before.
-    move || _ = unsafe { gasnett_reghandler(signal, previous) }
-}
-
-/// For a signal handler that returns: the interrupted code may be about to read `errno`.
-pub fn keeping_errno(work: impl FnOnce()) {
-    // SAFETY: libc gives each thread a valid location.
-    unsafe {
-        let errno = *libc::__errno_location();
-        work();
-        *libc::__errno_location() = errno;
-    }
-}
-
-/// Lets a signal through to this thread. A rank on its way out has blocked them all.
-pub fn unblock(signal: c_int) {
-    // SAFETY: the set is initialised before it is used.
-    unsafe {
-        let mut set = std::mem::zeroed();
-        libc::sigemptyset(&raw mut set);
-        libc::sigaddset(&raw mut set, signal);
-        libc::pthread_sigmask(libc::SIG_UNBLOCK, &raw const set, std::ptr::null_mut());
-    }
 }

@@ -5,9 +5,8 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-use gasnet_core::exit::SignalsBlocked;
 use gasnet_core::report::OrFatal;
-use gasnet_core::{Error, Result};
+use gasnet_core::{Error, Result, system};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
 
 use crate::diagnosis::Attempt;
@@ -26,8 +25,7 @@ impl Attendant {
             let dismissal = Arc::new(eventfd(0, EventfdFlags::CLOEXEC)?);
             let watched = dismissal.clone();
             let builder = std::thread::Builder::new().name("gasnet-connect".into());
-            let _inherited = SignalsBlocked::new();
-            let thread = builder.spawn(move || attend(&lanes, &channel, &watched).or_fatal())?;
+            let thread = system::spawn(builder, move || attend(&lanes, &channel, &watched).or_fatal())?;
             io::Result::Ok(Self { dismissal, thread: Some(thread) })
         };
         start().map_err(|why| {

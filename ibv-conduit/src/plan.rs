@@ -123,10 +123,8 @@ impl Plan {
 }
 
 fn useful_lanes(position: &Position) -> usize {
-    // SAFETY: the call has no preconditions.
-    let online = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) } as usize;
     // Not the CPUs of this thread: a client may bind it to one, and its later threads to others.
-    if position.threaded { (online / position.host_size as usize).clamp(1, 4) } else { 1 }
+    if position.threaded { (gasnet_core::system::online_cpus() / position.host_size as usize).clamp(1, 4) } else { 1 }
 }
 
 fn connects_on_demand(position: &Position, pairs_per_peer: usize) -> Result<bool> {

@@ -99,7 +99,7 @@ fn credits(ranks: Rank, max_message: usize, on_sockets: bool) -> (u32, usize) {
 fn allow_sockets(bootstrap: &dyn Bootstrap, lanes: usize) {
     const OTHER_FILES: u64 = 256;
     let needed = 2 * lanes as u64 * u64::from(bootstrap.size()) + OTHER_FILES;
-    if !gasnet_core::descriptors::allow(needed) && bootstrap.rank() == 0 {
+    if !gasnet_core::system::descriptors::allow(needed) && bootstrap.rank() == 0 {
         gasnet_core::warn!("traffic between all ranks may need {needed} open files a rank; raise `ulimit -Hn`");
     }
 }

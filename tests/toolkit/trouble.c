@@ -28,6 +28,12 @@ static void *release(void *unused) {
   return unused;
 }
 
+static volatile pid_t continued_by;
+static void note_sender(int number, siginfo_t *info, void *context) {
+  (void)number, (void)context;
+  continued_by = info->si_pid;
+}
+
 GASNETT_NEVER_INLINE(make_trouble, void make_trouble(const char *what));
 void make_trouble(const char *what) {
 #define WHEN(name) if (!strcmp(what, name))
@@ -49,8 +55,12 @@ void make_trouble(const char *what) {
   WHEN("real") gasnett_getenv_dbl_withdefault("SOME_VALUE", 0);
   WHEN("flag") {
     pthread_t debugger;
+    struct sigaction own = {.sa_sigaction = note_sender, .sa_flags = SA_SIGINFO};
+    CHECK(!sigaction(SIGCONT, &own, NULL));
     CHECK(!pthread_create(&debugger, NULL, release, NULL));
     gasnett_freezeForDebuggerNow(&held_back, "held_back");
+    CHECK(!sigaction(SIGCONT, NULL, &own) && own.sa_flags & SA_SIGINFO);
+    CHECK(!raise(SIGCONT) && continued_by == getpid());
   }
   puts("carried on");
 }

@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use libc::FILE;
 
+use crate::system::disposition;
+
 const LOCKING_BY_CALLER: c_int = 2;
 const LOCK_ATTEMPTS: u32 = 100;
 const LOCK_RETRY: Duration = Duration::from_millis(1);
@@ -70,15 +72,10 @@ pub fn end_process(status: i32) -> ! {
 
 /// Ends this process by the signal's default action.
 pub fn die_by_signal(signal: i32) -> ! {
-    let mut only = MaybeUninit::uninit();
-    // SAFETY: `sigemptyset` initialises the set, and all of these calls are async-signal-safe.
-    unsafe {
-        libc::signal(signal, libc::SIG_DFL);
-        libc::sigemptyset(only.as_mut_ptr());
-        libc::sigaddset(only.as_mut_ptr(), signal);
-        libc::pthread_sigmask(libc::SIG_UNBLOCK, only.as_ptr(), null_mut());
-        libc::raise(signal);
-    }
+    disposition::reset(signal);
+    disposition::unblock(signal);
+    // SAFETY: raising a signal touches no memory.
+    unsafe { libc::raise(signal) };
     end_process(128 + signal)
 }
 

@@ -5,9 +5,10 @@ use rustix::process::{Resource, getrlimit};
 use super::SegmentMode;
 use crate::bootstrap::{Bootstrap, all_gather_words};
 use crate::settings::general::SegmentCap;
+use crate::system::memory;
 use crate::topology::Topology;
 use crate::transport::Link;
-use crate::{PAGE, Result, memory};
+use crate::{PAGE, Result};
 
 pub struct SegmentLimit {
     pub local: usize,

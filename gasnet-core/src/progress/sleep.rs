@@ -52,8 +52,7 @@ pub struct Waiting {
 
 impl Waiting {
     pub(crate) fn new(has_network: bool, ranks_on_host: usize) -> Self {
-        // SAFETY: the call has no preconditions.
-        let online = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) } as usize;
+        let online = crate::system::online_cpus();
         // A rank that has fewer CPUs than the host may have them to itself or share them, and only time would tell.
         let allowed = std::thread::available_parallelism().map_or(online, usize::from);
         Self {

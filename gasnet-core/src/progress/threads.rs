@@ -2,9 +2,8 @@
 
 use super::{Awaited, Patience, WaitMode};
 use crate::conduit::{Intake, SharedMemory};
-use crate::exit::SignalsBlocked;
 use crate::settings::general::{RCV_THREAD, SND_THREAD, THREAD_STACK_MIN, THREAD_STACK_PAD};
-use crate::{Caller, Error, Job, Result};
+use crate::{Caller, Error, Job, Result, system};
 
 /// Handlers run on this stack, so it is as large as a client's threads usually have.
 const USUAL_STACK: usize = 8 << 20;
@@ -30,9 +29,8 @@ impl<S: SharedMemory> Job<S> {
     /// `own_caller` gives the new thread the caller that its handlers' calls will find too.
     pub fn start_progress_thread(&self, role: Role, own_caller: fn() -> &'static Caller<S>) -> Result<()> {
         let stack = THREAD_STACK_MIN.read()?.0.max(USUAL_STACK + THREAD_STACK_PAD.read()?.0);
-        let _inherited = SignalsBlocked::new();
         let thread = std::thread::Builder::new().name("gasnet-progress".into()).stack_size(stack);
-        thread.spawn(move || own_caller().make_progress(role)).map(drop).map_err(|cause| {
+        system::spawn(thread, move || own_caller().make_progress(role)).map(drop).map_err(|cause| {
             Error::failed(format!("cannot start a progress thread with a {stack}-byte stack: {cause}; see `ulimit -u`"))
         })
     }

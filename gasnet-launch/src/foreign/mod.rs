@@ -5,7 +5,6 @@ mod addresses;
 mod mpi;
 mod pmi;
 mod pmix;
-mod symbols;
 
 use std::time::Duration;
 

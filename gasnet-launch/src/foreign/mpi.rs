@@ -4,9 +4,9 @@
 use std::ffi::{CStr, c_char, c_int};
 use std::ptr::null_mut;
 
+use gasnet_core::system::loader::Scope;
 use gasnet_core::{Error, Rank, Result};
 
-use super::symbols::Scope;
 use super::{Manager, pmi};
 use crate::settings::{self, MpiThread};
 

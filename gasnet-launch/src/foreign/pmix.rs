@@ -6,9 +6,9 @@ use std::ptr::{null, null_mut};
 
 use gasnet_core::exit::SignalsBlocked;
 use gasnet_core::settings::given;
+use gasnet_core::system::loader::Scope;
 use gasnet_core::{Error, Rank, Result};
 
-use super::symbols::Scope;
 use super::{Manager, TICKET_KEY};
 use crate::settings;
 
@@ -70,7 +70,8 @@ pub fn open() -> Result<Box<dyn Manager>> {
     given("PMIX_RANK").ok_or_else(|| Error::unavailable("PMIX_RANK is not set"))?;
     let name = settings::PMIX_LIBRARY.read()?;
     let unusable = |why| Error::unavailable(format!("{why}; GASNET_PMIX_LIBRARY names the launcher's own library"));
-    let library = Scope::load(&CString::new(name.as_str()).unwrap_or_default()).map_err(unusable)?;
+    // Global, because the library's plug-ins look for its symbols there.
+    let library = Scope::load(&CString::new(name.as_str()).unwrap_or_default(), libc::RTLD_GLOBAL).map_err(unusable)?;
     let calls = Calls::find(library).ok_or_else(|| unusable(format!("{name} lacks a function")))?;
     let mut pmix = Pmix { calls, me: Process { namespace: [0; 256], rank: 0 }, size: 0 };
     let _inherited_by_its_thread = SignalsBlocked::new();

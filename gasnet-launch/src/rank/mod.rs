@@ -10,7 +10,7 @@ use std::sync::mpsc::Receiver;
 
 use gasnet_core::bootstrap::Bootstrap;
 use gasnet_core::exit::{self, SignalsBlocked};
-use gasnet_core::{Error, Rank, Result, report};
+use gasnet_core::{Error, Rank, Result, report, system};
 
 use crate::ticket::{self, Ticket};
 use crate::wire::{Field, Order, Report};
@@ -90,10 +90,8 @@ fn find_seat() -> Result<Option<Seat>> {
     Ok(Some(Seat { rank, size, ticket, manager: None }))
 }
 
-/// Starts a thread that takes none of the client's signals.
 pub fn spawn_thread(name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
-    let _inherited = SignalsBlocked::new();
-    match std::thread::Builder::new().name(name.into()).spawn(work) {
+    match system::spawn(std::thread::Builder::new().name(name.into()), work) {
         Ok(_) => Ok(()),
         Err(error) => Err(Error::failed(format!("cannot start a thread: {error}; see `ulimit -u`"))),
     }

@@ -5,10 +5,10 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 
 use gasnet_core::report::Line;
+use gasnet_core::system::disposition::{self, Disposition, Handler};
 use gasnet_core::{Result, exit};
 use libc::siginfo_t;
 
-use crate::disposition::{self, Disposition, Handler};
 use crate::settings;
 use crate::signal_names::Named;
 
@@ -112,10 +112,7 @@ extern "C" fn on_quit(_: c_int, _: *mut siginfo_t, _: *mut c_void) {
 }
 
 extern "C" fn on_status(_: c_int, _: *mut siginfo_t, _: *mut c_void) {
-    let errno = std::io::Error::last_os_error().raw_os_error().unwrap_or(0);
-    exit::report_waits();
-    // SAFETY: errno is this thread's own, and the interrupted code may be about to read it.
-    unsafe { *libc::__errno_location() = errno };
+    disposition::keeping_errno(exit::report_waits);
 }
 
 fn quit_for(signal: c_int) {

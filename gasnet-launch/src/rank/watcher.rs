@@ -6,11 +6,11 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use gasnet_core::report::Line;
+use gasnet_core::system::disposition;
 use gasnet_core::{Result, exit};
 
 use super::uplink::{Ending, Uplink};
 use super::{signals, spawn_thread};
-use crate::disposition;
 use crate::supervisor::{FAILURE_PATIENCE, KILL_DELAY};
 use crate::wire::{Field, Order};
 

@@ -5,10 +5,10 @@ use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use gasnet_core::Rank;
+use gasnet_core::system::disposition;
 
 use super::relay::LineReader;
 use super::{Reports, process};
-use crate::disposition;
 use crate::signal_names::Named;
 use crate::wire::{Field, Frame, Link, Order, Report};
 

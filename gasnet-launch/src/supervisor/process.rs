@@ -5,9 +5,8 @@ use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
 
+use gasnet_core::system::disposition;
 use rustix::process::{self, Pid, Signal, WaitOptions};
-
-use crate::disposition;
 
 /// A command whose process cannot outlive the supervisor.
 pub fn command(words: &[OsString], own_session: bool) -> Command {

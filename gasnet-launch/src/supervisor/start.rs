@@ -7,6 +7,8 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use gasnet_core::exit::{self, SignalsBlocked};
+use gasnet_core::system::descriptors;
+use gasnet_core::system::disposition::{self, Disposition};
 use gasnet_core::{Error, Rank, Result, report};
 
 use super::branch::GREETING;
@@ -72,8 +74,8 @@ pub fn fork_ranks(size: Rank) -> Result<(Rank, Ticket)> {
     let (orphanage, parent, host) = (Orphanage::open(), rustix::process::getpid(), report::host_name());
     let no_input = File::open("/dev/null").map_err(trouble)?;
     // Were it ignored, the status of a rank that ends at once would be lost.
-    if crate::disposition::Disposition::of(libc::SIGCHLD).is_ignored() {
-        crate::disposition::reset(libc::SIGCHLD);
+    if Disposition::of(libc::SIGCHLD).is_ignored() {
+        disposition::reset(libc::SIGCHLD);
     }
     exit::flush_all_streams();
     let _until_forked = SignalsBlocked::new();
@@ -133,7 +135,7 @@ fn root(size: Rank) -> Result<Above> {
 }
 
 fn open_door(ranks: Rank, branches: usize) -> Result<Door> {
-    gasnet_core::descriptors::allow(3 * (u64::from(ranks) + branches as u64) + SPARE_DESCRIPTORS);
+    descriptors::allow(3 * (u64::from(ranks) + branches as u64) + SPARE_DESCRIPTORS);
     Door::open(ranks).map_err(trouble)
 }
 

@@ -1,7 +1,8 @@
 //! How much a rank may pin.
 
+use gasnet_core::Result;
 use gasnet_core::conduit::{PinLimit, Position};
-use gasnet_core::{Result, memory};
+use gasnet_core::system::memory;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{CapabilitySet, capabilities};
 

@@ -7,8 +7,10 @@ use std::path::PathBuf;
 use std::ptr::null;
 use std::sync::Arc;
 
+use gasnet_core::system::loader::text;
+
 use super::sys::*;
-use super::{Handle, Library, status, text};
+use super::{Handle, Library, status};
 
 /// An entry of the library's list, valid while [`Library::with_devices`] runs.
 pub struct Listed<'list> {

@@ -3,10 +3,10 @@
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::sync::OnceLock;
 
+use gasnet_core::system::loader::{Scope, text};
 use gasnet_core::{Error, Result};
 
 use super::sys::*;
-use super::text;
 
 macro_rules! functions {
     ($($field:ident = $name:literal $version:literal: fn($($parameter:ty),*) $(-> $result:ty)?;)*) => {
@@ -15,12 +15,9 @@ macro_rules! functions {
         }
 
         impl Library {
-            /// # Safety
-            /// `handle` is libibverbs, and is never closed.
-            unsafe fn resolve(handle: *mut c_void) -> Result<Self> {
-                let missing = || loader_error("install rdma-core 32 or later");
+            fn resolve(scope: Scope) -> Result<Self, String> {
                 // SAFETY: each symbol version fixes its function's signature.
-                Ok(Self { $($field: unsafe { symbol(handle, $name, $version) }.ok_or_else(missing)?,)* })
+                Ok(Self { $($field: unsafe { scope.versioned_function($name, $version) }?,)* })
             }
         }
     };
@@ -69,42 +66,26 @@ impl Library {
     }
 
     fn open() -> Result<Self> {
-        // SAFETY: the handle is never closed, and the symbol version fixes the function's signature.
+        let failure = |why, cure| Error::unavailable(format!("cannot load libibverbs: {why}; {cure}"));
+        let scope = Scope::load(Self::NAME, libc::RTLD_LOCAL)
+            .map_err(|why| failure(why, "install libibverbs, or add its directory to LD_LIBRARY_PATH"))?;
+        let library = Self::resolve(scope).map_err(|why| failure(why, "install rdma-core 32 or later"))?;
+        // SAFETY: the symbol version fixes the function's signature, and neither call takes an argument.
         unsafe {
-            let handle = libc::dlopen(Self::NAME.as_ptr(), libc::RTLD_NOW);
-            if handle.is_null() {
-                return Err(loader_error("install libibverbs, or add its directory to LD_LIBRARY_PATH"));
-            }
-            let library = Self::resolve(handle)?;
             // Before Linux 5.9, a fork takes pinned pages from the parent unless they are kept from the child.
             // The call fails only if the client has registered memory already, and has then chosen for itself.
             let fork_status: Option<extern "C" fn() -> ibv_fork_status> =
-                symbol(handle, c"ibv_is_fork_initialized", c"IBVERBS_1.13");
+                scope.versioned_function(c"ibv_is_fork_initialized", c"IBVERBS_1.13").ok();
             if fork_status.is_none_or(|status| status() == IBV_FORK_DISABLED) {
                 (library.fork_init)();
             }
-            Ok(library)
         }
+        Ok(library)
     }
 
     /// The library's words for the status of a completion.
     pub fn explain(&self, status: ibv_wc_status) -> String {
         // SAFETY: it returns a static string for any number.
         unsafe { text((self.wc_status_str)(status)) }
-    }
-}
-
-fn loader_error(cure: &str) -> Error {
-    // SAFETY: `dlerror` returns null or a string.
-    Error::unavailable(format!("cannot load libibverbs: {}; {cure}", unsafe { text(libc::dlerror()) }))
-}
-
-/// # Safety
-/// `handle` is an open library, and `F` is the type of a pointer to the function.
-unsafe fn symbol<F>(handle: *mut c_void, name: &CStr, version: &CStr) -> Option<F> {
-    // SAFETY: the caller's promise.
-    unsafe {
-        let address = libc::dlvsym(handle, name.as_ptr(), version.as_ptr());
-        (!address.is_null()).then(|| std::mem::transmute_copy(&address))
     }
 }

@@ -51,13 +51,3 @@ fn status(code: libc::c_int) -> io::Result<()> {
         _ => Err(io::Error::last_os_error()),
     }
 }
-
-/// # Safety
-/// The pointer is null or a C string.
-unsafe fn text(pointer: *const libc::c_char) -> String {
-    if pointer.is_null() {
-        return String::new();
-    }
-    // SAFETY: the caller's promise.
-    unsafe { std::ffi::CStr::from_ptr(pointer) }.to_string_lossy().into()
-}

@@ -3,7 +3,9 @@
 use std::ffi::CString;
 use std::ptr::{NonNull, null, null_mut};
 
-use super::{Library, sys, text};
+use gasnet_core::system::loader::text;
+
+use super::{Library, sys};
 
 /// What we ask of a provider. Each includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,14 +1,15 @@
 //! Loading libfabric.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 use std::fmt;
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 
+use gasnet_core::system::disposition::Disposition;
+use gasnet_core::system::loader::{Scope, text};
 use gasnet_core::{Error, Result};
 
 use super::sys::{fi_fabric_attr, fi_info, fid_fabric};
-use super::text;
 
 /// The version that `sys` describes. Later libraries keep its behaviour for us.
 const NEWEST_API: u32 = 1 << 16 | 17;
@@ -45,25 +46,31 @@ impl Library {
     }
 
     fn open() -> Result<Self> {
-        // SAFETY: each symbol version fixes its function's signature, and the library is never closed.
+        let failure = |why, cure| Error::unavailable(format!("cannot load libfabric: {why}; {cure}"));
+        let scope = Scope::load(c"libfabric.so.1", libc::RTLD_LOCAL)
+            .map_err(|why| failure(why, "install libfabric, or add its directory to LD_LIBRARY_PATH"))?;
+        let library = Self::resolve(scope).map_err(|why| failure(why, "install libfabric 1.15 or later"))?;
+        // The first query loads the providers, some of which install handlers too.
+        let mut providers = null_mut();
+        // SAFETY: the node, the service and the hints may be null, and so may the list that is freed.
         unsafe {
-            let handle = libc::dlopen(c"libfabric.so.1".as_ptr(), libc::RTLD_NOW);
-            if handle.is_null() {
-                return Err(loader_error("install libfabric, or add its directory to LD_LIBRARY_PATH"));
-            }
-            let library = Self {
-                version: symbol::<extern "C" fn() -> u32>(handle, c"fi_version", c"FABRIC_1.0")?(),
-                getinfo: symbol(handle, c"fi_getinfo", c"FABRIC_1.3")?,
-                dupinfo: symbol(handle, c"fi_dupinfo", c"FABRIC_1.3")?,
-                freeinfo: symbol(handle, c"fi_freeinfo", c"FABRIC_1.3")?,
-                fabric: symbol(handle, c"fi_fabric", c"FABRIC_1.1")?,
-                strerror: symbol(handle, c"fi_strerror", c"FABRIC_1.0")?,
-            };
-            // The first query loads the providers, some of which install handlers too.
-            let mut providers = null_mut();
             (library.getinfo)(library.api(), null(), null(), super::sys::FI_PROV_ATTR_ONLY, null(), &mut providers);
             (library.freeinfo)(providers);
-            Ok(library)
+        }
+        Ok(library)
+    }
+
+    fn resolve(scope: Scope) -> Result<Self, String> {
+        // SAFETY: each symbol version fixes its function's signature.
+        unsafe {
+            Ok(Self {
+                version: scope.versioned_function::<extern "C" fn() -> u32>(c"fi_version", c"FABRIC_1.0")?(),
+                getinfo: scope.versioned_function(c"fi_getinfo", c"FABRIC_1.3")?,
+                dupinfo: scope.versioned_function(c"fi_dupinfo", c"FABRIC_1.3")?,
+                freeinfo: scope.versioned_function(c"fi_freeinfo", c"FABRIC_1.3")?,
+                fabric: scope.versioned_function(c"fi_fabric", c"FABRIC_1.1")?,
+                strerror: scope.versioned_function(c"fi_strerror", c"FABRIC_1.0")?,
+            })
         }
     }
 
@@ -82,38 +89,12 @@ impl Library {
     }
 }
 
-fn loader_error(cure: &str) -> Error {
-    // SAFETY: `dlerror` returns null or a string.
-    Error::unavailable(format!("cannot load libfabric: {}; {cure}", unsafe { text(libc::dlerror()) }))
-}
-
-/// # Safety
-/// `handle` is an open library, and `F` is the type of a pointer to the function.
-unsafe fn symbol<F>(handle: *mut c_void, name: &CStr, version: &CStr) -> Result<F> {
-    // SAFETY: the caller's promise.
-    unsafe {
-        let address = libc::dlvsym(handle, name.as_ptr(), version.as_ptr());
-        if address.is_null() {
-            return Err(loader_error("install libfabric 1.15 or later"));
-        }
-        Ok(std::mem::transmute_copy(&address))
-    }
-}
-
 /// The psm libraries, which libfabric may link, take over fatal signals as they load, and would hide the client's
 /// handlers and our own.
 fn keeping_signal_handlers<T>(load: impl FnOnce() -> T) -> T {
     let signals = [libc::SIGABRT, libc::SIGBUS, libc::SIGILL, libc::SIGINT, libc::SIGSEGV, libc::SIGTERM];
-    // SAFETY: zeroes are a valid `sigaction`, and a null new action only reads.
-    let before = signals.map(|signal| unsafe {
-        let mut action = std::mem::zeroed();
-        libc::sigaction(signal, null(), &mut action);
-        (signal, action)
-    });
+    let before = signals.map(|signal| (signal, Disposition::of(signal)));
     let loaded = load();
-    for (signal, action) in before {
-        // SAFETY: the action was in force a moment ago.
-        unsafe { libc::sigaction(signal, &action, null_mut()) };
-    }
+    before.iter().for_each(|(signal, disposition)| disposition.restore(*signal));
     loaded
 }

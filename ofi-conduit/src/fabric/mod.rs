@@ -23,13 +23,3 @@ macro_rules! call {
     };
 }
 use call;
-
-/// # Safety
-/// The pointer is null or a C string.
-unsafe fn text(pointer: *const libc::c_char) -> String {
-    if pointer.is_null() {
-        return String::new();
-    }
-    // SAFETY: the caller's promise.
-    unsafe { std::ffi::CStr::from_ptr(pointer) }.to_string_lossy().into()
-}

@@ -4,9 +4,10 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
 use gasnet_core::conduit::NativeAtomic;
+use gasnet_core::system::loader::text;
 use gasnet_core::{Error, Rank, Result};
 
-use super::{Endpoint, call, sys, text};
+use super::{Endpoint, call, sys};
 
 /// Local memory, with its region's descriptor if the provider wants one.
 #[derive(Clone, Copy, Debug)]

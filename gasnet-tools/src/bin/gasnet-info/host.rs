@@ -1,9 +1,10 @@
 //! What this host offers a job.
 
 use gasnet_core::conduit::{Candidate, Position, Survey};
+use gasnet_core::report;
 use gasnet_core::settings::general::MAX_SEGSIZE;
 use gasnet_core::settings::{About, given};
-use gasnet_core::{memory, report};
+use gasnet_core::system::memory;
 use gasnet_launch::hosts;
 use rustix::process::{Resource, getrlimit};
 use serde_json::{Value, json};

@@ -1,4 +1,4 @@
-//! `sigaction`, behind safe calls.
+//! Signal handlers and masks, behind safe calls.
 
 use std::ffi::{c_int, c_void};
 use std::ptr::{null, null_mut};
@@ -14,6 +14,12 @@ impl Disposition {
         // SAFETY: this only fills in `action`.
         unsafe { libc::sigaction(signal, null(), &mut action) };
         Self(action)
+    }
+
+    /// Puts the handler back, with its flags and its mask.
+    pub fn restore(&self, signal: c_int) {
+        // SAFETY: only `of` makes a disposition, so this one has been in force.
+        unsafe { libc::sigaction(signal, &self.0, null_mut()) };
     }
 
     pub fn is_default(&self) -> bool {
@@ -85,6 +91,16 @@ pub fn reset(signal: c_int) {
     set(signal, libc::SIG_DFL, 0);
 }
 
+/// Lets a signal through to this thread.
+pub fn unblock(signal: c_int) {
+    let mut only = empty_action().sa_mask;
+    // SAFETY: the mask starts as a valid, empty set.
+    unsafe {
+        libc::sigaddset(&mut only, signal);
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &only, null_mut());
+    }
+}
+
 pub fn unblock_all() {
     // SAFETY: the mask is a valid, empty set.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &empty_action().sa_mask, null_mut()) };
@@ -94,4 +110,14 @@ pub fn unblock_all() {
 pub fn send(pid: u32, signal: c_int) {
     // SAFETY: sending a signal touches no memory.
     unsafe { libc::kill(pid.cast_signed(), signal) };
+}
+
+/// For a signal handler that returns: the interrupted code may be about to read `errno`.
+pub fn keeping_errno(work: impl FnOnce()) {
+    // SAFETY: libc gives each thread a valid location.
+    unsafe {
+        let errno = *libc::__errno_location();
+        work();
+        *libc::__errno_location() = errno;
+    }
 }
