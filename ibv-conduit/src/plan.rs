@@ -103,6 +103,7 @@ impl Plan {
                 read_depth: read_depth as u8,
                 timeout: QP_TIMEOUT.read()?.0 as u8,
                 retries: QP_RETRY_COUNT.read()?.0 as u8,
+                not_ready_pause: QP_RNR_TIMER.read()?.0 as u8,
                 first_packet: stamp as u32 & 0xff_ffff,
             },
             transfers: or_else(NETWORKDEPTH_TOTAL.read()?.0, 8192)

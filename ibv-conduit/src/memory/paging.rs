@@ -85,7 +85,8 @@ impl Paging {
             PairShape { side: port.side, sends: &queue, arrivals: &queue, receives: &receives, capacity: 2, inline: 0 };
         let pair = QueuePair::reliable(&shape, remote_rights)?;
         let mtu = port.attributes.active_mtu.min(IBV_MTU_1024);
-        pair.connect(to_self, pair.number(), &Timing { mtu, read_depth: 1, timeout: 16, retries: 6, first_packet: 0 })?;
+        let timing = Timing { mtu, read_depth: 1, timeout: 16, retries: 6, not_ready_pause: 1, first_packet: 0 };
+        pair.connect(to_self, pair.number(), &timing)?;
 
         let remote = Remote { address: targets.start + middle, key: writable.remote_key };
         let steps = [

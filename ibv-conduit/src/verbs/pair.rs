@@ -53,6 +53,8 @@ pub struct Timing {
     pub read_depth: u8,
     pub timeout: u8,
     pub retries: u8,
+    /// A receiver without a buffer has the sender wait, and try again for ever. This is the code for how long.
+    pub not_ready_pause: u8,
     pub first_packet: u32,
 }
 
@@ -62,8 +64,6 @@ pub struct QueuePair {
     _queues: ([Arc<CompletionQueue>; 2], Arc<SharedReceives>),
 }
 
-/// A receiver without a buffer has the sender wait 0.06 ms, and try again for ever.
-const NOT_READY_PAUSE: u8 = 5;
 const FOR_EVER: u8 = 7;
 
 impl QueuePair {
@@ -113,7 +113,7 @@ impl QueuePair {
             sq_psn: timing.first_packet,
             max_dest_rd_atomic: timing.read_depth,
             max_rd_atomic: timing.read_depth,
-            min_rnr_timer: NOT_READY_PAUSE,
+            min_rnr_timer: timing.not_ready_pause,
             rnr_retry: FOR_EVER,
             timeout: timing.timeout,
             retry_cnt: timing.retries,
