@@ -1,4 +1,4 @@
-//! The handshake between a rank's threads that sleep and those that wake them. `tests/models.rs` checks it.
+//! The handshake between a rank's threads that sleep and those that wake them. `tests/models` checks it.
 
 #[cfg(all(test, loom))]
 use loom::sync::atomic::{AtomicBool, fence};

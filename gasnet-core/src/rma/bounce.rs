@@ -1,12 +1,11 @@
 //! Registered buffers that stand in for local memory which is not.
 
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-
+use super::free_list::FreeList;
 use crate::conduit::{Access, LocalKey, Network};
 use crate::{Result, Span};
 
 pub const BOUNCE_BYTES: usize = 16 * 1024;
+const BUFFERS: u32 = 64;
 
 #[derive(Clone, Copy)]
 #[repr(align(4096))]
@@ -15,8 +14,7 @@ struct Buffer(#[expect(dead_code, reason = "only the adapter and spans touch it"
 pub struct BouncePool {
     address: usize,
     pub(super) key: LocalKey,
-    /// A bit for each buffer.
-    free: AtomicU64,
+    free: FreeList,
 }
 
 /// One buffer, until it goes back to the pool.
@@ -27,24 +25,22 @@ pub struct Bounce {
 
 impl BouncePool {
     pub fn new(network: &dyn Network) -> Result<Self> {
-        let buffers = Box::leak(Box::<[Buffer]>::new_uninit_slice(u64::BITS as usize));
+        let buffers = Box::leak(Box::<[Buffer]>::new_uninit_slice(BUFFERS as usize));
         let (start, len) = (buffers.as_mut_ptr().cast::<u8>(), size_of_val(buffers));
         // SAFETY: the memory is never freed.
         let registration = unsafe { network.register(start, len, Access::LocalWrite)? };
-        Ok(Self { address: start.expose_provenance(), key: registration.local, free: AtomicU64::new(!0) })
+        Ok(Self { address: start.expose_provenance(), key: registration.local, free: FreeList::new(BUFFERS) })
     }
 
     /// The first `len` bytes of a free buffer, or all of it if that is less.
     pub(super) fn take(&self, len: usize) -> Option<Bounce> {
-        // Pairs with the release in `give_back`.
-        let before = self.free.fetch_update(Acquire, Relaxed, |free| Some(free & free.checked_sub(1)?)).ok()?;
-        let index = before.trailing_zeros();
-        // SAFETY: clearing the bit made the buffer this thread's.
+        let index = self.free.take()?;
+        // SAFETY: taking its index made the buffer this thread's.
         let span = unsafe { Span::at(self.address + index as usize * BOUNCE_BYTES, len.min(BOUNCE_BYTES)) };
         Some(Bounce { span, index })
     }
 
     pub(super) fn give_back(&self, bounce: Bounce) {
-        self.free.fetch_or(1 << bounce.index, Release);
+        self.free.give_back(bounce.index);
     }
 }

@@ -2,6 +2,7 @@
 //! messages otherwise.
 
 mod bounce;
+mod free_list;
 mod native;
 mod packed;
 mod staging;

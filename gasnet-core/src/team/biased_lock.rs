@@ -5,21 +5,18 @@
 //! kernel run a memory barrier on the owner's behalf. From then on it is a spin lock.
 
 use std::cell::UnsafeCell;
-use std::sync::LazyLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicUsize, compiler_fence};
+#[cfg(not(all(test, loom)))]
+use std::{sync::atomic, thread};
 
-use rustix::thread::{MembarrierCommand, membarrier, membarrier_query};
+#[cfg(all(test, loom))]
+use loom::{sync::atomic, thread};
 
-use crate::conduit::SharedMemory;
+use super::lopsided_fence;
 use crate::spin_lock::{Guard, SpinLock};
-use crate::{Caller, fatal};
 
 const NOBODY_YET: usize = 0;
 const EVERYBODY: usize = 1;
-
-static CAN_REVOKE: LazyLock<bool> =
-    LazyLock::new(|| membarrier_query().contains_command(MembarrierCommand::PrivateExpedited));
 
 /// Something that only one thread at a time can have a reference to, and that never moves.
 ///
@@ -27,15 +24,12 @@ static CAN_REVOKE: LazyLock<bool> =
 /// The type is not `Sync`, and is neither empty nor aligned to less than two bytes.
 pub unsafe trait Visitor {}
 
-// SAFETY: a caller is made of cells.
-unsafe impl<S: SharedMemory> Visitor for Caller<S> {}
-
 #[derive(Default)]
 pub struct BiasedLock<T> {
     /// The owner's address. Changed only under `others`.
-    owner: AtomicUsize,
+    owner: atomic::AtomicUsize,
     /// Written only by the owner.
-    owner_is_in: AtomicBool,
+    owner_is_in: atomic::AtomicBool,
     others: SpinLock<()>,
     value: UnsafeCell<T>,
 }
@@ -75,8 +69,8 @@ impl<T> BiasedLock<T> {
             return false;
         }
         self.owner_is_in.store(true, Relaxed);
-        // Pairs with the barrier in `end_bias`: either that thread sees the store, or this one sees the new owner.
-        compiler_fence(SeqCst);
+        // Pairs with the fence in `end_bias`: either that thread sees the store, or this one sees the new owner.
+        lopsided_fence::light();
         let is_owner = self.owner.load(Relaxed) == me;
         if !is_owner {
             self.owner_is_in.store(false, Release);
@@ -89,11 +83,11 @@ impl<T> BiasedLock<T> {
         let guard = self.others.lock();
         match self.owner.load(Relaxed) {
             EVERYBODY => {}
-            NOBODY_YET if *CAN_REVOKE => self.owner.store(me, Relaxed),
+            NOBODY_YET if lopsided_fence::is_available() => self.owner.store(me, Relaxed),
             _ => self.end_bias(),
         }
         while self.owner_is_in.load(Acquire) {
-            std::thread::yield_now();
+            thread::yield_now();
         }
         guard
     }
@@ -101,16 +95,12 @@ impl<T> BiasedLock<T> {
     #[cold]
     fn end_bias(&self) {
         if self.owner.swap(EVERYBODY, SeqCst) > EVERYBODY {
-            // Registering can take milliseconds, so only a process that needs the barrier pays for it.
-            let commands = [MembarrierCommand::RegisterPrivateExpedited, MembarrierCommand::PrivateExpedited];
-            if let Err(cause) = commands.into_iter().try_for_each(membarrier) {
-                fatal!("the kernel offered membarrier(2) and then refused it: {cause}; allow that system call");
-            }
+            lopsided_fence::heavy();
         }
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(loom)))]
 mod tests {
     use std::cell::Cell;
     use std::hint::black_box;
@@ -124,7 +114,7 @@ mod tests {
     fn no_update_is_lost_while_the_bias_ends() {
         let add = |count: &mut usize| *count = black_box(*count) + 1;
         for _ in 0..50 {
-            let (lock, is_over, owner) = (BiasedLock::new(0), AtomicBool::new(false), Cell::new(0));
+            let (lock, is_over, owner) = (BiasedLock::new(0), atomic::AtomicBool::new(false), Cell::new(0));
             lock.with(&owner, |_| {});
             std::thread::scope(|scope| {
                 scope.spawn(|| {

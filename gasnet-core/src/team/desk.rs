@@ -5,12 +5,16 @@ use std::sync::{Arc, Mutex, OnceLock};
 use super::biased_lock::{BiasedLock, Visitor};
 use crate::bootstrap::{Bootstrap, all_gather_words};
 use crate::coll::{Executor, Roster};
+use crate::conduit::SharedMemory;
 use crate::event::SolePledge;
 use crate::topology::Topology;
-use crate::{Rank, Result, fatal};
+use crate::{Caller, Rank, Result, fatal};
 
 const ROW: usize = 256;
 const MAX_TEAMS: usize = ROW * ROW;
+
+// SAFETY: a caller is made of cells.
+unsafe impl<S: SharedMemory> Visitor for Caller<S> {}
 
 /// A desk's number below 16 bits that count its uses. The first team's is 0.
 pub(super) type Handle = u32;

@@ -3,6 +3,7 @@
 mod biased_lock;
 mod collectives;
 mod desk;
+mod lopsided_fence;
 mod making;
 mod named_barrier;
 

@@ -1,8 +1,8 @@
 //! The network under core: frames with their length, and the credits that bound requests in flight.
 
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+use super::account::{self, Account};
 use super::frame::{HEADER_BYTES, Header};
 use crate::conduit::{Class, Limits, LocalKey, Network, Outgoing, Route};
 use crate::report::OrFatal;
@@ -19,15 +19,7 @@ pub struct Link {
     pub(crate) bounce: Option<BouncePool>,
     pub(crate) address_space_key: OnceLock<LocalKey>,
     accounts: Box<[Account]>,
-    /// A debt this large is paid at once. With any less unpaid, the peer can still send the largest request.
     due_debt: u32,
-}
-
-struct Account {
-    /// What this rank may still send to the peer.
-    credits: AtomicU32,
-    /// What this rank has received from the peer and not yet returned.
-    debt: AtomicU32,
 }
 
 pub struct LinkDraft {
@@ -43,8 +35,8 @@ impl Link {
         Ok(Self {
             bounce: limits.needs_local_key.then(|| BouncePool::new(&*network)).transpose()?,
             address_space_key: OnceLock::new(),
-            accounts: (0..size).map(|_| Account { credits: credits.into(), debt: 0.into() }).collect(),
-            due_debt: credits.div_ceil(2).min(credits - largest + 1),
+            accounts: (0..size).map(|_| Account::new(credits)).collect(),
+            due_debt: account::due_debt(credits, largest),
             network,
             limits,
         })
@@ -54,22 +46,19 @@ impl Link {
         if class == Class::Request { (PREFIX_BYTES + len).div_ceil(self.limits.credit_bytes) as u32 } else { 0 }
     }
 
-    fn refund(&self, peer: Rank, credits: u32) {
-        if credits > 0 {
-            self.accounts[peer as usize].credits.fetch_add(credits, Relaxed);
-        }
+    fn account(&self, peer: Rank) -> &Account {
+        &self.accounts[peer as usize]
     }
 
     #[inline(never)]
     pub(super) fn reserve(&self, route: Route, len: usize) -> Option<LinkDraft> {
         let paid = self.cost(route.class, len);
-        if paid > 0 {
-            let credits = &self.accounts[route.peer as usize].credits;
-            credits.fetch_update(Relaxed, Relaxed, |credits| credits.checked_sub(paid)).ok()?;
+        if !self.account(route.peer).spend(paid) {
+            return None;
         }
         let outgoing = self.network.reserve(route, PREFIX_BYTES + len).or_fatal();
         if outgoing.is_none() {
-            self.refund(route.peer, paid);
+            self.account(route.peer).refund(paid);
         }
         Some(LinkDraft { outgoing: outgoing?, paid })
     }
@@ -77,16 +66,15 @@ impl Link {
     #[inline(never)]
     pub(super) fn commit(&self, LinkDraft { outgoing, paid }: LinkDraft, len: usize) {
         let Route { peer, class, .. } = outgoing.route;
-        self.refund(peer, paid - self.cost(class, len));
-        let debt = &self.accounts[peer as usize].debt;
-        let repaid = if debt.load(Relaxed) == 0 { 0 } else { debt.swap(0, Relaxed) };
+        self.account(peer).refund(paid - self.cost(class, len));
+        let repaid = self.account(peer).take_debt();
         // SAFETY: the reservation starts with the prefix, and is aligned.
         unsafe { outgoing.bytes.cast().write([len as u32, repaid].map(u32::to_le)) };
         self.network.commit(outgoing, PREFIX_BYTES + len).or_fatal();
     }
 
     pub(super) fn cancel(&self, LinkDraft { outgoing, paid }: LinkDraft) {
-        self.refund(outgoing.route.peer, paid);
+        self.account(outgoing.route.peer).refund(paid);
         self.network.cancel(outgoing);
     }
 
@@ -97,16 +85,16 @@ impl Link {
         else {
             fatal!("a damaged message of {arrived} bytes came from the network; check the fabric, and report this")
         };
-        self.refund(peer, repaid);
+        self.account(peer).refund(repaid);
         if class == Class::Request {
-            self.accounts[peer as usize].debt.fetch_add(self.cost(class, frame.len()), Relaxed);
+            self.account(peer).owe(self.cost(class, frame.len()));
         }
         (peer, frame)
     }
 
     /// Whether the peer's credits cannot wait for a message that is going there anyway.
     pub(super) fn is_debt_due(&self, peer: Rank) -> bool {
-        self.accounts[peer as usize].debt.load(Relaxed) >= self.due_debt
+        self.account(peer).owes_at_least(self.due_debt)
     }
 }
 

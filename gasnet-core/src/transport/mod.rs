@@ -1,5 +1,6 @@
 //! Messages to any rank: through shared memory to a neighbour, and over the network to the rest.
 
+mod account;
 mod dispatch;
 pub mod frame;
 mod link;

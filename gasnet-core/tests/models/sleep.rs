@@ -1,22 +1,16 @@
-//! Core's own synchronisation under loom, which tries the interleavings and reorderings that the memory model allows.
-//! Here no sleep has a time limit, so a lost wake-up is a deadlock, which loom reports.
-#![cfg(loom)]
+//! Sleep and wake. Here no sleep has a time limit, so a lost wake-up is a deadlock, which loom reports.
 
-#[path = "../src/progress/sleepers.rs"]
+#[path = "../../src/progress/sleepers.rs"]
 mod sleepers;
-#[expect(dead_code, reason = "the library uses the rest")]
-#[path = "../src/spin_lock.rs"]
-mod spin_lock;
 
 use std::time::Duration;
 
-use loom::cell::UnsafeCell;
 use loom::sync::atomic::Ordering::{Relaxed, SeqCst};
 use loom::sync::atomic::{AtomicU32, fence};
-use loom::sync::{Arc, Condvar, Mutex};
-use loom::thread;
+use loom::sync::{Condvar, Mutex};
 use sleepers::Sleepers;
-use spin_lock::SpinLock;
+
+use crate::check;
 
 /// A test double for the kernel's futex.
 mod futex {
@@ -81,22 +75,6 @@ impl Rank {
     }
 }
 
-/// Runs each part on a thread of its own.
-fn check<T: Default + Send + Sync + 'static>(parts: &'static [fn(&T)]) {
-    let mut builder = loom::model::Builder::new();
-    builder.preemption_bound = Some(3);
-    builder.check(move || {
-        let shared = Arc::new(T::default());
-        let start = |part: &'static fn(&T)| {
-            let shared = shared.clone();
-            thread::spawn(move || part(&shared))
-        };
-        let threads: Vec<_> = parts[1..].iter().map(start).collect();
-        parts[0](&shared);
-        threads.into_iter().for_each(|thread| thread.join().unwrap());
-    });
-}
-
 #[test]
 fn one_wake_up_reaches_the_watcher_and_the_other_sleeper() {
     check::<Rank>(&[Rank::advance, |rank| rank.wait_for(1), |rank| rank.wait_for(1)]);
@@ -114,15 +92,4 @@ fn a_woken_thread_wakes_the_next() {
         rank.advance();
     };
     check::<Rank>(vec![Rank::advance, relay, |rank: &Rank| rank.wait_for(2)].leak());
-}
-
-#[test]
-fn the_spin_lock_orders_its_holders() {
-    type Count = SpinLock<UnsafeCell<u32>>;
-    fn add(count: &mut UnsafeCell<u32>) {
-        // SAFETY: loom checks that the lock makes this the only access.
-        count.with_mut(|count| unsafe { *count += 1 });
-    }
-    check::<Count>(&[|lock| lock.with(add), |lock| lock.with(add)]);
-    check::<Count>(&[|lock| lock.with(add), |lock| _ = lock.try_with(add)]);
 }
