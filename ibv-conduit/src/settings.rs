@@ -62,7 +62,7 @@ gasnet_core::settings! {
     MAX_MTU: MtuCap = "0", "A cap on the MTU.";
     QP_TIMEOUT: Bounded<0, 31> = "18", "A packet is sent again after 4.096 microseconds times 2 to this power.";
     QP_RETRY_COUNT: Bounded<0, 7> = "6", "How often. Soft-RoCE takes 7 to mean for ever.";
-    QP_RNR_TIMER: Bounded<1, 31> = "5", "The code for the pause after a peer had no receive buffer: 5 is 0.06 ms, and two more doubles it.";
+    QP_RNR_TIMER: Bounded<1, 31> = "12", "The pause after a peer had no receive buffer: 12 is 0.64 ms, and 2 more doubles it.";
     QP_RD_ATOM: Bounded<0, 255> = "0", "Gets and atomics in flight on a connection; 0 is the adapters' most.";
     IBV_MAX_MEDIUM: Bounded<512, 1048576> = "65536", "The largest Medium payload, in bytes.";
     IBV_ATOMICS: bool = "1", "Let the adapters do remote atomics, if all of them can.";
