@@ -94,6 +94,11 @@ impl Network for OfiNetwork {
         self.device.clone()
     }
 
+    fn counters(&self) -> Vec<(&'static str, u64)> {
+        let sum = |count: fn(&mut Engine) -> u64| self.lanes.iter().map(|lane| lane.with(count)).sum();
+        vec![("messages", sum(|engine| engine.messages_committed)), ("packets", sum(|engine| engine.packets_sent))]
+    }
+
     fn reserve(&self, route: Route, len: usize) -> Result<Option<Outgoing>> {
         self.lane(route.lane, Some(route.class)).with(|engine| engine.reserve(route, len))
     }

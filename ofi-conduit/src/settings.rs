@@ -40,7 +40,7 @@ gasnet_core::settings! {
     OFI_CONNECT_TIMEOUT: Bounded<1, 86400> = "60", "Seconds for the exchange that tests the network at start-up.";
     OFI_SET_UNIVERSE_SIZE: bool = "1", "Set `FI_UNIVERSE_SIZE` to the job's size, unless it is set.";
     OFI_AM_INJECT_LIMIT: Option<Size> = "", "The largest message sent without a completion; else the provider's.";
-    OFI_TX_CQ_SIZE: Bounded<0, 65536> = "0", "Sends and transfers in flight; 0 is the provider's most, up to 1024.";
+    OFI_TX_CQ_SIZE: Bounded<0, 65536> = "0", "Sends and transfers in flight; 0 is the provider's most, up to 512.";
     OFI_NUM_RECEIVE_BUFFS: Bounded<1, 4096> = "64", "Receives kept posted.";
     OFI_MAX_REQUEST_BUFFS: Bounded<1, 65536> = "1024", "The most request buffers of each size.";
     OFI_MAX_REPLY_BUFFS: Bounded<1, 65536> = "1024", "The most reply buffers of each size.";
@@ -77,7 +77,8 @@ impl Tuning {
             max_message: max_message()?,
             inject_limit: OFI_AM_INJECT_LIMIT.read()?.map_or(usize::MAX, |size| size.0),
             depth: match OFI_TX_CQ_SIZE.read()?.0 {
-                0 => 1024,
+                // Fewer than the buffers, so that messages can wait, and be combined, when the queue is full.
+                0 => 512,
                 depth => depth as usize,
             },
             receives: OFI_NUM_RECEIVE_BUFFS.read()?.0 as usize,

@@ -11,9 +11,19 @@ use crate::fabric::Context;
 #[derive(Debug)]
 pub enum Operation {
     Receive(Buffer),
-    Send(Rank, Buffer),
+    Send {
+        peer: Rank,
+        buffer: Buffer,
+        may_stall: bool,
+    },
     /// With the buffer of its inline data or operands.
     Transfer(Rank, Ticket, Option<Buffer>),
+}
+
+impl Operation {
+    fn may_stall(&self) -> bool {
+        matches!(self, Self::Send { may_stall: true, .. })
+    }
 }
 
 pub struct Flight {
@@ -25,6 +35,8 @@ pub struct Flight {
     pub receives_wanted: usize,
     pub receives: usize,
     pub sends: usize,
+    /// The sends that may need polls to go on.
+    pub stallable_sends: usize,
     pub transfers: usize,
 }
 
@@ -39,6 +51,7 @@ impl Flight {
             receives_wanted,
             receives: 0,
             sends: 0,
+            stallable_sends: 0,
             transfers: 0,
         }
     }
@@ -63,6 +76,7 @@ impl Flight {
     #[inline]
     pub fn begin(&mut self, operation: Operation) {
         *self.count(&operation) += 1;
+        self.stallable_sends += usize::from(operation.may_stall());
         let slot = self.idle.pop().expect("a context was given out");
         self.operations[slot] = Some(operation);
     }
@@ -73,6 +87,7 @@ impl Flight {
         let slot = context.addr().checked_sub(self.contexts.as_ptr().addr())? / size_of::<Context>();
         let operation = self.operations.get_mut(slot)?.take()?;
         *self.count(&operation) -= 1;
+        self.stallable_sends -= usize::from(operation.may_stall());
         self.idle.push(slot);
         Some(operation)
     }
@@ -80,7 +95,7 @@ impl Flight {
     fn count(&mut self, operation: &Operation) -> &mut usize {
         match operation {
             Operation::Receive(_) => &mut self.receives,
-            Operation::Send(..) => &mut self.sends,
+            Operation::Send { .. } => &mut self.sends,
             Operation::Transfer(..) => &mut self.transfers,
         }
     }

@@ -1,4 +1,4 @@
-//! Which packets may go without a completion, and so without the poll that would read it.
+//! Which packets may go without a completion, or at least without the poll that would read it.
 //!
 //! On a socket only the completion tells that a send found room, and will not wait for the client's next call. But
 //! after a whole window of small requests to one peer, credits prove that the peer has read everything before them.
@@ -12,36 +12,46 @@ use crate::buffers::SMALL;
 /// The credits of one peer, on a provider whose sends need polls.
 pub const SOCKET_CREDITS: u8 = 128;
 
-#[derive(Default)]
 pub struct Injection {
     limit: usize,
+    sends_need_polls: bool,
     /// On sockets: for each peer, how many small requests have been sent with nothing between them.
-    streaks: Option<Box<[u8]>>,
+    streaks: Box<[u8]>,
 }
 
 impl Injection {
+    /// For an endpoint whose packets credits say nothing about.
+    pub fn never(sends_need_polls: bool) -> Self {
+        Self::new(0, sends_need_polls, 0)
+    }
+
     pub fn new(limit: usize, sends_need_polls: bool, peers: Rank) -> Self {
-        match sends_need_polls {
-            true => Self { limit: limit.min(SMALL), streaks: Some(vec![0; peers as usize].into()) },
-            false => Self { limit, streaks: None },
-        }
+        Self { limit, sends_need_polls, streaks: vec![0; if sends_need_polls { peers as usize } else { 0 }].into() }
     }
 
     #[inline]
     pub fn note_message(&mut self, peer: Rank, class: Class, len: usize) {
-        if let Some(streaks) = &mut self.streaks {
-            let streak = &mut streaks[peer as usize];
+        if let Some(streak) = self.streaks.get_mut(peer as usize) {
             *streak = if class == Class::Request && len <= SMALL { streak.saturating_add(1) } else { 0 };
         }
     }
 
     #[inline]
     pub fn note_transfer(&mut self, peer: Rank) {
-        self.streaks.iter_mut().for_each(|streaks| streaks[peer as usize] = 0);
+        if let Some(streak) = self.streaks.get_mut(peer as usize) {
+            *streak = 0;
+        }
     }
 
     #[inline]
     pub fn allows(&self, peer: Rank, len: usize) -> bool {
-        len <= self.limit && self.streaks.as_ref().is_none_or(|streaks| streaks[peer as usize] > SOCKET_CREDITS)
+        len <= self.limit && !self.may_stall(peer, len)
+    }
+
+    /// Whether a packet might wait in the provider until the next poll.
+    #[inline]
+    pub fn may_stall(&self, peer: Rank, len: usize) -> bool {
+        self.sends_need_polls
+            && (len > SMALL || self.streaks.get(peer as usize).is_none_or(|&streak| streak <= SOCKET_CREDITS))
     }
 }

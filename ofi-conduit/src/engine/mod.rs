@@ -42,7 +42,6 @@ pub struct Engine {
     pub injection: Injection,
     /// No larger than any peer's receive buffers.
     largest_combined: usize,
-    sends_need_polls: bool,
     /// Packets that the provider has not taken yet. No queue is empty.
     waiting: BTreeMap<Rank, VecDeque<Packet>>,
     /// Counts polls down after a refused transfer, whose connection may still be in the making. Each retry renews it.
@@ -51,6 +50,8 @@ pub struct Engine {
     corks: usize,
     /// Copies of the messages that polls found but could not deliver, by class. Credits bound them.
     held: [VecDeque<Held>; 2],
+    pub messages_committed: u64,
+    pub packets_sent: u64,
 }
 
 // SAFETY: libfabric's objects and our buffers belong to no thread; the provider needs only one call at a time.
@@ -66,20 +67,21 @@ impl Engine {
             pool: Pool::new(frame_len(tuning.max_message), tuning.send_buffers),
             flight: Flight::new(depth, receives),
             stamp: Stamp(0),
-            injection: Injection::default(),
+            injection: Injection::never(quirks.sends_need_polls),
             largest_combined: MIDDLE.min(frame_len(tuning.max_message)),
-            sends_need_polls: quirks.sends_need_polls,
             waiting: BTreeMap::new(),
             retry_polls: 0,
             corks: 0,
             held: Default::default(),
+            messages_committed: 0,
+            packets_sent: 0,
         })
     }
 
     /// Whether a committed message would be stranded if polling stopped.
     #[inline]
     pub fn has_backlog(&self) -> bool {
-        (self.corks == 0 && !self.waiting.is_empty()) || (self.sends_need_polls && self.flight.sends > 0)
+        (self.corks == 0 && !self.waiting.is_empty()) || self.flight.stallable_sends > 0
     }
 
     pub fn has_unfinished_sends(&self) -> bool {

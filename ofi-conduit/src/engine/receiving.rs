@@ -68,7 +68,7 @@ impl Engine {
         self.retry_polls = self.retry_polls.saturating_sub(1);
         let mut room = [const { MaybeUninit::uninit() }; LARGEST_READ];
         let completions = self.endpoint.completions(&mut room, |endpoint, context| match self.flight.end(context) {
-            Some(Operation::Send(peer, _)) => format!("send to {}", endpoint.name_peer(peer)),
+            Some(Operation::Send { peer, .. }) => format!("send to {}", endpoint.name_peer(peer)),
             Some(Operation::Transfer(peer, ..)) => format!("reach the memory of {}", endpoint.name_peer(peer)),
             Some(Operation::Receive(_)) => "receive a message".into(),
             None => "go on".into(),
@@ -78,7 +78,7 @@ impl Engine {
                 Some(Operation::Receive(buffer)) => {
                     self.sort(Packet { buffer, len: completion.received_len() }, intake, batch)?;
                 }
-                Some(Operation::Send(_, buffer)) => self.pool.give_back(buffer),
+                Some(Operation::Send { buffer, .. }) => self.pool.give_back(buffer),
                 Some(Operation::Transfer(_, ticket, operands)) => {
                     operands.into_iter().for_each(|buffer| self.pool.give_back(buffer));
                     batch.arrivals.push(Arrival::Completed(ticket));

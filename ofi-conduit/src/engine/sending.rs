@@ -36,6 +36,7 @@ impl Engine {
     pub fn commit(&mut self, Outgoing { handle, route, .. }: Outgoing, len: usize) -> Result<()> {
         let mut packet = Packet { buffer: self.pool.reclaim(handle), len: frame_len(len) };
         self.stamp.write_header(packet.bytes(), route.class, len);
+        self.messages_committed += 1;
         self.injection.note_message(route.peer, route.class, packet.len);
         let corked = self.corks > 0 && route.class == Class::Reply && packet.len <= MIDDLE / 2;
         if !corked && !self.waiting.contains_key(&route.peer) {
@@ -110,12 +111,15 @@ impl Engine {
             // SAFETY: the buffer is ours during the call.
             if unsafe { self.endpoint.inject(peer, span) }? {
                 self.pool.give_back(packet.buffer);
+                self.packets_sent += 1;
                 return Ok(None);
             }
         } else if let Some(context) = self.flight.transmit_context() {
             // SAFETY: the flight keeps the context and the buffer until the completion.
             if unsafe { self.endpoint.send(context, peer, span) }? {
-                self.flight.begin(Operation::Send(peer, packet.buffer));
+                let may_stall = self.injection.may_stall(peer, packet.len);
+                self.flight.begin(Operation::Send { peer, buffer: packet.buffer, may_stall });
+                self.packets_sent += 1;
                 return Ok(None);
             }
         }

@@ -56,3 +56,30 @@ fn replies_that_fill_the_socket() {
 fn a_window_of_small_requests() {
     on_tcp(|driver| send_to_a_stalled_rank(driver, Class::Request, 240));
 }
+
+#[test]
+fn a_stream_of_requests_too_large_to_inject_needs_no_polls() {
+    on_tcp(|driver| {
+        (0..STREAM).for_each(|tag| driver.request(driver.next_rank(), 0, 200, tag, 0));
+        while driver.network.has_backlog() {
+            driver.poll(Intake::Nothing);
+        }
+        driver.request(driver.next_rank(), 0, 200, STREAM, 0);
+        assert!(!driver.network.has_backlog());
+        driver.take(Intake::Everything, Class::Request, STREAM + 1);
+    });
+}
+
+#[test]
+fn messages_that_wait_for_one_peer_share_packets() {
+    const BURST: usize = 3000;
+    on_tcp(|driver| {
+        // With no poll to read completions, the provider's queue fills.
+        let route = Route { peer: driver.next_rank(), class: Class::Reply, lane: 0 };
+        (0..BURST).for_each(|tag| assert!(driver.try_send(route, 100, tag, 0)));
+        driver.wait(Intake::Everything, || !driver.network.has_backlog());
+        let [("messages", messages), ("packets", packets)] = driver.network.counters()[..] else { unreachable!() };
+        assert!(messages >= BURST as u64 && packets < messages / 2, "{packets} packets for {messages} messages");
+        driver.take(Intake::Everything, Class::Reply, BURST);
+    });
+}
