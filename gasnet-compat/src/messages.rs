@@ -163,8 +163,8 @@ struct TokenInfo {
 
 #[unsafe(no_mangle)]
 extern "C" fn gex_Token_Info(token: &Token, info: Out<TokenInfo>, _wanted: u32) -> u32 {
-    let Token { origin, endpoint, entry, class, is_long, .. } = *token;
+    let Token { endpoint, entry, class, is_long, .. } = *token;
     let (is_request, is_long) = ((class == Class::Request).into(), is_long.into());
-    info.set(TokenInfo { source: origin.peer, endpoint, entry, is_request, is_long });
+    info.set(TokenInfo { source: token.origin().peer, endpoint, entry, is_request, is_long });
     ALL_TOKEN_FIELDS
 }

@@ -107,7 +107,7 @@ fn arrive(token: &Token<'_, Smp>, payload: Span, arguments: &[i32]) {
         schedule::pause();
     }
     assert_eq!(arguments, letter.arguments());
-    let route = (token.origin.peer, token.caller.job.topology.rank, token.class, token.is_long);
+    let route = (token.origin().peer, token.caller.job.topology.rank, token.class, token.is_long);
     assert_eq!(route, (letter.from, letter.to, letter.class, letter.kind == Kind::Long));
     assert!(letter.kind != Kind::Long || payload.address() == letter.destination, "a Long is misplaced");
     assert!(letter.kind != Kind::Medium || payload.address().is_multiple_of(16), "a Medium is misaligned");

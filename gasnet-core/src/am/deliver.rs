@@ -1,5 +1,6 @@
 //! From an arrived message to the client's handler.
 
+use super::MAX_ARGUMENTS;
 use super::invoke::invoke;
 use super::send::arguments_len;
 use crate::checks::{self, InHandler};
@@ -13,7 +14,7 @@ use crate::{Caller, Span, fatal};
 /// `gex_Token_t` points to one. It lives while the handler runs.
 pub struct Token<'a, S: SharedMemory> {
     pub caller: &'a Caller<S>,
-    pub origin: Target,
+    header: Header,
     pub endpoint: &'static Endpoint,
     pub entry: &'static HandlerEntry,
     pub class: Class,
@@ -21,6 +22,11 @@ pub struct Token<'a, S: SharedMemory> {
 }
 
 impl<S: SharedMemory> Token<'_, S> {
+    #[inline]
+    pub fn origin(&self) -> Target {
+        self.header.origin()
+    }
+
     /// Where `call` sends its reply.
     #[inline]
     pub fn reply_target(&self, call: &str) -> Target {
@@ -28,18 +34,30 @@ impl<S: SharedMemory> Token<'_, S> {
             fatal!("{call}: handler {} is running for a reply; only a request may be answered", self.entry.index);
         }
         checks::may_reply(call);
-        self.origin
+        self.origin()
     }
 }
 
 impl<S: SharedMemory> Caller<S> {
+    /// Each kind is compiled apart, so that it needs few registers.
+    #[inline(never)]
+    pub(crate) fn on_short(&self, class: Class, header: Header, body: &mut [u8]) {
+        self.on_message(class, Kind::Short, header, body);
+    }
+
+    #[inline(never)]
+    pub(crate) fn on_medium(&self, class: Class, header: Header, body: &mut [u8]) {
+        self.on_message(class, Kind::Medium, header, body);
+    }
+
     #[inline(always)]
-    pub(crate) fn on_message(&self, class: Class, kind: Kind, header: Header, body: &mut [u8]) {
+    fn on_message(&self, class: Class, kind: Kind, header: Header, body: &mut [u8]) {
         let Some((arguments, payload)) = body.split_at_mut_checked(arguments_len(header.count())) else {
             damaged(header.origin().peer)
         };
         // SAFETY: the buffer outlives the handler.
-        self.deliver(class, kind, header, arguments, unsafe { Span::new(payload.as_mut_ptr(), payload.len()) });
+        let payload = unsafe { Span::new(payload.as_mut_ptr(), payload.len()) };
+        self.deliver(class, kind, header, arguments, if kind == Kind::Short { Span::EMPTY } else { payload });
     }
 
     #[inline(always)]
@@ -71,17 +89,16 @@ impl<S: SharedMemory> Caller<S> {
         else {
             return false;
         };
-        let token = Token { caller: self, origin, endpoint, entry, class, is_long: kind == Kind::Long };
+        if header.count() > MAX_ARGUMENTS {
+            damaged(origin.peer);
+        }
+        let token = Token { caller: self, header, endpoint, entry, class, is_long: kind == Kind::Long };
         let arguments = &arguments.as_chunks().0[..header.count()];
         let _checked = InHandler::enter(&token, kind, arguments.len());
         let _watch = Watch::handler(entry, origin.peer, payload.len());
         let function = entry.function.expect("registration refuses a null function");
         // SAFETY: whoever registered the handler promised that it fits the messages sent to it.
-        let fits =
-            unsafe { invoke(function, (&raw const token).cast(), (kind != Kind::Short).then_some(payload), arguments) };
-        if !fits {
-            damaged(origin.peer);
-        }
+        unsafe { invoke(function, (&raw const token).cast(), (kind != Kind::Short).then_some(payload), arguments) };
         true
     }
 }

@@ -14,10 +14,11 @@ macro_rules! argument_type {
     };
 }
 
-/// Expands to a `match` with an arm for each prefix of the names.
+/// Expands to a `match` with an arm for each prefix of the names, and `otherwise` for longer lists.
 macro_rules! by_count {
-    ($function:ident $token:ident $payload:ident $arguments:ident [$($taken:ident)*] [$($rest:ident)*] $($arms:tt)*) => {
-        by_count!(@next $function $token $payload $arguments [$($taken)*] [$($rest)*] $($arms)*
+    ($function:ident $token:ident $payload:ident $arguments:ident $otherwise:block
+        [$($taken:ident)*] [$($rest:ident)*] $($arms:tt)*) => {
+        by_count!(@next $function $token $payload $arguments $otherwise [$($taken)*] [$($rest)*] $($arms)*
             [$($taken),*] => match $payload {
                 None => transmute::<Untyped, unsafe extern "C" fn(Token $(, argument_type!($taken))*)>($function)(
                     $token $(, i32::from_ne_bytes($taken))*
@@ -29,25 +30,33 @@ macro_rules! by_count {
             },
         )
     };
-    (@next $function:ident $token:ident $payload:ident $arguments:ident [$($taken:ident)*] [] $($arms:tt)*) => {
+    (@next $function:ident $token:ident $payload:ident $arguments:ident $otherwise:block
+        [$($taken:ident)*] [] $($arms:tt)*) => {
         match *$arguments {
             $($arms)*
-            _ => return false,
+            _ => $otherwise
         }
     };
-    (@next $function:ident $token:ident $payload:ident $arguments:ident
+    (@next $function:ident $token:ident $payload:ident $arguments:ident $otherwise:block
         [$($taken:ident)*] [$next:ident $($rest:ident)*] $($arms:tt)*) => {
-        by_count!($function $token $payload $arguments [$($taken)* $next] [$($rest)*] $($arms)*)
+        by_count!($function $token $payload $arguments $otherwise [$($taken)* $next] [$($rest)*] $($arms)*)
     };
 }
 
-/// False if there are more than 16 arguments.
+/// Few arguments all go in registers, so their call needs no frame of its own.
 ///
 /// # Safety
 /// The function takes a token, then the payload's address and length if there is one, then these arguments.
-#[inline]
-pub unsafe fn invoke(function: Untyped, token: Token, payload: Option<Span>, arguments: &[[u8; 4]]) -> bool {
+#[inline(always)]
+pub unsafe fn invoke(function: Untyped, token: Token, payload: Option<Span>, arguments: &[[u8; 4]]) {
     // SAFETY: the caller's promise.
-    unsafe { by_count!(function token payload arguments [] [a b c d e f g h i j k l m n o p]) };
-    true
+    unsafe {
+        by_count!(function token payload arguments { invoke_long(function, token, payload, arguments) } [] [a b c])
+    }
+}
+
+#[inline(never)]
+unsafe fn invoke_long(function: Untyped, token: Token, payload: Option<Span>, arguments: &[[u8; 4]]) {
+    // SAFETY: the promise of `invoke`.
+    unsafe { by_count!(function token payload arguments { unreachable!() } [a b c d] [e f g h i j k l m n o p]) }
 }

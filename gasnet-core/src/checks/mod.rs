@@ -65,7 +65,7 @@ impl InHandler {
         if !ENABLED {
             return Self(None);
         }
-        let (entry, class, sender) = (token.entry, token.class, token.caller.job.topology.name(token.origin.peer));
+        let (entry, class, sender) = (token.entry, token.class, token.caller.job.topology.name(token.origin().peer));
         // The bits of `GEX_FLAG_AM_*`. A table that names none of a group does not say.
         let admits = |group: u32, bit: u32| entry.flags & group == 0 || entry.flags & bit != 0;
         if !admits(0b111, 1 << kind as u32) || !admits(0b11000, 8 << class as u32) {

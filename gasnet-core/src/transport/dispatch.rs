@@ -11,16 +11,20 @@ impl<S: SharedMemory> Caller<S> {
     pub(crate) fn dispatch(&self, class: Class, frame: &mut [u8]) {
         let (header, body) = frame.split_first_chunk_mut().expect("every frame has a header");
         let header = Header::from_bytes(*header);
-        match header.kind() {
-            Some(kind @ (Kind::Short | Kind::Medium)) => self.on_message(class, kind, header, body),
-            Some(Kind::Collective) => self.on_collective(header.origin().peer, body),
-            Some(kind) => self.dispatch_other(class, kind, header, body),
-            None => damaged(header.origin().peer),
+        if header.is(Kind::Short) {
+            self.on_short(class, header, body)
+        } else if header.is(Kind::Medium) {
+            self.on_medium(class, header, body)
+        } else if header.is(Kind::Collective) {
+            self.on_collective(header.origin().peer, body)
+        } else {
+            self.dispatch_other(class, header, body)
         }
     }
 
     #[inline(never)]
-    fn dispatch_other(&self, class: Class, kind: Kind, header: Header, body: &mut [u8]) {
+    fn dispatch_other(&self, class: Class, header: Header, body: &mut [u8]) {
+        let kind = header.kind().unwrap_or_else(|| damaged(header.origin().peer));
         if let Kind::Long | Kind::LongPart = kind {
             return self.on_long(class, kind, header, body);
         }

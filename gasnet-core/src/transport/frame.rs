@@ -82,6 +82,11 @@ impl Header {
     }
 
     #[inline]
+    pub fn is(self, kind: Kind) -> bool {
+        self.0 as u32 & 31 == kind as u32
+    }
+
+    #[inline]
     pub fn count(self) -> usize {
         self.0 as usize >> 5 & 31
     }

@@ -98,6 +98,6 @@ impl<S: SharedMemory> Caller<S> {
 
     pub(crate) fn on_peer_completion(&self, delivery: Delivery<'_>) {
         let [header] = delivery.words();
-        self.on_message(Class::Reply, Kind::Medium, Header::from_bytes(header.to_le_bytes()), delivery.payload);
+        self.on_medium(Class::Reply, Header::from_bytes(header.to_le_bytes()), delivery.payload);
     }
 }
