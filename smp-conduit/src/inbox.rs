@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicU32};
 use std::time::Instant;
 
-use gasnet_core::conduit::{Class, Intake};
+use gasnet_core::conduit::{Class, Helping, Intake};
 
 use crate::mailbox::{Apart, COMMON_RINGS, Mailbox, RINGS};
 use crate::ring::{Reader, Ring, Word};
@@ -81,30 +81,37 @@ impl Inbox {
     pub fn has_mail(&self) -> bool {
         // Four at a time, so that a rank with up to two lanes open takes no loop.
         let four = |first: usize| (first..first + 4).fold(0, |stamps, index| stamps | self.peek(index)) != 0;
-        four(0) || (1..self.open_rings().div_ceil(4)).any(|group| four(group % (RINGS / 4) * 4))
+        four(0) || self.open_rings() > 4 && (4..RINGS).fold(0, |stamps, index| stamps | self.peek(index)) != 0
     }
 
     #[inline(always)]
-    pub fn poll(&self, intake: Intake, mut deliver: impl FnMut(Class, &mut [u8])) -> bool {
+    pub fn poll(&self, intake: Intake, helping: Helping, deliver: impl Fn(Class, &mut [u8]) + Copy) -> bool {
+        let four =
+            |first: usize| (first..first + 4).fold(0, |due, index| due | u32::from(self.peek(index) != 0) << index);
+        let mut due =
+            (1..self.open_rings().div_ceil(4)).fold(four(0), |due, group| due | four(group % (RINGS / 4) * 4));
         let mut moved = false;
-        for index in 0..self.open_rings() {
-            if self.peek(index) == 0 || self.is_paused(index) {
-                continue;
-            }
-            let ring = &self.mailbox.rings[index];
-            let deliver = |class, position, len| {
-                // SAFETY: the ring gives these bytes to the draining thread alone until the call returns.
-                deliver(class, unsafe { std::slice::from_raw_parts_mut(ring.message(position).as_ptr(), len) })
-            };
-            let watch = |head, stream_age| {
-                let word = if stream_age > 0 { self.pause(index, stream_age) } else { ring.first_word(head) };
-                self.watched.0[index].store(place(word), Relaxed);
-            };
-            moved |= self.readers[index].0.drain(ring, intake, deliver, watch);
+        while due != 0 {
+            moved |= self.drain(due.trailing_zeros() as usize % RINGS, intake, helping, deliver);
+            due &= due - 1;
         }
         if moved {
             self.arrivals.0.store(self.arrivals().wrapping_add(1), Relaxed);
         }
         moved
+    }
+
+    #[inline(never)]
+    fn drain(&self, index: usize, intake: Intake, helping: Helping, deliver: impl Fn(Class, &mut [u8])) -> bool {
+        let ring = &self.mailbox.rings[index % RINGS];
+        let deliver = |class, position, len| {
+            // SAFETY: the ring gives these bytes to the draining thread alone until the call returns.
+            deliver(class, unsafe { std::slice::from_raw_parts_mut(ring.message(position).as_ptr(), len) })
+        };
+        let watch = |head, stream_age| {
+            let word = if stream_age > 0 { self.pause(index, stream_age) } else { ring.first_word(head) };
+            self.watched.0[index].store(place(word), Relaxed);
+        };
+        !self.is_paused(index) && self.readers[index].0.drain(ring, intake, helping, deliver, watch)
     }
 }

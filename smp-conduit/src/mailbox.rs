@@ -53,6 +53,7 @@ impl SharedRing {
 
 impl Ring for SharedRing {
     const SLOTS: u64 = 4096;
+    const SHORTEST_LAP: u64 = 16;
 
     #[inline]
     fn first_word(&self, position: u64) -> &Word {

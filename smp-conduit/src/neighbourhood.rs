@@ -6,7 +6,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use gasnet_core::bootstrap::{Bootstrap, all_gather_words};
-use gasnet_core::conduit::{Class, Intake, SharedMemory, Slot};
+use gasnet_core::conduit::{Class, Helping, Intake, SharedMemory, Slot};
 use gasnet_core::{Rank, Result};
 
 use crate::arena::Arena;
@@ -16,7 +16,10 @@ use crate::ring::{self, Claim, SoleWriter};
 use crate::socket::{Address, Socket};
 
 /// A thread asks for a lane when it has sent this many messages of one class to one neighbour.
-const MESSAGES_BEFORE_LANE: u32 = 32;
+const MESSAGES_BEFORE_LANE: u64 = 32;
+
+/// A stretch in a common ring is this many messages of one thread.
+const COMMON_STRETCH: u64 = 64;
 
 /// A longer message is written faster than a reader can disturb it.
 const STREAM_MESSAGE_SLOTS: u64 = 8;
@@ -37,9 +40,9 @@ struct Outlet {
     /// The class's common ring, until the thread has a lane.
     ring: Cell<&'static SharedRing>,
     has_lane: Cell<bool>,
-    sent_without_lane: Cell<u32>,
+    sent_without_lane: Cell<u64>,
     writer: SoleWriter,
-    /// This rank's arrivals when the lane's last stretch began.
+    /// This rank's arrivals when the last stretch began.
     arrivals: Cell<u32>,
     /// Stretches of small messages sent since anything arrived.
     stream_age: Cell<u8>,
@@ -53,8 +56,7 @@ impl Outlet {
 
     #[inline(never)]
     fn claim(&self, slots: u64, class: Class, arrivals: u32) -> Option<Claim> {
-        if self.sent_without_lane.get() == MESSAGES_BEFORE_LANE {
-            self.sent_without_lane.set(u32::MAX);
+        if self.sent_without_lane.get() == MESSAGES_BEFORE_LANE && !self.has_lane.get() {
             let take = |open| ((open as usize) < LANES).then_some(open + 1);
             if let Ok(index) = self.mailbox.signs.open_lanes.fetch_update(SeqCst, Relaxed, take) {
                 self.ring.set(&self.mailbox.rings[COMMON_RINGS + index as usize]);
@@ -62,14 +64,20 @@ impl Outlet {
             }
         }
         if self.has_lane.get() {
-            let claim = self.writer.claim(self.ring.get(), slots, class)?;
-            let is_stream = self.arrivals.replace(arrivals) == arrivals && slots <= STREAM_MESSAGE_SLOTS;
-            self.stream_age.set(if is_stream { self.stream_age.get().saturating_add(1) } else { 0 });
-            return Some(claim.in_stream(self.stream_age.get()));
+            let is_dialogue = self.arrivals.get() != arrivals;
+            let claim = self.writer.claim(self.ring.get(), slots, class, is_dialogue)?;
+            return Some(self.begin_stretch(claim, slots, arrivals));
         }
         let claim = ring::claim_shared(self.ring.get(), slots, class)?;
-        self.sent_without_lane.set(self.sent_without_lane.get().saturating_add(1));
-        Some(claim)
+        let sent = self.sent_without_lane.get() + 1;
+        self.sent_without_lane.set(sent);
+        Some(if sent.is_multiple_of(COMMON_STRETCH) { self.begin_stretch(claim, slots, arrivals) } else { claim })
+    }
+
+    fn begin_stretch(&self, claim: Claim, slots: u64, arrivals: u32) -> Claim {
+        let is_stream = self.arrivals.replace(arrivals) == arrivals && slots <= STREAM_MESSAGE_SLOTS;
+        self.stream_age.set(if is_stream { self.stream_age.get().saturating_add(1) } else { 0 });
+        claim.in_stream(self.stream_age.get())
     }
 }
 
@@ -161,8 +169,8 @@ impl SharedMemory for Smp {
     }
 
     #[inline(always)]
-    fn poll(&self, intake: Intake, deliver: impl FnMut(Class, &mut [u8])) -> bool {
-        self.inbox.poll(intake, deliver)
+    fn poll(&self, intake: Intake, helping: Helping, deliver: impl Fn(Class, &mut [u8]) + Copy) -> bool {
+        self.inbox.poll(intake, helping, deliver)
     }
 
     fn map_segments(&self, sizes: &[usize]) -> Result<Vec<usize>> {

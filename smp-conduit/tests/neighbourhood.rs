@@ -1,9 +1,10 @@
 //! The real shared memory, with threads for ranks.
 
+use std::cell::RefCell;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use gasnet_core::bootstrap::Bootstrap;
-use gasnet_core::conduit::{Class, Intake, SharedMemory, Slot};
+use gasnet_core::conduit::{Class, Helping, Intake, SharedMemory, Slot};
 use gasnet_sim::run_ranks;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use smp_conduit::{Sender, Smp};
@@ -30,7 +31,7 @@ fn more_threads_than_lanes_deliver_every_size_whole() {
         let smp = open(&bootstrap);
         let (received, due) = (AtomicUsize::new(0), sizes().sum::<usize>() * THREADS * 3);
         let receive = || {
-            smp.poll(Intake::Everything, |_, message| {
+            smp.poll(Intake::Everything, Helping::Batch, |_, message| {
                 assert_eq!(message, vec![message.len() as u8; message.len()]);
                 received.fetch_add(message.len(), Relaxed);
             });
@@ -64,11 +65,11 @@ fn replies_pass_a_full_ring_of_requests_and_cancelled_messages_vanish() {
         smp.cancel(smp.reserve(&sender, 0, Class::Reply, 500).unwrap());
         assert!(try_send(&smp, &sender, 0, Class::Reply, 7));
         let drain = |intake| {
-            let mut seen = Vec::new();
-            while smp.poll(intake, |class, message| seen.push((class, message.len())))
+            let seen = RefCell::new(Vec::new());
+            while smp.poll(intake, Helping::Batch, |class, message| seen.borrow_mut().push((class, message.len())))
                 || intake == Intake::Everything && smp.has_mail()
             {}
-            seen
+            seen.into_inner()
         };
         assert_eq!(drain(Intake::Replies), [(Class::Reply, 7)]);
         assert_eq!(drain(Intake::Everything), vec![(Class::Request, 8); requests]);

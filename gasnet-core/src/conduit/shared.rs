@@ -38,7 +38,7 @@ pub trait SharedMemory: Sized + Send + Sync + 'static {
     fn has_mail(&self) -> bool;
 
     /// Delivers a bounded batch of messages, and returns whether there were any. `deliver` may send and poll.
-    fn poll(&self, intake: Intake, deliver: impl FnMut(Class, &mut [u8])) -> bool;
+    fn poll(&self, intake: Intake, helping: Helping, deliver: impl Fn(Class, &mut [u8]) + Copy) -> bool;
 
     /// Maps a zero-filled segment for each neighbour, without touching it, and returns where they start here.
     /// Every neighbour makes this call once, with the same sizes.
@@ -54,6 +54,15 @@ pub trait SharedMemory: Sized + Send + Sync + 'static {
     fn ring_own_bell(&self);
 
     fn silence_bell(&self);
+}
+
+/// How much a poll takes from each sender.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Helping {
+    Batch,
+    /// For a thread that found nothing a moment ago, and will poll again unless this ends its wait. A look behind the
+    /// message would often have to fetch a cache line from the sender.
+    First,
 }
 
 pub trait Slot {

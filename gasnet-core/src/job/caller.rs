@@ -6,7 +6,7 @@ use super::Job;
 use crate::am::Preparation;
 use crate::conduit::{Lane, SharedMemory};
 use crate::event::Ledger;
-use crate::progress::Notice;
+use crate::progress::{Courtesy, Notice};
 use crate::vis::PeerCompletion;
 
 /// What a thread needs to communicate. Handlers run inside its calls and call it again, so all of it is in cells.
@@ -16,8 +16,9 @@ pub struct Caller<S: SharedMemory> {
     pub(crate) sender: S::Sender,
     pub(crate) ledger: Ledger,
     pub(crate) preparation: Preparation<S>,
-    /// Requests sent, or idle polls made, since this thread last gave other work a turn.
+    /// Requests sent since this thread last polled for its peers' sake.
     pub(crate) streak: Cell<u32>,
+    pub(crate) courtesy: Courtesy,
     pub(crate) notice: &'static Notice,
     pub(crate) peer_completion: Cell<Option<PeerCompletion>>,
 }
@@ -49,6 +50,7 @@ impl<S: SharedMemory> Job<S> {
                 ledger: Ledger::default(),
                 preparation: Preparation::default(),
                 streak: Cell::new(0),
+                courtesy: Courtesy::default(),
                 notice: self.notices.add(),
                 peer_completion: Cell::new(None),
             })

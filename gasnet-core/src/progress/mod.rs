@@ -1,6 +1,7 @@
 //! Polling and waiting. Every wait in the library is a loop around [`Caller::wait_step`].
 
 mod chores;
+mod courtesy;
 mod farewell;
 mod futex;
 mod notice;
@@ -9,12 +10,13 @@ mod sleepers;
 mod threads;
 
 pub(crate) use chores::Chores;
+pub(crate) use courtesy::Courtesy;
 pub use notice::Awaited;
 pub(crate) use notice::{Notice, Notices};
 pub use sleep::{WaitMode, Waiting};
 pub use threads::Role;
 
-use crate::conduit::{Intake, SharedMemory};
+use crate::conduit::{Helping, Intake, SharedMemory};
 use crate::report::OrFatal;
 use crate::trace::{Topic, Watch};
 use crate::transport::NetworkSink;
@@ -22,8 +24,6 @@ use crate::{Caller, Job};
 
 /// Extra polls that hand a backlog of replies to the device. More would hold up a client's own poll.
 const BACKLOG_POLLS: usize = 64;
-/// With more threads than CPUs, a client that polls in a loop of its own yields after this many idle polls.
-const IDLE_POLLS_PER_YIELD: u32 = 48;
 
 /// `gasnetrs_patience_t`: how long one wait has been in vain. It starts as zeros.
 #[derive(Clone, Copy, Debug, Default)]
@@ -42,15 +42,25 @@ impl<S: SharedMemory> Job<S> {
     /// Whether a poll would do nothing. It needs no caller, and so no thread-local.
     #[inline(always)]
     pub fn is_quiet(&self) -> bool {
-        !self.waiting.needs_attention() && !self.shared.has_mail()
+        self.waiting.is_calm() && !self.shared.has_mail()
+    }
+
+    #[inline(always)]
+    fn may_have_work(&self) -> bool {
+        self.waiting.needs_attention() || self.shared.has_mail()
     }
 }
 
 impl<S: SharedMemory> Caller<S> {
     /// Runs the handlers of a batch of messages, and returns whether anything happened.
+    #[inline]
     pub fn poll(&self, intake: Intake) -> bool {
+        self.poll_for(Helping::Batch, intake)
+    }
+
+    fn poll_for(&self, helping: Helping, intake: Intake) -> bool {
         let job = self.job;
-        let mut moved = job.shared.poll(intake, |class, frame| self.dispatch(class, frame));
+        let mut moved = job.shared.poll(intake, helping, |class, frame| self.dispatch(class, frame));
         if job.waiting.needs_attention() {
             moved |= self.poll_network(intake);
             moved |= intake == Intake::Everything && self.run_chores();
@@ -68,13 +78,14 @@ impl<S: SharedMemory> Caller<S> {
     }
 
     /// `gasnet_AMPoll`.
+    #[inline(always)]
     pub fn poll_for_client(&self) {
         let watch = Watch::new("gasnet_AMPoll", Topic::Poll, None, 0);
-        if !watch.keep_if(self.poll(Intake::Everything)) && self.job.waiting.is_crowded() {
-            self.streak.set((self.streak.get() + 1) % IDLE_POLLS_PER_YIELD);
-            if self.streak.get() == 0 {
-                std::thread::yield_now();
-            }
+        let has_sent = self.streak.replace(0) > 0;
+        if watch.keep_if(self.job.may_have_work() && self.poll(Intake::Everything)) || has_sent {
+            self.courtesy.renew();
+        } else if self.job.waiting.is_crowded() {
+            self.courtesy.count_idle_poll();
         }
     }
 
@@ -103,7 +114,9 @@ impl<S: SharedMemory> Caller<S> {
 
     #[inline]
     fn wait_step_in(&self, mode: Option<WaitMode>, intake: Intake, awaited: Awaited, patience: &mut Patience) {
-        if !self.job.is_quiet() && self.poll(intake) {
+        let is_spinning = (1..self.job.waiting.spins()).contains(&patience.idle_polls);
+        if self.job.may_have_work() && self.poll_for(if is_spinning { Helping::First } else { Helping::Batch }, intake)
+        {
             (patience.idle_polls, patience.nap_micros) = (0, 0);
         } else if patience.idle_polls < self.job.waiting.spins() {
             patience.idle_polls += 1;

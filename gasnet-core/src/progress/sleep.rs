@@ -107,7 +107,12 @@ impl Waiting {
 
     #[inline]
     pub(super) fn needs_attention(&self) -> bool {
-        self.holds(!0)
+        self.holds(HAS_NETWORK | HAS_CHORES)
+    }
+
+    #[inline]
+    pub(super) fn is_calm(&self) -> bool {
+        !self.holds(!0)
     }
 
     #[inline]

@@ -1,5 +1,8 @@
 //! The ring protocol under loom, which tries the interleavings and reorderings that the memory model allows.
 
+use std::sync::atomic::Ordering::Relaxed;
+
+use gasnet_core::conduit::{Helping, Intake};
 use loom::cell::UnsafeCell;
 use loom::sync::Arc;
 use loom::sync::atomic::AtomicUsize;
@@ -21,6 +24,7 @@ struct Tiny {
 
 impl Ring for Tiny {
     const SLOTS: u64 = 4;
+    const SHORTEST_LAP: u64 = 1;
 
     fn first_word(&self, position: u64) -> &Word {
         &self.first_words[position as usize % 4]
@@ -59,7 +63,7 @@ impl Tiny {
             assert_eq!(self.payloads[position as usize % 4].with(|payload| unsafe { *payload }), len);
             assert_eq!(self.received.fetch_or(len, Relaxed) & len, 0);
         };
-        self.reader.drain(self, Intake::Everything, deliver, |_, _| ());
+        self.reader.drain(self, Intake::Everything, Helping::Batch, deliver, |_, _| ());
     }
 
     fn poll_until(&self, all: usize) {
@@ -93,16 +97,38 @@ fn a_lane_wraps_and_no_payload_passes_for_a_stamp() {
         let writer = thread::spawn(move || {
             let writer = SoleWriter::default();
             for (slots, len) in [(2, 1), (2, 2), (1, 4), (1, 8)] {
-                let claim = retry(|| writer.claim_known(slots, CLASS).or_else(|| writer.claim(&*lane, slots, CLASS)));
+                let claim =
+                    retry(|| writer.claim_known(slots, CLASS).or_else(|| writer.claim(&*lane, slots, CLASS, false)));
                 lane.write(claim.position, len);
                 if slots == 2 {
-                    lane.first_word(claim.position + 1).store(1 << 33 | 64, Relaxed);
+                    lane.first_word(claim.position + 1).store(Stamp::new(1, 1, CLASS).with_len(64).0, Relaxed);
                 }
                 claim.publish(&*lane, len);
             }
         });
         ring.poll_until(15);
         writer.join().unwrap();
+    });
+}
+
+#[test]
+fn a_writer_cuts_a_lap_short_and_may_step_over_its_end() {
+    check(|| {
+        let (ring, writer) = (Tiny::new(), SoleWriter::default());
+        let send = move |ring: &Tiny, len| {
+            let claim = retry(|| writer.claim(ring, 1, CLASS, true));
+            ring.write(claim.position, len);
+            claim.publish(ring, len);
+            claim.position
+        };
+        send(&ring, 1);
+        send(&ring, 2);
+        ring.poll();
+        ring.poll();
+        let lane = ring.clone();
+        let writer = thread::spawn(move || [4, 8, 16].map(|len| send(&lane, len)));
+        ring.poll_until(31);
+        assert_eq!(writer.join().unwrap()[..2], [2, 4]);
     });
 }
 
@@ -116,6 +142,7 @@ fn two_writers_share_a_ring_across_its_end() {
             claim.publish(ring, len);
         };
         send(&ring, 3, 1);
+        ring.poll();
         ring.poll();
         let writers = [(2, 2), (1, 4)].map(|(slots, len)| {
             let ring = ring.clone();
@@ -136,7 +163,7 @@ fn two_readers_deliver_each_message_once() {
         });
         let writer = SoleWriter::default();
         for len in [1, 2] {
-            let claim = writer.claim(&*ring, 1, CLASS).unwrap();
+            let claim = writer.claim(&*ring, 1, CLASS, false).unwrap();
             ring.write(claim.position, len);
             claim.publish(&*ring, len);
         }

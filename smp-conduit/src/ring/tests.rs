@@ -1,0 +1,112 @@
+//! One writer and one reader, taking turns at random.
+
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::Relaxed;
+
+use gasnet_core::conduit::{Class, Helping, Intake};
+use proptest::prelude::*;
+
+use super::{Reader, Ring, SoleWriter, Word};
+
+const LARGEST: u64 = 10;
+
+/// A test double for a ring's memory.
+#[derive(Default)]
+struct Small {
+    first_words: [Word; 32],
+    freed: Word,
+    tail: Word,
+}
+
+impl Ring for Small {
+    const SLOTS: u64 = 32;
+    const SHORTEST_LAP: u64 = 2;
+
+    fn first_word(&self, position: u64) -> &Word {
+        &self.first_words[(position % Self::SLOTS) as usize]
+    }
+
+    fn freed(&self) -> &Word {
+        &self.freed
+    }
+
+    fn tail(&self) -> &Word {
+        &self.tail
+    }
+}
+
+#[derive(Default)]
+struct Lane {
+    ring: Small,
+    writer: SoleWriter,
+    reader: Reader,
+    /// The position and slots of each message that is on its way.
+    unread: VecDeque<(u64, u64)>,
+}
+
+impl Lane {
+    /// Returns the message's first slot. Its payload looks like stamps.
+    fn send(&mut self, slots: u64, may_cut_lap: bool) -> Option<u64> {
+        let claim = match may_cut_lap {
+            true => None,
+            false => self.writer.claim_known(slots, Class::Request),
+        };
+        let claim = claim.or_else(|| self.writer.claim(&self.ring, slots, Class::Request, may_cut_lap))?;
+        assert!(claim.position % Small::SLOTS + slots <= Small::SLOTS);
+        for position in claim.position..claim.position + slots {
+            let payload = if position == claim.position { 0 } else { u64::MAX };
+            assert_eq!(self.ring.first_word(position).swap(payload, Relaxed), 0, "the slot was not free");
+        }
+        claim.publish(&self.ring, slots as usize);
+        self.unread.push_back((claim.position, slots));
+        Some(claim.position % Small::SLOTS)
+    }
+
+    fn poll(&mut self, helping: Helping) -> bool {
+        let deliver = |_, position, len| assert_eq!(self.unread.pop_front(), Some((position, len as u64)));
+        self.reader.drain(&self.ring, Intake::Everything, helping, deliver, |_, _| ())
+    }
+
+    fn drain(&mut self) {
+        while self.poll(Helping::Batch) {}
+    }
+}
+
+#[test]
+fn a_dialogue_stays_in_a_few_slots_and_a_burst_still_finds_the_rest() {
+    let mut lane = Lane::default();
+    for _ in 0..100 {
+        assert!(lane.send(1, true).unwrap() <= Small::SHORTEST_LAP + 1);
+        lane.drain();
+    }
+    let burst = std::iter::from_fn(|| lane.send(1, true)).count() as u64;
+    assert!(burst >= Small::SLOTS - Small::SHORTEST_LAP - 2, "only {burst} messages fit");
+    lane.drain();
+    assert!(lane.unread.is_empty());
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+    #[test]
+    fn messages_arrive_once_and_in_order_and_a_read_ring_has_room(
+        turns in prop::collection::vec((0..8u8, prop_oneof![3 => Just(1), 1 => 1..=LARGEST]), 0..400),
+    ) {
+        let mut lane = Lane::default();
+        for (turn, slots) in turns {
+            match turn {
+                0 => _ = lane.poll(Helping::First),
+                1 | 2 => _ = lane.poll(Helping::Batch),
+                3 => lane.drain(),
+                _ if lane.send(slots, turn > 4).is_some() => {}
+                _ => {
+                    lane.drain();
+                    prop_assert!(lane.send(slots, turn > 4).is_some());
+                }
+            }
+        }
+        lane.drain();
+        prop_assert!(lane.unread.is_empty());
+        prop_assert!(lane.ring.first_words.iter().all(|word| word.load(Relaxed) == 0));
+    }
+}

@@ -1,0 +1,124 @@
+//! The writing ends of rings.
+
+use std::cell::Cell;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use gasnet_core::conduit::Class;
+
+use super::{Ring, Stamp};
+
+/// A sole writer's `claim_known` fails after this many slots, so that its owner can take stock.
+const STRETCH_SLOTS: u64 = 64;
+
+/// Slots that belong to one writer until it publishes them.
+#[derive(Clone, Copy, Debug)]
+pub struct Claim {
+    pub position: u64,
+    stamp: Stamp,
+}
+
+impl Claim {
+    #[inline]
+    fn new(position: u64, slots: u64, class: Class) -> Self {
+        Self { position, stamp: Stamp::new(slots, slots, class) }
+    }
+
+    /// Tells the reader that the writer has sent this many stretches in a row.
+    pub fn in_stream(self, age: u8) -> Self {
+        Self { stamp: self.stamp.with_age(age), ..self }
+    }
+
+    /// Hands the first `len` bytes to the reader, or gives the slots up if `len` is 0.
+    #[inline]
+    pub fn publish<R: Ring>(self, ring: &R, len: usize) {
+        // Pairs with the acquire in `Reader::drain`.
+        ring.first_word(self.position).store(self.stamp.with_len(len).0, Release);
+    }
+}
+
+/// Where a message can start, at `tail` or later, without straddling the ring's end.
+#[inline]
+fn fit<R: Ring>(tail: u64, slots: u64) -> u64 {
+    if tail % R::SLOTS + slots > R::SLOTS { tail.next_multiple_of(R::SLOTS) } else { tail }
+}
+
+fn write_limit<R: Ring>(ring: &R) -> u64 {
+    // Pairs with the release in `Reader::drain`.
+    ring.freed().load(Acquire) + R::SLOTS
+}
+
+/// Sends the reader on from `tail`, whose slot is the caller's, to `position`.
+fn skip<R: Ring>(ring: &R, tail: u64, position: u64, class: Class) {
+    if position > tail {
+        Claim { position: tail, stamp: Stamp::new(1, position - tail, class) }.publish(ring, 0);
+    }
+}
+
+/// Claims slots of a ring that many write to.
+#[inline]
+pub fn claim_shared<R: Ring>(ring: &R, slots: u64, class: Class) -> Option<Claim> {
+    let advance = |tail| Some(fit::<R>(tail, slots) + slots).filter(|&end| end <= write_limit(ring));
+    let tail = ring.tail().fetch_update(Relaxed, Relaxed, advance).ok()?;
+    let position = fit::<R>(tail, slots);
+    skip(ring, tail, position, class);
+    Some(Claim::new(position, slots, class))
+}
+
+/// The writing end of a ring that has one writer. It uses no locked instruction.
+///
+/// Lines that crossed lately cross again up to twice as fast. So while the reader keeps up, the writer may cut each
+/// lap short. If the reader then falls behind, the writer steps over the old lap's messages into the slots that it
+/// left fallow, and so loses no room.
+#[derive(Default)]
+pub struct SoleWriter {
+    tail: Cell<u64>,
+    /// The slots before this are free.
+    limit: Cell<u64>,
+    /// The slots before this are free, and do not pass the ring's end.
+    horizon: Cell<u64>,
+    /// If it is past `limit`, the slots from here to the ring's end are free too.
+    fallow: Cell<u64>,
+}
+
+impl SoleWriter {
+    /// Succeeds, without a look at the ring, while known free slots last. A new writer knows none.
+    #[inline(always)]
+    pub fn claim_known(&self, slots: u64, class: Class) -> Option<Claim> {
+        let position = self.tail.get();
+        (position + slots <= self.horizon.get()).then(|| {
+            self.tail.set(position + slots);
+            Claim::new(position, slots, class)
+        })
+    }
+
+    pub fn claim<R: Ring>(&self, ring: &R, slots: u64, class: Class, may_cut_lap: bool) -> Option<Claim> {
+        let fits = || fit::<R>(self.tail.get(), slots) + slots <= self.usable_limit();
+        if may_cut_lap || !fits() {
+            self.limit.set(self.limit.get().max(write_limit(ring)));
+        }
+        if !fits() && self.fallow.get() > self.limit.get() {
+            skip(ring, self.tail.replace(self.fallow.get()), self.fallow.get(), class);
+            self.limit.set(self.fallow.get().next_multiple_of(R::SLOTS));
+        }
+        if !fits() {
+            return None;
+        }
+        let position = fit::<R>(self.tail.get(), slots);
+        skip(ring, self.tail.get(), position, class);
+        let (end, lap_end) = (position + slots, (position + slots).next_multiple_of(R::SLOTS));
+        let has_kept_up = self.limit.get() + 2 * slots >= position + R::SLOTS;
+        let is_cut = may_cut_lap && has_kept_up && self.limit.get() > lap_end + R::SHORTEST_LAP.max(slots);
+        let next = if is_cut { lap_end } else { end };
+        if next > end {
+            self.fallow.set(end + R::SLOTS);
+        }
+        self.tail.set(next);
+        self.horizon.set(self.usable_limit().min((next + 1).next_multiple_of(R::SLOTS)).min(next + STRETCH_SLOTS));
+        Some(Claim { position, stamp: Stamp::new(slots, next - position, class) })
+    }
+
+    /// A step into the fallow slots needs one slot for its stamp.
+    fn usable_limit(&self) -> u64 {
+        self.limit.get() - u64::from(self.fallow.get() > self.limit.get())
+    }
+}
