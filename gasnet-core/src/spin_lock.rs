@@ -2,6 +2,7 @@
 //! while it is held writes nothing.
 
 use std::cell::UnsafeCell;
+use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 #[cfg(not(all(test, loom)))]
@@ -21,7 +22,10 @@ pub struct SpinLock<T> {
 // SAFETY: only the one guard reaches the value.
 unsafe impl<T: Send> Sync for SpinLock<T> {}
 
-pub struct Guard<'a, T>(&'a SpinLock<T>);
+/// It is `Sync` only if `T` is, since it lends `T` out.
+pub struct Guard<'a, T>(&'a SpinLock<T>, PhantomData<&'a mut T>);
+
+static_assertions::assert_not_impl_any!(Guard<'static, std::cell::Cell<u8>>: Sync);
 
 impl<T> SpinLock<T> {
     pub fn new(value: T) -> Self {
@@ -31,7 +35,7 @@ impl<T> SpinLock<T> {
     #[inline]
     pub fn try_lock(&self) -> Option<Guard<'_, T>> {
         (!self.held.load(Relaxed) && self.held.compare_exchange(false, true, Acquire, Relaxed).is_ok())
-            .then(|| Guard(self))
+            .then(|| Guard(self, PhantomData))
     }
 
     #[inline]
