@@ -62,7 +62,10 @@ impl<S: SharedMemory> Job<S> {
         // SAFETY: a new mapping overlaps nothing.
         let start = unsafe { mmap_anonymous(std::ptr::null_mut(), len, access, MapFlags::PRIVATE) }
             .map_err(|cause| Error::unavailable(format!("cannot map {len} bytes: {cause}; ask for less")))?;
-        self.new_segment(start.expose_provenance(), len, flags, Memory::Library)
+        self.new_segment(start.expose_provenance(), len, flags, Memory::Library).inspect_err(|_| {
+            // SAFETY: the mapping was made above, and nobody has learnt of it.
+            let _ = unsafe { munmap(start, len) };
+        })
     }
 
     pub fn bind_segment(&self, endpoint: &Endpoint, segment: &'static Segment) -> Result<()> {
