@@ -2,10 +2,12 @@
 //!
 //! Ranks are threads of one process: [`run_ranks`] starts them, and a [`SimulatedFabric`] gives each an adapter.
 
+mod behaviour;
 mod bootstrap;
 pub mod contract;
 mod fabric;
 mod network;
 
+pub use behaviour::Behaviour;
 pub use bootstrap::{ThreadBootstrap, run_ranks};
-pub use fabric::{Behaviour, SimulatedFabric};
+pub use fabric::SimulatedFabric;

@@ -93,7 +93,7 @@ impl Inbox {
 
     #[inline]
     fn post(&self, rail: &Rail, class: usize, buffers: impl Iterator<Item = u32>) -> Result<()> {
-        // SAFETY: these buffers are new or their handlers have returned, and the slab outlives the queue pairs.
+        // SAFETY: these buffers are new or their handlers have returned. A slab is deregistered before it is unmapped.
         unsafe { rail.receives[class].post(buffers.map(|buffer| (buffer.into(), self.span(rail, buffer)))) }
             .on(&rail.port, "post receive buffers")
     }

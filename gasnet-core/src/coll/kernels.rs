@@ -5,6 +5,9 @@ use std::ops::{Add, BitAnd, BitOr, BitXor, Mul};
 use crate::arithmetic::{DataType, Operator};
 
 /// Sets `out[i]` to `left[i] ⊕ right[i]` over `bytes` bytes. Nothing need be aligned, and `out` may be an operand.
+///
+/// # Safety
+/// Each address has `bytes` bytes, and `out` is an operand or overlaps neither. This holds for every function here.
 pub(super) type Kernel = unsafe fn(out: *mut u8, left: *const u8, right: *const u8, bytes: usize);
 
 /// Elements to a block. A block is read whole before it is written, so it vectorises even in place.

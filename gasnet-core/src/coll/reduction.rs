@@ -64,11 +64,6 @@ impl Reduction {
         // SAFETY: there is no user's function.
         unsafe { Self::new(data_type.bits(), data_type.size()?, 1 << operator as u32, None).ok() }
     }
-
-    #[inline]
-    pub fn element_size(&self) -> usize {
-        self.element as usize
-    }
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -4,9 +4,11 @@
 
 mod network;
 mod shared;
+mod survey;
 
 pub use network::*;
 pub use shared::*;
+pub use survey::*;
 
 /// Requests may wait for replies to drain. Replies never wait for a resource that requests hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,7 +35,7 @@ impl Intake {
 /// The most that core adds to a payload: its headers and 16 arguments.
 pub const MESSAGE_OVERHEAD: usize = 128;
 
-/// The default Medium limit of every conduit.
+/// The default Medium limit of every conduit, and the most that shared memory carries.
 pub const DEFAULT_MAX_MEDIUM: usize = 64 * 1024;
 
 /// Message buffers are aligned to this on both sides, because clients cast payloads to structs.

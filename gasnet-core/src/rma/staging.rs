@@ -50,6 +50,8 @@ pub unsafe fn revoke(link: &Link, ticket: Ticket) {
     unsafe { close(link, ticket, false) }
 }
 
+/// # Safety
+/// As for [`redeem`].
 unsafe fn close(link: &Link, Ticket(word): Ticket, has_happened: bool) {
     if word & Pledge::SPARE_BIT == 0 {
         // SAFETY: without the bit, the word is a pledge's.

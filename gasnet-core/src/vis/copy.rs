@@ -87,6 +87,8 @@ pub unsafe fn piece(to: usize, from: usize, len: usize) {
     unsafe { if (8..=16).contains(&len) { AtLeast::<8>(len).copy(to, from) } else { other_piece(to, from, len) } }
 }
 
+/// # Safety
+/// As for [`Mover::copy`].
 unsafe fn other_piece(to: usize, from: usize, len: usize) {
     // SAFETY: as for `piece`.
     with_mover!(len, |mover| unsafe { mover.copy(to, from) })

@@ -41,6 +41,8 @@ pub unsafe fn copy(to: Layout<'_>, to_shift: usize, from: Layout<'_>, from_shift
     }
 }
 
+/// # Safety
+/// As for [`copy`].
 unsafe fn copy_indexed(to: (&[usize], usize), to_shift: usize, from: (&[usize], usize), from_shift: usize) {
     fn runs((starts, len): (&[usize], usize)) -> impl Iterator<Item = Run> {
         starts.iter().map(move |&start| Run { start, len })
@@ -56,6 +58,8 @@ unsafe fn copy_indexed(to: (&[usize], usize), to_shift: usize, from: (&[usize], 
     }
 }
 
+/// # Safety
+/// As for [`copy`].
 #[inline(never)]
 unsafe fn copy_runs(
     to: impl Iterator<Item = Run>,

@@ -8,6 +8,7 @@ mod lists;
 mod part;
 mod peer_completion;
 mod shape;
+mod steps;
 mod strided;
 #[cfg(test)]
 mod tests;
@@ -17,7 +18,7 @@ mod wire;
 use part::Part;
 pub use part::Run;
 pub(crate) use peer_completion::PeerCompletion;
-use shape::Step;
 pub use shape::{Fault, Shape, Side};
+use steps::Step;
 pub use strided::Loops;
 pub(crate) use transfer::on_gathered;

@@ -106,6 +106,8 @@ impl<'a> Part<'a> {
         unsafe { self.exchange::<false>(shift, from) }
     }
 
+    /// # Safety
+    /// As for `gather` or `scatter`.
     unsafe fn exchange<const GATHER: bool>(mut self, shift: usize, mut packed: usize) {
         let ends = |scattered: usize, packed: usize| {
             if GATHER { (packed, scattered.wrapping_add(shift)) } else { (scattered.wrapping_add(shift), packed) }

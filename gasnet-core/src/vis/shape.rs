@@ -1,12 +1,11 @@
-//! Both sides of a transfer, checked against each other, and the steps that carry it out.
+//! Both sides of a transfer, checked against each other.
 
 use std::fmt;
 use std::ops::Range;
 
-use super::part::{Layout, Part, Run};
-use super::strided::{Axes, Loops, Strided};
-use super::{lists, wire};
-use crate::event::Attempt;
+use super::lists;
+use super::part::{Layout, Run};
+use super::strided::{Loops, Strided};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
@@ -22,7 +21,7 @@ impl Side {
 }
 
 #[derive(Clone, Debug)]
-enum Sides<'a> {
+pub(super) enum Sides<'a> {
     Lists { to: Layout<'a>, from: Layout<'a> },
     Strided(Strided<'a>),
 }
@@ -30,29 +29,14 @@ enum Sides<'a> {
 /// What a transfer moves, and from where to where.
 #[derive(Clone, Debug)]
 pub struct Shape<'a> {
-    sides: Sides<'a>,
+    pub(super) sides: Sides<'a>,
     /// The side that is in the peer.
     pub(super) remote: Side,
     len: usize,
     /// From the remote side's lowest byte to its highest.
     pub(super) span: Range<usize>,
     /// No piece that is contiguous on both sides is longer.
-    longest_piece: usize,
-}
-
-/// A piece of a transfer to or from memory that is not mapped here.
-#[derive(Clone, Copy, Debug)]
-pub enum Step<'a> {
-    Contiguous {
-        to: usize,
-        from: usize,
-        len: usize,
-    },
-    /// The remote part's description and the data fit one message.
-    Packed {
-        to: Part<'a>,
-        from: Part<'a>,
-    },
+    pub(super) longest_piece: usize,
 }
 
 /// Why a client's arguments make no shape.
@@ -153,39 +137,6 @@ impl<'a> Shape<'a> {
             }
         }
     }
-
-    /// Cuts the transfer up. Pieces over `longest_packed` on both sides stay contiguous; a message has `room` bytes.
-    pub(super) fn steps(
-        &self,
-        longest_packed: usize,
-        room: usize,
-        mut visit: impl FnMut(Step<'_>) -> Attempt,
-    ) -> Attempt {
-        let (mut to_axes, mut from_axes) = (Axes::new(), Axes::new());
-        let (to, from) = match &self.sides {
-            Sides::Lists { to, from } => (*to, *from),
-            Sides::Strided(strided) => {
-                (strided.layout(Side::Destination, &mut to_axes), strided.layout(Side::Source, &mut from_axes))
-            }
-        };
-        let (mut to, mut from) = (Part::new(to, self.bytes()), Part::new(from, self.bytes()));
-        let all_short = self.longest_piece <= longest_packed;
-        while to.len > 0 {
-            let common = common_run(&to, &from);
-            let is_long = common > longest_packed || common == self.bytes();
-            match if is_long { 0 } else { wire::fit(self.remote.pick(&to, &from), room) } {
-                0 => {
-                    let (to, from) = (to.take(common).front().start, from.take(common).front().start);
-                    visit(Step::Contiguous { to, from, len: common })?;
-                }
-                fits => {
-                    let len = if all_short { fits } else { before_long_piece(to, from, longest_packed, fits) };
-                    visit(Step::Packed { to: to.take(len), from: from.take(len) })?;
-                }
-            }
-        }
-        Ok(())
-    }
 }
 
 /// A vector's size, unless it overflows, and a length that no run exceeds.
@@ -205,24 +156,4 @@ fn cover(ranges: impl Iterator<Item = (usize, usize)>) -> Range<usize> {
 #[inline(always)]
 fn agree(to: usize, from: usize) -> Result<usize, Fault> {
     if to == from { Ok(to) } else { Err(Fault::Unequal { to, from }) }
-}
-
-#[inline]
-fn common_run(to: &Part<'_>, from: &Part<'_>) -> usize {
-    to.front().len.min(from.front().len)
-}
-
-/// How many bytes, up to `limit`, precede the first piece that is long on both sides.
-fn before_long_piece(mut to: Part<'_>, mut from: Part<'_>, longest_packed: usize, limit: usize) -> usize {
-    let mut len = 0;
-    while len < limit {
-        let common = common_run(&to, &from);
-        if common > longest_packed {
-            break;
-        }
-        len += common;
-        to.take(common);
-        from.take(common);
-    }
-    len.min(limit)
 }

@@ -1,23 +1,13 @@
-//! An open endpoint with its domain, queue, address table and regions.
+//! An open endpoint with its domain, queue and address table.
 
 use std::collections::HashMap;
-use std::ffi::c_void;
 use std::os::fd::RawFd;
 use std::ptr::{NonNull, null_mut};
 
-use gasnet_core::conduit::{Access, HostNames};
+use gasnet_core::conduit::HostNames;
 use gasnet_core::{Error, Rank, Result};
 
 use super::{Info, call, sys};
-
-/// A registration. It lasts until `deregister`, or until the endpoint closes.
-#[derive(Clone, Copy, Debug)]
-pub struct Region {
-    pub handle: usize,
-    pub key: u64,
-    /// What a peer takes from an address to name it to the provider.
-    pub base: usize,
-}
 
 pub struct Endpoint {
     pub info: Info,
@@ -25,16 +15,16 @@ pub struct Endpoint {
     pub title: String,
     pub host_names: HostNames,
     fabric: *mut sys::fid_fabric,
-    domain: *mut sys::fid_domain,
+    pub(super) domain: *mut sys::fid_domain,
     table: *mut sys::fid_av,
     pub(super) queue: *mut sys::fid_cq,
     pub(super) raw: *mut sys::fid_ep,
     pub(super) addresses: Vec<sys::fi_addr_t>,
     wait_descriptor: Option<RawFd>,
     /// The key that we asked for, by the handle of each live region.
-    regions: HashMap<usize, u64>,
+    pub(super) regions: HashMap<usize, u64>,
     /// Keys are reused because some providers have few.
-    free_keys: Vec<u64>,
+    pub(super) free_keys: Vec<u64>,
 }
 
 impl Endpoint {
@@ -161,66 +151,6 @@ impl Endpoint {
         unsafe { call!(self.fabric, ops => trywait(&mut queue, 1)) == 0 }
     }
 
-    /// # Safety
-    /// The range stays mapped until `deregister`, or until the endpoint is dropped.
-    pub unsafe fn register(&mut self, start: *mut u8, len: usize, access: Access) -> Result<Region> {
-        let (outward, inward) = (sys::FI_SEND | sys::FI_WRITE, sys::FI_RECV | sys::FI_READ);
-        let rights = u64::from(match access {
-            Access::LocalRead => outward,
-            Access::LocalWrite => outward | inward,
-            Access::Remote => outward | inward | sys::FI_REMOTE_READ | sys::FI_REMOTE_WRITE,
-        });
-        let wanted = self.free_keys.last().copied().unwrap_or(self.regions.len() as u64 + 1);
-        let mut region: *mut sys::fid_mr = null_mut();
-        // SAFETY: the caller keeps the range mapped, and the region is used only once it is open.
-        let key = unsafe {
-            let mut code =
-                call!(self.domain, mr => reg(start.cast(), len, rights, 0, wanted, 0, &mut region, null_mut()));
-            if code == 0 && self.info.binds_regions_to_endpoints() {
-                code = call!(region, fid.ops => bind(self.raw.cast(), 0));
-                if code == 0 {
-                    code = call!(region, fid.ops => control(sys::FI_ENABLE as _, null_mut()));
-                }
-                if code != 0 {
-                    close(region);
-                }
-            }
-            if code != 0 {
-                let text = self.failure(&format!("register {len} bytes at {start:p}"), code as isize);
-                return Err(match -code {
-                    libc::ENOMEM | libc::ENOSPC | libc::EAGAIN | libc::EPERM => Error::unavailable(format!(
-                        "{text}; check the locked-memory limit (`ulimit -l`), or ask for less"
-                    )),
-                    // A provider's registration cache asks for every right, which read-only memory cannot give.
-                    libc::EFAULT if access == Access::LocalRead => Error::unavailable(text),
-                    _ => Error::failed(text),
-                });
-            }
-            (*region).key
-        };
-        let handle = region.expose_provenance();
-        self.free_keys.pop();
-        self.regions.insert(handle, wanted);
-        Ok(Region { handle, key, base: if self.info.uses_virtual_addresses() { 0 } else { start.addr() } })
-    }
-
-    /// # Safety
-    /// The handle is that of a live region.
-    pub unsafe fn descriptor(handle: usize) -> *mut c_void {
-        // SAFETY: the caller's promise.
-        unsafe { (*std::ptr::with_exposed_provenance::<sys::fid_mr>(handle)).mem_desc }
-    }
-
-    /// # Safety
-    /// No operation uses the region, now or later.
-    pub unsafe fn deregister(&mut self, handle: usize) {
-        if let Some(key) = self.regions.remove(&handle) {
-            self.free_keys.push(key);
-            // SAFETY: it was in the table, so it is open.
-            unsafe { close(std::ptr::with_exposed_provenance_mut::<sys::fid_mr>(handle)) }
-        }
-    }
-
     /// After this it may only be dropped.
     pub fn close(&mut self) {
         use std::mem::take;
@@ -244,7 +174,7 @@ impl Endpoint {
 
 /// # Safety
 /// The pointer is null, or an open libfabric object that is not used again.
-unsafe fn close<T>(object: *mut T) {
+pub(super) unsafe fn close<T>(object: *mut T) {
     if let Some(object) = NonNull::new(object.cast::<sys::fid>()) {
         // SAFETY: every object starts with its `fid`.
         unsafe { call!(object.as_ptr(), ops => close()) };

@@ -6,12 +6,14 @@ mod info;
 mod layout;
 mod library;
 mod operations;
+mod regions;
 mod sys;
 
-pub use endpoint::{Endpoint, Region};
+pub use endpoint::Endpoint;
 pub use info::{Info, Needs};
 pub use library::{Library, Version};
 pub use operations::{Context, Remote, Span};
+pub use regions::Region;
 
 /// Calls an entry of one of a libfabric object's tables. The object is the first argument.
 macro_rules! call {

@@ -123,7 +123,7 @@ impl Call {
     pub fn prepare(mut self, seed: u64, members: usize) -> Trial {
         self.root = if self.kind.has_root() { self.root % members } else { 0 };
         if self.reduces() {
-            self.bytes = self.bytes.max(1).next_multiple_of(self.arithmetic.reduction().element_size());
+            self.bytes = self.bytes.max(1).next_multiple_of(self.arithmetic.reduction().element as usize);
         }
         let mut random = random(seed);
         let buffers = (0..members).map(|member| {
@@ -163,7 +163,7 @@ impl Trial {
 
     pub fn check(&self) {
         let Call { kind, root, bytes, arithmetic, in_place, .. } = self.call;
-        let element = arithmetic.reduction().element_size();
+        let element = arithmetic.reduction().element as usize;
         let join = |a: Vec<u8>, b: Vec<u8>| {
             a.chunks(element).zip(b.chunks(element)).flat_map(|(a, b)| arithmetic.join(a, b)).collect()
         };

@@ -1,0 +1,66 @@
+//! The abilities and the habits of a simulated network.
+
+use gasnet_core::conduit::{DEFAULT_MAX_MEDIUM, Limits, MESSAGE_OVERHEAD};
+
+/// The same seed and the same calls in the same order give the same run.
+#[derive(Clone, Copy, Debug)]
+pub struct Behaviour {
+    pub seed: u64,
+    pub limits: Limits,
+    /// The share of calls that are answered try-again, and of commits that join the backlog.
+    pub refusals: f64,
+    /// A packet waits for up to this many polls, which also reorders packets.
+    pub longest_delay: u64,
+    /// Message buffers that a rank has for each peer and class.
+    pub buffers: usize,
+    /// Whether a transfer needs polls by its target, as on software providers.
+    pub target_must_poll: bool,
+    /// The most that a rank may have registered.
+    pub pin_limit: Option<usize>,
+    /// For a scheduler that runs all ranks on one thread. Each poll calls it first, and then claims to have found
+    /// work, so that core never gives the thread up.
+    pub before_poll: Option<fn()>,
+}
+
+impl Behaviour {
+    /// Has every optional ability, and generous limits.
+    pub fn capable(seed: u64) -> Self {
+        let limits = Limits {
+            max_message: DEFAULT_MAX_MEDIUM + MESSAGE_OVERHEAD,
+            request_credits: 1024,
+            credit_bytes: 256,
+            max_transfer: 1 << 30,
+            inline_put: 64,
+            needs_local_key: false,
+            orders_put_before_message: true,
+            atomics: true,
+            registers_address_space: true,
+        };
+        Self {
+            seed,
+            limits,
+            refusals: 0.1,
+            longest_delay: 8,
+            buffers: 32,
+            target_must_poll: false,
+            pin_limit: None,
+            before_poll: None,
+        }
+    }
+
+    /// Has no optional ability, and the least of everything.
+    pub fn meagre(seed: u64) -> Self {
+        let limits = Limits {
+            max_message: 1024 + MESSAGE_OVERHEAD,
+            request_credits: 3,
+            credit_bytes: 512,
+            max_transfer: 4000,
+            inline_put: 0,
+            needs_local_key: true,
+            orders_put_before_message: false,
+            atomics: false,
+            registers_address_space: false,
+        };
+        Self { limits, refusals: 0.3, buffers: 1, target_must_poll: true, ..Self::capable(seed) }
+    }
+}

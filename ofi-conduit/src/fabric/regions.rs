@@ -1,0 +1,81 @@
+//! An endpoint's registered memory.
+
+use std::ffi::c_void;
+use std::ptr::null_mut;
+
+use gasnet_core::conduit::Access;
+use gasnet_core::{Error, Result};
+
+use super::endpoint::close;
+use super::{Endpoint, call, sys};
+
+/// A registration. It lasts until `deregister`, or until the endpoint closes.
+#[derive(Clone, Copy, Debug)]
+pub struct Region {
+    pub handle: usize,
+    pub key: u64,
+    /// What a peer takes from an address to name it to the provider.
+    pub base: usize,
+}
+
+impl Endpoint {
+    /// # Safety
+    /// The range stays mapped until `deregister`, or until the endpoint is dropped.
+    pub unsafe fn register(&mut self, start: *mut u8, len: usize, access: Access) -> Result<Region> {
+        let (outward, inward) = (sys::FI_SEND | sys::FI_WRITE, sys::FI_RECV | sys::FI_READ);
+        let rights = u64::from(match access {
+            Access::LocalRead => outward,
+            Access::LocalWrite => outward | inward,
+            Access::Remote => outward | inward | sys::FI_REMOTE_READ | sys::FI_REMOTE_WRITE,
+        });
+        let wanted = self.free_keys.last().copied().unwrap_or(self.regions.len() as u64 + 1);
+        let mut region: *mut sys::fid_mr = null_mut();
+        // SAFETY: the caller keeps the range mapped, and the region is used only once it is open.
+        let key = unsafe {
+            let mut code =
+                call!(self.domain, mr => reg(start.cast(), len, rights, 0, wanted, 0, &mut region, null_mut()));
+            if code == 0 && self.info.binds_regions_to_endpoints() {
+                code = call!(region, fid.ops => bind(self.raw.cast(), 0));
+                if code == 0 {
+                    code = call!(region, fid.ops => control(sys::FI_ENABLE as _, null_mut()));
+                }
+                if code != 0 {
+                    close(region);
+                }
+            }
+            if code != 0 {
+                let text = self.failure(&format!("register {len} bytes at {start:p}"), code as isize);
+                return Err(match -code {
+                    libc::ENOMEM | libc::ENOSPC | libc::EAGAIN | libc::EPERM => Error::unavailable(format!(
+                        "{text}; check the locked-memory limit (`ulimit -l`), or ask for less"
+                    )),
+                    // A provider's registration cache asks for every right, which read-only memory cannot give.
+                    libc::EFAULT if access == Access::LocalRead => Error::unavailable(text),
+                    _ => Error::failed(text),
+                });
+            }
+            (*region).key
+        };
+        let handle = region.expose_provenance();
+        self.free_keys.pop();
+        self.regions.insert(handle, wanted);
+        Ok(Region { handle, key, base: if self.info.uses_virtual_addresses() { 0 } else { start.addr() } })
+    }
+
+    /// # Safety
+    /// The handle is that of a live region.
+    pub unsafe fn descriptor(handle: usize) -> *mut c_void {
+        // SAFETY: the caller's promise.
+        unsafe { (*std::ptr::with_exposed_provenance::<sys::fid_mr>(handle)).mem_desc }
+    }
+
+    /// # Safety
+    /// No operation uses the region, now or later.
+    pub unsafe fn deregister(&mut self, handle: usize) {
+        if let Some(key) = self.regions.remove(&handle) {
+            self.free_keys.push(key);
+            // SAFETY: it was in the table, so it is open.
+            unsafe { close(std::ptr::with_exposed_provenance_mut::<sys::fid_mr>(handle)) }
+        }
+    }
+}
