@@ -7,6 +7,7 @@ const MISUSES: &[(&str, &[&str])] = &[
     ("unregistered_handler", &["handler", "250"]),
     ("oversize_prepare", &["gex_AM_PrepareRequestMedium", "3000000"]),
     ("oversize_commit", &["gex_AM_Commit", "101", "100"]),
+    ("null_array", &["gex_Event_TestAll", "3 entries", "null"]),
     ("message_rank", &["gex_AM_RequestShort", "77"]),
     ("put_rank", &["gex_RMA_Put", "77"]),
     ("get_rank", &["gex_RMA_Get", "77"]),
@@ -108,6 +109,13 @@ fn the_segment_cap_comes_from_the_setting_then_the_client() {
     job.run().assert_success().assert_says(&["cap 5242880\n"]);
     job.clone().env("GASNET_MAX_SEGSIZE", " 16mb/p\r").run().assert_success().assert_says(&["cap 16777216\n"]);
     job.env("GASNET_MAX_SEGSIZE", "16M/H").run().assert_success().assert_says(&["cap 8388608\n"]);
+}
+
+#[test]
+fn the_recommended_scratch_size_follows_its_setting() {
+    let with = |size| attach().job(Network::Smp, 1).arg("scratch").env("GASNET_COLL_SCRATCH_SIZE", size).run();
+    with("3M").assert_success().assert_says(&["scratch 3145728\n"]);
+    assert_eq!(with("0").assert_success().stdout, with("").stdout);
 }
 
 /// What a container's 64 MB of `/dev/shm` would break.

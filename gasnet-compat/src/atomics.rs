@@ -7,12 +7,11 @@ use gasnet_core::event::Event;
 use gasnet_core::trace::Topic;
 use gasnet_core::{Rank, fatal};
 
-use crate::convert::{Flags, Out, Tm, client_data, queries, valid, whole_team};
+use crate::convert::{Flags, Out, RANK_IS_JOBRANK, Tm, client_data, queries, valid, whole_team};
 use crate::state::{caller, job};
 use crate::transfers::{remote, watch};
 
 const FAVOR_MY_RANK_OR_NBRHD: Flags = 3;
-const RANK_IS_JOBRANK: Flags = 1 << 13;
 
 #[unsafe(no_mangle)]
 extern "C" fn gex_AD_Create(domain: Out<Box<Domain>>, tm: Tm, type_bits: u32, operations: u32, flags: Flags) {

@@ -7,7 +7,8 @@ use gasnet_core::object::Team;
 use gasnet_core::team::{BarrierName, Mismatch};
 use gasnet_core::trace::{Topic, Watch};
 
-use crate::convert::{ERR_BARRIER_MISMATCH, ERR_NOT_READY, Flags, OK, Out, Tm, whole_team};
+use crate::codes::{ERR_BARRIER_MISMATCH, ERR_NOT_READY, OK};
+use crate::convert::{Flags, Out, Tm, whole_team};
 use crate::state::{caller, job};
 
 const ANONYMOUS: c_int = 1;

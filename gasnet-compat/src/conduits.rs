@@ -37,8 +37,7 @@ static CONDUITS: &[Conduit] = &[
 
 pub fn probe_for(name: ConduitName) -> Result<Option<Probe>> {
     CONDUITS.iter().find(|conduit| conduit.name == name).map(|conduit| conduit.probe).ok_or_else(|| {
-        let spell = |name: ConduitName| format!("{name:?}").to_lowercase();
-        let (wanted, built) = (spell(name), Vec::from_iter(CONDUITS.iter().map(|conduit| spell(conduit.name))));
+        let (wanted, built) = (name.word(), Vec::from_iter(CONDUITS.iter().map(|conduit| conduit.name.word())));
         Error::setting(format!(
             "this build of the library has no {wanted} conduit; set GASNET_CONDUIT to one that it has ({}), or \
              configure it with --enable-{wanted}",

@@ -1,50 +1,17 @@
-//! Between C's handles, flags and return codes and core's types.
+//! Between C's handles, flags and arrays and core's types.
 
-use std::ffi::c_int;
 use std::mem::MaybeUninit;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::ptr::NonNull;
 
 use gasnet_core::conduit::Class;
-use gasnet_core::event::{Attempt, Event};
+use gasnet_core::event::Event;
+use gasnet_core::fatal;
 use gasnet_core::object::Team;
 use gasnet_core::transport::Manner;
-use gasnet_core::{ErrorKind, Result, fatal, warn};
-
-pub const OK: c_int = 0;
-pub const ERR_NOT_INIT: c_int = 10001;
-pub const ERR_RESOURCE: c_int = 10002;
-pub const ERR_BAD_ARG: c_int = 10003;
-pub const ERR_NOT_READY: c_int = 10004;
-pub const ERR_BARRIER_MISMATCH: c_int = 10005;
 
 pub type Flags = u32;
 const IMMEDIATE: Flags = 1;
-
-pub static VERBOSE_ERRORS: AtomicBool = AtomicBool::new(true);
-
-/// The return code of a call that may fail and carry on. The client may have turned the explanation off.
-pub fn code(call: &str, outcome: Result<()>) -> c_int {
-    let Err(error) = outcome else { return OK };
-    if VERBOSE_ERRORS.load(Relaxed) {
-        warn!("{call} failed: {error}");
-    }
-    if error.kind == ErrorKind::Setting { ERR_BAD_ARG } else { ERR_RESOURCE }
-}
-
-/// For `code`: an argument is wrong unless the condition holds.
-pub fn require(condition: bool, fault: &str) -> Result<()> {
-    if condition { Ok(()) } else { Err(gasnet_core::Error::setting(fault)) }
-}
-
-#[inline(always)]
-pub fn refusal_code(attempt: Attempt) -> c_int {
-    attempt.is_err().into()
-}
-
-#[inline(always)]
-pub fn readiness_code(is_ready: bool) -> c_int {
-    if is_ready { OK } else { ERR_NOT_READY }
-}
+pub const RANK_IS_JOBRANK: Flags = 1 << 13;
 
 #[inline(always)]
 pub fn manner(class: Class, flags: Flags) -> Manner {
@@ -97,14 +64,33 @@ impl<T> Out<'_, T> {
     }
 }
 
-/// A C array, which may be a null pointer if it is empty.
+/// A client's array, which may be a null pointer only if it is empty.
 ///
 /// # Safety
-/// The pointer is valid for `count` items, for `'a`.
+/// The pointer is null, or valid for `count` items for `'a`.
 #[inline]
-pub unsafe fn array<'a, T>(start: *mut T, count: usize) -> &'a mut [T] {
+pub unsafe fn array<'a, T>(call: &str, start: *const T, count: usize) -> &'a [T] {
     // SAFETY: the caller's promise.
-    if count == 0 { &mut [] } else { unsafe { std::slice::from_raw_parts_mut(start, count) } }
+    unsafe { slice_of(call, start.cast_mut(), count).as_ref() }
+}
+
+/// # Safety
+/// As for [`array`], and nothing else uses the items meanwhile.
+#[inline]
+pub unsafe fn array_mut<'a, T>(call: &str, start: *mut T, count: usize) -> &'a mut [T] {
+    // SAFETY: the caller's promise.
+    unsafe { slice_of(call, start, count).as_mut() }
+}
+
+#[inline]
+fn slice_of<T>(call: &str, start: *mut T, count: usize) -> NonNull<[T]> {
+    #[cold]
+    fn refuse(call: &str, count: usize) -> ! {
+        fatal!("{call}: an array of {count} entries is a null pointer")
+    }
+    let start =
+        if count == 0 { NonNull::dangling() } else { NonNull::new(start).unwrap_or_else(|| refuse(call, count)) };
+    NonNull::slice_from_raw_parts(start, count)
 }
 
 /// The `lc_opt` argument: how the client learns that a source buffer is free.

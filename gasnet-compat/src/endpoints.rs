@@ -4,7 +4,8 @@ use std::ffi::c_int;
 
 use gasnet_core::object::{Endpoint, HandlerEntry, Segment};
 
-use crate::convert::{Flags, OK, Out, Tm, array, client_data, code, queries, require, valid, whole_team};
+use crate::codes::{OK, code, require};
+use crate::convert::{Flags, Out, Tm, array, array_mut, client_data, queries, valid, whole_team};
 use crate::state::{Job, caller, job};
 
 const ALL_CAPABILITIES: u32 = 31;
@@ -35,13 +36,14 @@ extern "C" fn gex_EP_BindSegment(
 #[unsafe(no_mangle)]
 unsafe extern "C" fn gex_EP_PublishBoundSegment(
     tm: Tm,
-    endpoints: *mut Option<&'static Endpoint>,
+    endpoints: *const Option<&'static Endpoint>,
     count: usize,
     _flags: Flags,
 ) -> c_int {
     const CALL: &str = "gex_EP_PublishBoundSegment";
     // SAFETY: the client's array.
-    let endpoints = unsafe { array(endpoints, count) }.iter().map(|endpoint| valid(CALL, "GEX_EP_INVALID", *endpoint));
+    let endpoints =
+        unsafe { array(CALL, endpoints, count) }.iter().map(|endpoint| valid(CALL, "GEX_EP_INVALID", *endpoint));
     caller().publish(whole_team(CALL, tm), &Vec::from_iter(endpoints));
     OK
 }
@@ -54,7 +56,7 @@ unsafe extern "C" fn gex_EP_RegisterHandlers(
 ) -> c_int {
     const CALL: &str = "gex_EP_RegisterHandlers";
     // SAFETY: the client's table, whose handlers fit its messages.
-    code(CALL, unsafe { valid(CALL, "GEX_EP_INVALID", endpoint).register(array(table, count)) })
+    code(CALL, unsafe { valid(CALL, "GEX_EP_INVALID", endpoint).register(array_mut(CALL, table, count)) })
 }
 
 client_data!(gex_EP_SetCData, gex_EP_QueryCData, Endpoint, "GEX_EP_INVALID");

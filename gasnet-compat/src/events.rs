@@ -6,7 +6,8 @@ use gasnet_core::event::{Category, Event};
 use gasnet_core::fatal;
 use gasnet_core::trace::{Topic, Watch};
 
-use crate::convert::{Flags, array, readiness_code};
+use crate::codes::readiness_code;
+use crate::convert::{Flags, array_mut};
 use crate::state::caller;
 
 #[inline(always)]
@@ -29,21 +30,21 @@ extern "C" fn gasnetrs_wait(event: Event) {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn gex_Event_TestSome(events: *mut Event, count: usize, _flags: Flags) -> c_int {
     // SAFETY: the client's array.
-    let events = unsafe { array(events, count) };
+    let events = unsafe { array_mut("gex_Event_TestSome", events, count) };
     readiness_code(watch("gex_Event_TestSome", events).keep_if(caller().test_many(events, true)))
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn gex_Event_TestAll(events: *mut Event, count: usize, _flags: Flags) -> c_int {
     // SAFETY: the client's array.
-    let events = unsafe { array(events, count) };
+    let events = unsafe { array_mut("gex_Event_TestAll", events, count) };
     readiness_code(watch("gex_Event_TestAll", events).keep_if(caller().test_many(events, false)))
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn gex_Event_WaitSome(events: *mut Event, count: usize, _flags: Flags) {
     // SAFETY: the client's array.
-    let events = unsafe { array(events, count) };
+    let events = unsafe { array_mut("gex_Event_WaitSome", events, count) };
     let _watch = watch("gex_Event_WaitSome", events);
     caller().wait_many(events, true);
 }
@@ -51,7 +52,7 @@ unsafe extern "C" fn gex_Event_WaitSome(events: *mut Event, count: usize, _flags
 #[unsafe(no_mangle)]
 unsafe extern "C" fn gex_Event_WaitAll(events: *mut Event, count: usize, _flags: Flags) {
     // SAFETY: the client's array.
-    let events = unsafe { array(events, count) };
+    let events = unsafe { array_mut("gex_Event_WaitAll", events, count) };
     let _watch = watch("gex_Event_WaitAll", events);
     caller().wait_many(events, false);
 }

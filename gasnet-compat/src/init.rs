@@ -12,7 +12,8 @@ use gasnet_core::settings::{Value, audit};
 use gasnet_core::topology::Whereabouts;
 use gasnet_core::{Result, exit, fatal, trace};
 
-use crate::convert::{ERR_NOT_INIT, Flags, OK, Out, client_data, code, queries, require};
+use crate::codes::{ERR_NOT_INIT, OK, code, require};
+use crate::convert::{Flags, Out, client_data, queries};
 use crate::state::{self, CLIENT, Client, Job};
 use crate::{conduits, progress};
 

@@ -8,7 +8,8 @@ use gasnet_core::event::Event;
 use gasnet_core::object::{Endpoint, HandlerEntry, Segment, Target, Team};
 use gasnet_core::trace::Topic;
 
-use crate::convert::{OK, Out, array, code, require};
+use crate::codes::{OK, code, require};
+use crate::convert::{Out, array_mut};
 use crate::segments;
 use crate::state::{Job, caller, job};
 use crate::transfers::{gasnetrs_get_nb, gasnetrs_refuse_width, remote, watch};
@@ -26,7 +27,7 @@ struct LegacyEntry {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn gasnet_attach(table: *mut LegacyEntry, count: c_int, size: usize, _heap_gap: usize) -> c_int {
     // SAFETY: the client's table.
-    let table = unsafe { array(table, count.max(0) as usize) };
+    let table = unsafe { array_mut("gasnet_attach", table, count.max(0) as usize) };
     let widen = |entry: &LegacyEntry| HandlerEntry {
         index: entry.index,
         function: entry.function,
@@ -47,13 +48,16 @@ unsafe extern "C" fn gasnet_attach(table: *mut LegacyEntry, count: c_int, size: 
 }
 
 /// Fills in a table with one entry a rank, for as many ranks as it has room for.
+///
+/// # Safety
+/// The table is null, or has room for `count` entries.
 unsafe fn tabulate<T>(call: &str, table: *mut MaybeUninit<T>, count: c_int, entry: impl Fn(usize) -> T) -> c_int {
     if table.is_null() || count <= 0 {
         return code(call, require(false, "it needs a table with room for at least one entry"));
     }
-    // SAFETY: the client's table.
-    for (rank, place) in unsafe { array(table, job().topology.size.min(count as Rank) as usize) }.iter_mut().enumerate()
-    {
+    // SAFETY: the caller's promise.
+    let places = unsafe { array_mut(call, table, job().topology.size.min(count as Rank) as usize) };
+    for (rank, place) in places.iter_mut().enumerate() {
         place.write(entry(rank));
     }
     OK

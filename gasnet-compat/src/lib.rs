@@ -5,6 +5,7 @@
 
 mod atomics;
 mod barriers;
+mod codes;
 mod collectives;
 mod conduits;
 mod convert;

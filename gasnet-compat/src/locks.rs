@@ -6,7 +6,7 @@ use std::ffi::c_int;
 use gasnet_core::checks::LockRecord;
 use gasnet_core::trace::{Topic, Watch};
 
-use crate::convert::readiness_code;
+use crate::codes::readiness_code;
 
 /// `gex_HSL_t`. Any bytes are a value of it.
 #[repr(C)]

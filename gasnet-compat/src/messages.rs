@@ -9,8 +9,9 @@ use gasnet_core::object::{Endpoint, HandlerEntry, Target};
 use gasnet_core::trace::{Topic, Watch};
 use gasnet_core::{Rank, Span, checks};
 
+use crate::codes::refusal_code;
 use crate::conduits;
-use crate::convert::{Flags, Out, SourceFree, Tm, manner, refusal_code, team};
+use crate::convert::{Flags, Out, SourceFree, Tm, manner, team};
 use crate::state::{Caller, Token, caller, try_job};
 
 /// `GEX_TI_ALL`.

@@ -9,7 +9,8 @@ use gasnet_core::event::Event;
 use gasnet_core::transport::Kind;
 use gasnet_core::{Rank, Span};
 
-use crate::convert::{Flags, OK, SourceFree, Tm, manner, refusal_code, valid};
+use crate::codes::{OK, refusal_code};
+use crate::convert::{Flags, SourceFree, Tm, manner, valid};
 use crate::messages::{Arguments, Ends, send_tracked};
 use crate::state::{Token, caller};
 

@@ -7,7 +7,8 @@ use gasnet_core::conduit::Intake;
 use gasnet_core::progress::{Awaited, Patience, Role, WaitMode};
 use gasnet_core::{Error, Result, checks};
 
-use crate::convert::{ERR_NOT_INIT, Flags, OK, Out, code, require};
+use crate::codes::{ERR_NOT_INIT, OK, code, require};
+use crate::convert::{Flags, Out};
 use crate::state::{CLIENT, Job, caller, job, try_job};
 
 const DEFER_THREADS: Flags = 2;

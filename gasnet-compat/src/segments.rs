@@ -7,7 +7,8 @@ use gasnet_core::object::Segment;
 use gasnet_core::trace::{Topic, Watch};
 use gasnet_core::{Rank, fatal};
 
-use crate::convert::{ERR_BAD_ARG, Flags, OK, Out, Tm, client_data, code, queries, require, team, valid};
+use crate::codes::{ERR_BAD_ARG, OK, code, require};
+use crate::convert::{Flags, Out, Tm, client_data, queries, team, valid};
 use crate::state::{Job, caller, job};
 
 /// `GEX_MK_HOST`.

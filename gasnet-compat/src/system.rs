@@ -1,12 +1,11 @@
-//! Where this rank stands in the job, and the words for return codes.
+//! Where this rank stands in the job, and what its network has done.
 
-use std::ffi::{CStr, c_char, c_int};
-use std::sync::atomic::Ordering::Relaxed;
+use std::ffi::{CStr, c_char};
 
 use gasnet_core::Rank;
 use gasnet_core::topology::Grouping;
 
-use crate::convert::*;
+use crate::convert::Out;
 use crate::state::job;
 
 fn describe(group: &Grouping, members: Out<*const Rank>, count: Out<Rank>, index: Out<Rank>) {
@@ -37,38 +36,6 @@ extern "C" fn gex_System_QueryMyPosition(
     neighbourhood.set(topology.neighbourhoods.group_of[topology.rank as usize]);
     hosts.set(topology.hosts.count);
     host.set(topology.hosts.group_of[topology.rank as usize]);
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn gex_System_GetVerboseErrors() -> c_int {
-    VERBOSE_ERRORS.load(Relaxed).into()
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn gex_System_SetVerboseErrors(enable: c_int) {
-    VERBOSE_ERRORS.store(enable != 0, Relaxed);
-}
-
-fn name_and_meaning(code: c_int) -> (&'static CStr, &'static CStr) {
-    match code {
-        OK => (c"GASNET_OK", c"the call succeeded"),
-        ERR_NOT_INIT => (c"GASNET_ERR_NOT_INIT", c"the call came before init, or was a second init"),
-        ERR_RESOURCE => (c"GASNET_ERR_RESOURCE", c"something that the call needs is absent or used up"),
-        ERR_BAD_ARG => (c"GASNET_ERR_BAD_ARG", c"an argument is not valid for the call"),
-        ERR_NOT_READY => (c"GASNET_ERR_NOT_READY", c"the operation has not finished yet"),
-        ERR_BARRIER_MISMATCH => (c"GASNET_ERR_BARRIER_MISMATCH", c"the ranks gave a barrier different names"),
-        _ => (c"(not a GASNet code)", c"GASNet never returns this code"),
-    }
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn gasnet_ErrorName(code: c_int) -> *const c_char {
-    name_and_meaning(code).0.as_ptr()
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn gasnet_ErrorDesc(code: c_int) -> *const c_char {
-    name_and_meaning(code).1.as_ptr()
 }
 
 /// # Safety

@@ -4,26 +4,31 @@ use std::ffi::c_int;
 use std::ptr::NonNull;
 
 use gasnet_core::object::Team;
+use gasnet_core::settings::general::COLL_SCRATCH_SIZE;
 use gasnet_core::team::Scratch;
 use gasnet_core::trace::{Topic, Watch};
 use gasnet_core::{PAGE, Rank, fatal};
 
-use crate::convert::{Flags, Out, Tm, array, whole_team};
+use crate::convert::{Flags, Out, RANK_IS_JOBRANK, Tm, array, whole_team};
 use crate::state::{caller, job};
 use crate::teams::Location;
 
-/// `GEX_FLAG_TM_SCRATCH_SIZE_MIN` and `_RECOMMENDED`.
-const SIZE_QUERIES: Flags = 1 | 1 << 1;
+const RECOMMENDED_SIZE: Flags = 1 << 1;
+/// That, and `GEX_FLAG_TM_SCRATCH_SIZE_MIN`.
+const SIZE_QUERIES: Flags = 1 | RECOMMENDED_SIZE;
 const GLOBAL_SCRATCH: Flags = 1 << 2;
 const LOCAL_SCRATCH: Flags = 1 << 3;
 const SYMMETRIC_SCRATCH: Flags = 1 << 4;
 const NO_SCRATCH: Flags = 1 << 5;
 const SEG_OFFSET: Flags = 1 << 6;
-const RANK_IS_JOBRANK: Flags = 1 << 13;
 
 /// Collectives use no scratch space, but clients expect to be asked for some.
-fn scratch_size(joins: bool) -> usize {
-    if joins { PAGE } else { 0 }
+fn scratch_size(joins: bool, flags: Flags) -> usize {
+    match joins {
+        false => 0,
+        true if flags & RECOMMENDED_SIZE == 0 => PAGE,
+        true => COLL_SCRATCH_SIZE.get().0.max(PAGE),
+    }
 }
 
 /// What scratch addresses are counted from.
@@ -43,7 +48,7 @@ extern "C" fn gex_TM_Split(
 ) -> usize {
     let parent = whole_team("gex_TM_Split", parent);
     if flags & SIZE_QUERIES != 0 {
-        return scratch_size(made.is_wanted());
+        return scratch_size(made.is_wanted(), flags);
     }
     let _watch = Watch::call("gex_TM_Split", Topic::Object, None, 0);
     let wish = made.is_wanted().then(|| match u32::try_from(colour) {
@@ -78,7 +83,7 @@ unsafe extern "C" fn gex_TM_Create(
     made: Out<&Team>,
     made_count: usize,
     parent: Tm,
-    members: *mut Location,
+    members: *const Location,
     member_count: usize,
     scratch_starts: *const usize,
     len: usize,
@@ -86,11 +91,11 @@ unsafe extern "C" fn gex_TM_Create(
 ) -> usize {
     let parent = whole_team("gex_TM_Create", parent);
     if flags & SIZE_QUERIES != 0 {
-        return scratch_size(member_count > 0);
+        return scratch_size(member_count > 0, flags);
     }
     let _watch = Watch::call("gex_TM_Create", Topic::Object, None, 0);
     // SAFETY: the client's array.
-    let members = unsafe { array(members, member_count) };
+    let members = unsafe { array("gex_TM_Create", members, member_count) };
     let ranks: Vec<Rank> = members.iter().map(|location| rank_in(parent, location, flags)).collect();
     let me = ranks.iter().position(|&rank| rank == parent.rank);
     let own_count = usize::from(me.is_some());

@@ -9,7 +9,8 @@ use gasnet_core::rma::{Release, Remote};
 use gasnet_core::trace::{Topic, Watch};
 use gasnet_core::{Rank, Span, fatal};
 
-use crate::convert::{Flags, SourceFree, Tm, manner, refusal_code, team};
+use crate::codes::refusal_code;
+use crate::convert::{Flags, SourceFree, Tm, manner, team};
 use crate::state::caller;
 
 const PUT: &str = "gex_RMA_Put";

@@ -9,7 +9,7 @@ use gasnet_core::trace::{Topic, Watch};
 use gasnet_core::vis::{Fault, Loops, Run, Shape, Side};
 use gasnet_core::{Rank, Span, fatal};
 
-use crate::convert::{Flags, Tm, manner, team};
+use crate::convert::{Flags, Tm, array, manner, team};
 use crate::state::caller;
 
 const ENABLE_LEAF_LC: Flags = 1 << 11;
@@ -48,18 +48,6 @@ struct Call {
 }
 
 impl Call {
-    /// # Safety
-    /// The pointer is null or valid for `count` items until the call returns.
-    #[inline]
-    unsafe fn list<'a, T>(&self, start: *const T, count: usize) -> &'a [T] {
-        match count {
-            0 => &[],
-            _ if start.is_null() => fatal!("{}: an array of {count} entries is a null pointer", self.name),
-            // SAFETY: the caller's promise.
-            _ => unsafe { std::slice::from_raw_parts(start, count) },
-        }
-    }
-
     /// # Safety
     /// The client lends the memory that the shape names.
     #[inline(always)]
@@ -126,7 +114,7 @@ unsafe extern "C" fn gasnetrs_vector(
     let name = ["gex_VIS_VectorPut", "gex_VIS_VectorGet"][direction as usize];
     let call = Call { name, direction, completion, tm, rank, flags };
     // SAFETY: the client lends its lists and its data.
-    unsafe { call.start(Shape::vector(direction.remote(), call.list(to, to_count), call.list(from, from_count))) }
+    unsafe { call.start(Shape::vector(direction.remote(), array(name, to, to_count), array(name, from, from_count))) }
 }
 
 #[unsafe(no_mangle)]
@@ -149,8 +137,8 @@ unsafe extern "C" fn gasnetrs_indexed(
     unsafe {
         call.start(Shape::indexed(
             direction.remote(),
-            (call.list(to, to_count), to_len),
-            (call.list(from, from_count), from_len),
+            (array(name, to, to_count), to_len),
+            (array(name, from, from_count), from_len),
         ))
     }
 }
@@ -175,7 +163,7 @@ unsafe extern "C" fn gasnetrs_strided(
     // SAFETY: the client lends its arrays and its data.
     unsafe {
         let (counts, to_strides, from_strides) =
-            (call.list(counts, levels), call.list(to_strides, levels), call.list(from_strides, levels));
+            (array(name, counts, levels), array(name, to_strides, levels), array(name, from_strides, levels));
         let levels = (0..levels).map(|level| (counts[level], to_strides[level], from_strides[level]));
         call.start(Shape::strided(&mut Loops::default(), direction.remote(), to, from, element, levels))
     }

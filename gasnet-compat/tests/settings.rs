@@ -1,8 +1,15 @@
-//! Random values for every setting of the build.
+//! Every setting of the build, with its default and with random values.
 
 use proptest::prelude::*;
 
 const SOUP: &str = "([0-9]{1,3}|[0-9]{19,22}|0x|[KMGPH]b?|mlx5_0|JRank|SIG|1e308|inf|[-+*/%^:,. ]|\\PC){0,6}";
+
+#[test]
+fn every_default_is_well_formed() {
+    for setting in gasnet::setting_groups().iter().flat_map(|group| group.settings) {
+        assert!((setting.accepts)(setting.default), "{}={:?}", setting.name, setting.default);
+    }
+}
 
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]

@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
 use gasnet_core::bootstrap::{Bootstrap, all_gather_words};
-use gasnet_core::conduit::{Limits, MESSAGE_OVERHEAD, Position};
+use gasnet_core::conduit::{DEFAULT_MAX_MEDIUM, Limits, MESSAGE_OVERHEAD, Position};
 use gasnet_core::{Error, Result};
 
 use crate::diagnosis::Attempt;
@@ -50,7 +50,7 @@ impl Plan {
 
         let lanes = or_else(IBV_LANES.read()?.0, useful_lanes(position));
         let on_demand = connects_on_demand(position, lanes * rails * PAIRS_PER_RAIL)?;
-        let max_message = IBV_MAX_MEDIUM.read()?.0 as usize + MESSAGE_OVERHEAD;
+        let max_message = DEFAULT_MAX_MEDIUM.min(IBV_MAX_MEDIUM.read()?.0 as usize) + MESSAGE_OVERHEAD;
         let receives = or_else(RBUF_COUNT.read()?.0, if size > 2 { 512 } else { 256 }) / (2 * rails);
         let receives = receives.min(least(|port| port.abilities.limits.max_srq_wr.into()));
         let peers_at_start = if on_demand { size.min(3) } else { size };

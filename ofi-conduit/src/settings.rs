@@ -1,6 +1,6 @@
 //! The settings of the libfabric conduit.
 
-use gasnet_core::conduit::{MESSAGE_OVERHEAD, Position};
+use gasnet_core::conduit::{DEFAULT_MAX_MEDIUM, MESSAGE_OVERHEAD, Position};
 use gasnet_core::settings::per_rank::Selector;
 use gasnet_core::settings::{Bounded, Ranks, Size, Value};
 use gasnet_core::{Result, choice};
@@ -34,7 +34,7 @@ gasnet_core::settings! {
     OFI_DEVICE_TYPE: Selector = "Socket", "What gives a process its `<n>` in `GASNET_OFI_DEVICE_<n>`.";
     OFI_LIST_DEVICES: bool = "0", "Print the providers and devices at start-up.";
     OFI_LIST_DEVICES_NODES: Ranks = "*", "The ranks that print them.";
-    OFI_MAX_MEDIUM: MediumLimit = "64K", "The largest Medium payload.";
+    OFI_MAX_MEDIUM: MediumLimit = "64K", "The largest Medium payload. More than 64K counts as that.";
     OFI_ATOMICS: Atomics = "auto", "How remote atomics travel. `auto` is native only where the adapter does them.";
     OFI_LANES: Bounded<0, 16> = "0", "Endpoints that threads send through, on tcp; 0 follows the cores a rank has.";
     OFI_CONNECT_TIMEOUT: Bounded<1, 86400> = "60", "Seconds for the exchange that tests the network at start-up.";
@@ -48,7 +48,7 @@ gasnet_core::settings! {
 
 /// The largest message that this rank's settings ask for.
 pub(crate) fn max_message() -> Result<usize> {
-    Ok(OFI_MAX_MEDIUM.read()?.0 + MESSAGE_OVERHEAD)
+    Ok(OFI_MAX_MEDIUM.read()?.0.min(DEFAULT_MAX_MEDIUM) + MESSAGE_OVERHEAD)
 }
 
 /// One for every two of this rank's cores. Each may open a socket to every peer, so large jobs get fewer.

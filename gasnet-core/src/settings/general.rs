@@ -54,6 +54,6 @@ crate::settings! {
     SND_THREAD: bool = "0", "Run a progress thread that only completes transfers.";
     THREAD_STACK_MIN: Size = "0", "The least stack of a progress thread.";
     THREAD_STACK_PAD: Size = "0", "Added to the stack of a progress thread.";
-    COLL_SCRATCH_SIZE: Size = "4K", "The scratch size recommended for teams. Collectives leave it untouched.";
+    COLL_SCRATCH_SIZE: Size = "4K", "The scratch size recommended for teams, at least a page. Collectives leave it untouched.";
     VIS_MAXCHUNK: Size = "8K", "Non-contiguous pieces up to this size are packed into messages.";
 }
