@@ -42,11 +42,11 @@ impl<T> BiasedLock<T> {
         Self { owner: NOBODY_YET.into(), owner_is_in: false.into(), others: SpinLock::new(()), value: value.into() }
     }
 
-    /// `work` must not take this lock again.
+    /// If `work` takes this lock again, it waits for ever.
     #[inline(always)]
     pub fn with<R>(&self, visitor: &impl Visitor, work: impl FnOnce(&mut T) -> R) -> R {
         let me = std::ptr::from_ref(visitor).addr();
-        let guard = if self.enter_as_owner(me) { None } else { Some(self.queue(me)) };
+        let guard = if self.enter_as_owner(me) { None } else { self.queue(me) };
         // SAFETY: either the owner is in and everyone else waits for it to leave, or the guard keeps all others out.
         let result = work(unsafe { &mut *self.value.get() });
         if guard.is_none() {
@@ -78,18 +78,23 @@ impl<T> BiasedLock<T> {
         is_owner
     }
 
+    /// The first to come needs no guard: it is in, as the owner.
     #[inline(never)]
-    fn queue(&self, me: usize) -> Guard<'_, ()> {
+    fn queue(&self, me: usize) -> Option<Guard<'_, ()>> {
         let guard = self.others.lock();
         match self.owner.load(Relaxed) {
             EVERYBODY => {}
-            NOBODY_YET if lopsided_fence::is_available() => self.owner.store(me, Relaxed),
+            NOBODY_YET if lopsided_fence::is_available() => {
+                self.owner.store(me, Relaxed);
+                self.owner_is_in.store(true, Relaxed);
+                return None;
+            }
             _ => self.end_bias(),
         }
         while self.owner_is_in.load(Acquire) {
             thread::yield_now();
         }
-        guard
+        Some(guard)
     }
 
     #[cold]
@@ -129,6 +134,12 @@ mod tests {
             });
             assert_eq!(lock.try_with(|count| *count), Some(owner.get() + 1000));
         }
+    }
+
+    #[test]
+    fn the_first_visitor_cannot_be_in_twice() {
+        let (lock, owner) = (BiasedLock::new(()), Cell::new(0));
+        assert!(!lock.with(&owner, |()| lock.enter_as_owner(std::ptr::from_ref(&owner).addr())));
     }
 
     #[test]
