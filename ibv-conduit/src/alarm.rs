@@ -11,7 +11,7 @@ use gasnet_core::conduit::Rest;
 use rustix::event::{EventfdFlags, epoll, eventfd};
 
 use crate::diagnosis::Attempt;
-use crate::network::Lanes;
+use crate::lanes::Lanes;
 use crate::send::Lane;
 use crate::verbs::CompletionQueue;
 

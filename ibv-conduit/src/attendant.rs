@@ -10,7 +10,7 @@ use gasnet_core::{Error, Result, system};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
 
 use crate::diagnosis::Attempt;
-use crate::network::Lanes;
+use crate::lanes::Lanes;
 use crate::verbs::Channel;
 
 pub struct Attendant {

@@ -12,8 +12,8 @@ use gasnet_core::conduit::{Class, Intake, Sink};
 
 use crate::diagnosis::{Attempt, failed_receive};
 use crate::footprint::Footprint;
+use crate::lanes::Apart;
 use crate::memory::Slab;
-use crate::network::Apart;
 use crate::ports::Port;
 use crate::verbs::sys::IBV_WC_SUCCESS;
 use crate::verbs::{Channel, CompletionQueue, SharedReceives, Span};

@@ -1,7 +1,7 @@
 //! The verbs conduit, for InfiniBand and RoCE: reliable connections on one or more rails.
 //!
 //! `ports` chooses the rails, `address` and `plan` settle what the ranks share, and `connect` builds the `network`:
-//! lanes that `send`, an `inbox` that receives, and the `memory` that both may use. Only `verbs` calls libibverbs.
+//! `lanes` that `send`, an `inbox` that receives, and the `memory` that both may use. Only `verbs` calls libibverbs.
 
 mod address;
 mod alarm;
@@ -10,6 +10,7 @@ mod connect;
 mod diagnosis;
 mod footprint;
 mod inbox;
+mod lanes;
 mod memory;
 mod network;
 mod plan;

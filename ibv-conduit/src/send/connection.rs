@@ -6,7 +6,7 @@ use super::link::{Kind, Link, LinkId};
 use super::{Lane, PAIRS_PER_RAIL, SPARE_SLOTS};
 use crate::MAX_RAILS;
 use crate::diagnosis::{Attempt, unreachable_advice};
-use crate::network::Fabric;
+use crate::lanes::Fabric;
 use crate::verbs::{PairShape, QueuePair};
 
 /// By rail, then kind.

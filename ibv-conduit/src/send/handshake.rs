@@ -11,7 +11,7 @@ use gasnet_core::{Error, Rank, Result, warn};
 use super::Lane;
 use super::connection::Stage;
 use crate::diagnosis::unreachable_advice;
-use crate::network::Fabric;
+use crate::lanes::Fabric;
 use crate::switchboard::Offer;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(4);

@@ -26,7 +26,7 @@ pub use transfers::Action;
 use transfers::Stripes;
 
 use crate::diagnosis::Attempt;
-use crate::network::Fabric;
+use crate::lanes::Fabric;
 use crate::verbs::CompletionQueue;
 
 /// One for requests, one for replies and one for transfers, so that none waits behind another.
