@@ -88,6 +88,10 @@ int main(int argc, char **argv) {
   char *line = NULL;
   for (size_t number = 0, room = 0; getline(&line, &room, text) >= 0; number++)
     if (number % ranks == rank) send_words(team, line);
+  if (ferror(text)) {
+    perror(argv[1]);
+    gasnet_exit(1);
+  }
   GASNET_BLOCKUNTIL(gasnett_atomic_read(&unanswered, 0) == 0);
   gex_Event_Wait(gex_Coll_BarrierNB(team, 0));
 
