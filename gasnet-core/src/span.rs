@@ -59,16 +59,16 @@ impl Span {
         (0..self.len).step_by(most).map(move |offset| (offset, self.part(offset, most)))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn read_into(self, bytes: &mut [u8]) {
         // SAFETY: the span is valid, and an exclusive slice overlaps nothing.
-        unsafe { self.start.copy_to_nonoverlapping(bytes[..self.len].as_mut_ptr(), self.len) }
+        unsafe { copy(bytes[..self.len].as_mut_ptr(), self.start, self.len) }
     }
 
     #[inline]
     pub fn write(self, bytes: &[u8]) {
         // SAFETY: the span is valid, and nothing may write to a borrowed slice, so they do not overlap.
-        unsafe { self.start.copy_from_nonoverlapping(bytes[..self.len].as_ptr(), self.len) }
+        unsafe { copy(self.start, bytes[..self.len].as_ptr(), self.len) }
     }
 
     /// The spans may overlap.
@@ -92,17 +92,20 @@ pub const SHORT_COPY: usize = 16;
 /// Copies `from` to the start of `to`.
 #[inline(always)]
 pub fn copy_bytes(to: &mut [u8], from: &[u8]) {
-    #[inline(always)]
-    fn both_ends<const N: usize>(to: &mut [u8], from: &[u8]) {
-        let last = from.len() - N;
-        to[..N].copy_from_slice(&from[..N]);
-        to[last..].copy_from_slice(&from[last..]);
-    }
-    let to = &mut to[..from.len()];
-    match from.len() {
+    // SAFETY: an exclusive slice overlaps nothing.
+    unsafe { copy(to[..from.len()].as_mut_ptr(), from.as_ptr(), from.len()) }
+}
+
+/// # Safety
+/// Both ranges are valid, and do not overlap.
+#[inline(always)]
+unsafe fn copy(to: *mut u8, from: *const u8, len: usize) {
+    // SAFETY: the caller's promise, and each part lies within the ranges.
+    let part = |at: usize, len: usize| unsafe { to.add(at).copy_from_nonoverlapping(from.add(at), len) };
+    match len {
         0 => {}
-        8..=SHORT_COPY => both_ends::<8>(to, from),
-        4..8 => both_ends::<4>(to, from),
-        _ => to.copy_from_slice(from),
+        8..=SHORT_COPY => [0, len - 8].into_iter().for_each(|at| part(at, 8)),
+        4..8 => [0, len - 4].into_iter().for_each(|at| part(at, 4)),
+        _ => part(0, len),
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::desk::{Handle, Member, Session};
 use crate::coll::{Executor, Header, Kind, Link, Operation, Synchrony};
-use crate::conduit::{Intake, SharedMemory};
+use crate::conduit::{Class, Intake, SharedMemory};
 use crate::event::{Event, SolePledge};
 use crate::object::Team;
 use crate::progress::Awaited;
@@ -40,7 +40,8 @@ impl<S: SharedMemory> Link for Courier<'_, S> {
     fn try_send(&mut self, member: Rank, header: Header, payload: &[u8]) -> bool {
         let Member { job_rank, handle } = self.members[member as usize];
         let words = header.encode(handle).map(|word| word as usize);
-        let is_sent = self.caller.try_request(job_rank, transport::Kind::Collective, words, payload);
+        let is_sent =
+            self.caller.try_send_service(job_rank, Class::Request, transport::Kind::Collective, words, payload);
         *(if is_sent { &mut self.has_sent } else { &mut self.was_refused }) = true;
         is_sent
     }

@@ -18,9 +18,9 @@ thread_local! {
 }
 
 #[inline(always)]
-pub(crate) fn note_refusal() {
+pub(crate) fn note_refusal(stands: bool) {
     if is_wanted(Topic::Forced) {
-        WAS_REFUSED.set(true);
+        WAS_REFUSED.set(stands);
     }
 }
 

@@ -49,8 +49,7 @@ impl<S: SharedMemory> Caller<S> {
 
     /// False if credits are due to the peer and there is no room to return them.
     fn try_repay(&self, peer: Rank) -> bool {
-        !self.link().is_debt_due(peer)
-            || self.try_service(peer, Class::Reply, 0, 0).map(|draft| draft.send(Kind::Credits, &[], 0)).is_some()
+        !self.link().is_debt_due(peer) || self.try_send_service(peer, Class::Reply, Kind::Credits, [], &[])
     }
 }
 

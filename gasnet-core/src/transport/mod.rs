@@ -139,7 +139,7 @@ impl<S: SharedMemory> Caller<S> {
     #[cold]
     pub(crate) fn await_room<T>(&self, peer: Rank, manner: Manner, attempt: impl FnMut() -> Option<T>) -> Attempt<T> {
         if manner.immediate {
-            trace::note_refusal();
+            trace::note_refusal(true);
             return Err(Refused);
         }
         Ok(self.wait_for(manner.intake(), Awaited::Room(peer), attempt))

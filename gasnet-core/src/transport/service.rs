@@ -5,8 +5,7 @@ use super::{Draft, Kind, MAX_WORDS, Manner};
 use crate::conduit::{Class, SharedMemory};
 use crate::event::{Attempt, Pledge};
 use crate::object::Target;
-use crate::span::copy_bytes;
-use crate::{Caller, Rank, Span, fatal};
+use crate::{Caller, Rank, Span, fatal, trace};
 
 /// A service message whose payload is still to be written.
 #[must_use]
@@ -69,22 +68,21 @@ impl<S: SharedMemory> Caller<S> {
         Some(ServiceDraft { caller: self, draft, peer, word_count })
     }
 
-    /// Sends a whole request if there is room. Never waits or polls.
+    /// Sends a whole message if there is room. Never waits or polls.
     #[inline(always)]
-    pub fn try_request<const N: usize>(&self, peer: Rank, kind: Kind, words: [usize; N], payload: &[u8]) -> bool {
-        let (header, manner) = (self.service_header(peer, kind, N), Manner { class: Class::Request, immediate: true });
-        let attempt = self.send(
-            peer,
-            manner,
-            header,
-            words_len(N) + payload.len(),
-            #[inline(always)]
-            move |body| {
-                write_words(body, &words);
-                copy_bytes(&mut body[words_len(N)..], payload);
-            },
-        );
-        attempt.is_ok()
+    pub fn try_send_service<const N: usize>(
+        &self,
+        peer: Rank,
+        class: Class,
+        kind: Kind,
+        words: [usize; N],
+        payload: &[u8],
+    ) -> bool {
+        // SAFETY: the payload is only read, and only during the call.
+        let payload = unsafe { Span::new(payload.as_ptr(), payload.len()) };
+        let attempt = self.send_service(peer, Manner { class, immediate: true }, kind, words, payload);
+        // The client's call, within which this runs, is not refused.
+        attempt.inspect_err(|_| trace::note_refusal(false)).is_ok()
     }
 
     #[inline(always)]
@@ -110,12 +108,17 @@ impl<S: SharedMemory> Caller<S> {
         payload: Span,
     ) -> Attempt {
         let header = self.service_header(peer, kind, N);
-        self.send(peer, manner, header, words_len(N) + payload.len(), move |body| {
-            write_words(body, &words);
-            if !payload.is_empty() {
+        self.send(
+            peer,
+            manner,
+            header,
+            words_len(N) + payload.len(),
+            #[inline(always)]
+            move |body| {
+                write_words(body, &words);
                 payload.read_into(&mut body[words_len(N)..]);
-            }
-        })
+            },
+        )
     }
 
     /// Answers a service request.
