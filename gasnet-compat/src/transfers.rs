@@ -115,3 +115,9 @@ pub unsafe extern "C" fn gasnetrs_refuse_width(call: *const c_char, len: usize) 
     let call = unsafe { CStr::from_ptr(call) }.to_string_lossy();
     fatal!("{call}: a value has at most {} bytes, not {len}; use a plain put or get", size_of::<usize>())
 }
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn gasnetrs_copy_large(to: *mut u8, from: *const u8, len: usize) {
+    // SAFETY: the header has checked the remote range, and the client lends the other.
+    unsafe { Span::new(to, len).copy_from(Span::new(from, len)) }
+}

@@ -11,6 +11,7 @@ mod error;
 pub mod event;
 pub mod exit;
 pub mod job;
+mod large_copy;
 pub mod object;
 pub mod progress;
 pub mod report;

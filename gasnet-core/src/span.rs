@@ -1,5 +1,7 @@
 //! A client's buffer. Peers and adapters may use it at the same time, so it never becomes a Rust slice.
 
+use crate::large_copy;
+
 /// Bytes that their owner has lent to an operation.
 #[derive(Clone, Copy, Debug)]
 pub struct Span {
@@ -76,7 +78,12 @@ impl Span {
     pub fn copy_from(self, source: Self) {
         assert_eq!(self.len, source.len);
         // SAFETY: both spans are valid.
-        unsafe { self.start.copy_from(source.start, self.len) }
+        unsafe {
+            match self.len {
+                ..large_copy::LEAST => self.start.copy_from(source.start, self.len),
+                _ => large_copy::copy(self.start, source.start, self.len),
+            }
+        }
     }
 
     #[inline]

@@ -11,6 +11,7 @@ int gasnetrs_get(gex_TM_t _tm, gex_Rank_t _rank, void *_to, const void *_from, s
 int gasnetrs_get_nbi(gex_TM_t _tm, gex_Rank_t _rank, void *_to, const void *_from, size_t _bytes, gex_Flags_t _flags);
 gex_Event_t gasnetrs_get_nb(gex_TM_t _tm, gex_Rank_t _rank, void *_to, const void *_from, size_t _bytes,
                             gex_Flags_t _flags);
+void gasnetrs_copy_large(void *_to, const void *_from, size_t _bytes);
 void gasnetrs_refuse_width(const char *_call, size_t _bytes) GASNETT_NORETURN;
 
 /* A compiler that can see neither the window nor the call's own checks warns of sizes that never reach the copy. */
@@ -21,10 +22,17 @@ void gasnetrs_refuse_width(const char *_call, size_t _bytes) GASNETT_NORETURN;
 #pragma GCC diagnostic ignored "-Wstringop-overread"
 #endif
 
+#define GASNETRS_LARGE_COPY ((size_t)2 << 20)
+
+GASNETRS_INLINE void gasnetrs_copy(void *_to, const void *_from, size_t _bytes) {
+  if (__builtin_expect(_bytes < GASNETRS_LARGE_COPY, 1)) __builtin_memcpy(_to, _from, _bytes);
+  else gasnetrs_copy_large(_to, _from, _bytes);
+}
+
 GASNETRS_INLINE int gasnetrs_put_mapped(gex_TM_t _tm, gex_Rank_t _rank, void *_to, const void *_from, size_t _bytes) {
   void *_here;
   if (!gasnetrs_find_mapped(_tm, _rank, _to, _bytes, &_here)) return 0;
-  __builtin_memcpy(_here, _from, _bytes);
+  gasnetrs_copy(_here, _from, _bytes);
   gasnett_local_wmb();
   return 1;
 }
@@ -41,7 +49,7 @@ GASNETRS_INLINE int gasnetrs_get_mapped(gex_TM_t _tm, gex_Rank_t _rank, void *_t
     return 1;
   }
 #endif
-  __builtin_memcpy(_to, _here, _bytes);
+  gasnetrs_copy(_to, _here, _bytes);
   gasnett_local_rmb();
   return 1;
 }
