@@ -37,6 +37,8 @@ record! {
         /// The most connections from one host, or 0.
         out_degree: u32,
         login_limit_ms: u64,
+        /// Between signs of life on a login.
+        alive_seconds: u64,
         status_signal: i32,
         verbose: bool,
     }

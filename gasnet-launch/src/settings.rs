@@ -53,6 +53,7 @@ gasnet_core::settings! {
     SSH_KEEPDUP: bool = "0", "Keep repeated hosts, so that the list places each rank.";
     SSH_CMD: String = "ssh", "The remote shell.";
     SSH_OPTIONS: String = "", "Its options, quoted as in a shell.";
+    SSH_ALIVE_INTERVAL: Bounded<1, 86400> = "30", "Seconds between signs of life. Both ends give a login up after missing four.";
     SSH_OUT_DEGREE: u32 = "32", "The most connections that one host opens; 0 opens all from the launcher.";
     SSH_REMOTE_PATH: Option<String> = "", "The ranks' working directory, in place of the launcher's.";
     SSH_REMOTE_LAUNCHER: Option<String> = "", "The path of `gasnetrun` on the other hosts, if it differs.";

@@ -1,7 +1,7 @@
 //! One turn of a supervisor's poll loop.
 
 use std::os::fd::BorrowedFd;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 
@@ -11,7 +11,6 @@ use crate::wire::{Field, Link, Order, Report};
 
 /// With this much waiting to go up, output is left in its pipes, so that a slow reader slows the ranks down.
 const MOST_BACKLOG: usize = 1 << 20;
-const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Source {
@@ -112,7 +111,7 @@ impl Supervisor {
     fn deadline(&self) -> Option<Instant> {
         let own = match &self.above {
             Above::Root(coordinator) => coordinator.deadline(),
-            Above::Parent(_) => self.heartbeat,
+            Above::Parent(_) => self.heartbeat.as_ref().map(|heartbeat| heartbeat.due),
             Above::Lost(kill_at) => *kill_at,
         };
         let prompts = self.ranks.iter().flat_map(|rank| &rank.outputs).map(LineReader::deadline);
@@ -127,9 +126,11 @@ impl Supervisor {
             self.above = Above::Lost(None);
             self.ranks.iter_mut().for_each(|rank| rank.kill(true));
         }
-        if let Some(due) = self.heartbeat.as_mut().filter(|due| **due <= now) {
-            *due = now + HEARTBEAT_INTERVAL;
-            self.reports.push(&Report::Output { is_stderr: false, bytes: b"" });
+        if let Some(heartbeat) = self.heartbeat.as_mut().filter(|heartbeat| heartbeat.due <= now) {
+            match heartbeat.beat(now) {
+                true => self.reports.push(&Report::Output { is_stderr: false, bytes: b"" }),
+                false => self.lose_parent(),
+            }
         }
         for rank in &mut self.ranks {
             rank.tick(now, &mut self.reports);

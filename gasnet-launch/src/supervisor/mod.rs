@@ -4,6 +4,7 @@ mod branch;
 mod coordinator;
 mod door;
 mod events;
+mod heartbeat;
 mod local;
 mod orders;
 mod process;
@@ -20,6 +21,7 @@ use crate::wire::{Field, Frame, Link, Report};
 use branch::Branch;
 use coordinator::{Action, Coordinator};
 use door::Door;
+use heartbeat::Heartbeat;
 use local::LocalRank;
 use process::Orphanage;
 use relay::InputWriter;
@@ -59,8 +61,8 @@ struct Supervisor {
     input: Option<InputWriter>,
     /// Orders that a rank which joins late must still get.
     standing_orders: Vec<Frame>,
-    /// When an agent next writes to its parent, so that sshd notices if the way there is cut.
-    heartbeat: Option<Instant>,
+    /// At an agent.
+    heartbeat: Option<Heartbeat>,
     is_released: bool,
     ended_badly: bool,
 }
@@ -68,7 +70,7 @@ struct Supervisor {
 impl Supervisor {
     fn new(above: Above, ownership: Option<Ownership>, door: Door, verbose: bool) -> Self {
         Self {
-            heartbeat: matches!(above, Above::Parent(_)).then(Instant::now),
+            heartbeat: None,
             above,
             ownership,
             door,

@@ -59,7 +59,7 @@ impl Supervisor {
     /// Ranks and hosts that lose their link quit by themselves.
     pub(super) fn lose_parent(&mut self) {
         self.above = Above::Lost(Some(Instant::now() + FAILURE_PATIENCE + KILL_DELAY));
-        (self.is_released, self.ended_badly) = (true, true);
+        (self.is_released, self.ended_badly, self.heartbeat) = (true, true, None);
         self.ranks.iter_mut().for_each(|rank| rank.link = None);
         self.branches.iter_mut().for_each(Branch::hang_up);
     }

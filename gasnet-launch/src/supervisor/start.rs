@@ -15,7 +15,8 @@ use super::branch::GREETING;
 use super::relay::{InputWriter, LineReader};
 use super::timing::Timing;
 use super::{
-    Above, Branch, Coordinator, Door, LocalRank, Orphanage, Ownership, SignalQueue, Supervisor, door, process,
+    Above, Branch, Coordinator, Door, Heartbeat, LocalRank, Orphanage, Ownership, SignalQueue, Supervisor, door,
+    process,
 };
 use crate::plan::{Job, Share};
 use crate::settings;
@@ -55,6 +56,7 @@ pub fn run_agent() -> Result<i32> {
     let (job, shares) = <(Job, Vec<Share>)>::from_frame(&frame).ok_or_else(|| Error::failed(unheard))?;
     let (own, others) = shares.split_first().ok_or_else(|| Error::failed(unheard))?;
     let mut supervisor = owning(Above::Parent(link), own.count, job.subtrees(others).count(), &job)?;
+    supervisor.heartbeat = Some(Heartbeat::new(Duration::from_secs(job.alive_seconds)));
     let entered = std::env::set_current_dir(&job.directory);
     supervisor.start_branches(&job, others);
     match entered {

@@ -10,7 +10,7 @@ pub use codec::{Field, Sink, frame_length, read_frame};
 pub use link::{Frame, Link, tune_tcp};
 
 /// Changes whenever a message does. `Hello` and `Refused` never change.
-pub const PROTOCOL: u32 = 1;
+pub const PROTOCOL: u32 = 2;
 
 codec::messages! {
     Report {

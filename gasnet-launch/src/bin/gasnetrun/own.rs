@@ -11,14 +11,9 @@ use gasnet_launch::supervisor;
 
 use crate::options::Options;
 
-/// Never prompt, and notice a host that has died. OpenSSH keeps the first value that it sees, so the user's win.
-const SSH_DEFAULTS: [&str; 5] = [
-    "BatchMode=yes",
-    "StrictHostKeyChecking=accept-new",
-    "ConnectTimeout=15",
-    "ServerAliveInterval=30",
-    "RequestTTY=no",
-];
+/// Never prompt. OpenSSH keeps the first value that it sees, so the user's win.
+const SSH_DEFAULTS: [&str; 4] =
+    ["BatchMode=yes", "StrictHostKeyChecking=accept-new", "ConnectTimeout=15", "RequestTTY=no"];
 
 pub fn launch(options: &Options, list: Option<HostList>) -> Result<i32> {
     let shares = place(options, list.as_ref())?;
@@ -37,6 +32,7 @@ pub fn launch(options: &Options, list: Option<HostList>) -> Result<i32> {
         launcher: OsString::new(),
         out_degree: settings::SSH_OUT_DEGREE.read()?,
         login_limit_ms: (settings::SPAWN_TIMEOUT.read()?.0 * 1e3) as u64,
+        alive_seconds: settings::SSH_ALIVE_INTERVAL.read()?.0 as u64,
         status_signal: settings::STATUS_SIGNAL.read()?.0,
         verbose: settings::SPAWN_VERBOSE.read()?,
     };
@@ -102,8 +98,9 @@ fn add_remote_parts(job: &mut Job) -> Result<()> {
     let program = settings::SSH_CMD.read()?;
     let is_openssh = Path::new(&program).ends_with("ssh") || Path::new(&program).ends_with("oarsh");
     let given = crate::split_words(settings::SSH_OPTIONS.about.name, &settings::SSH_OPTIONS.read()?)?;
-    let defaults =
-        SSH_DEFAULTS.iter().filter(|_| is_openssh).flat_map(|option| ["-o".to_owned(), (*option).to_owned()]);
+    let alive = format!("ServerAliveInterval={}", job.alive_seconds);
+    let defaults = SSH_DEFAULTS.into_iter().chain([&*alive]).filter(|_| is_openssh);
+    let defaults = defaults.flat_map(|option| ["-o".to_owned(), option.to_owned()]);
     job.remote_shell = [program].into_iter().chain(given).chain(defaults).map(Into::into).collect();
     Ok(())
 }
