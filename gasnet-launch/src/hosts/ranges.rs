@@ -1,5 +1,7 @@
 //! Host lists in Slurm's notation, such as `nid[0098-0101,0110],r[1-2]n[01-02]`. A plain list is one too.
 
+use std::fmt::Write;
+
 use super::MAX_HOSTS;
 
 /// Longer than any name that DNS allows, with a user in front.
@@ -44,15 +46,23 @@ fn expand_pattern(pattern: &str, room: usize) -> Result<Vec<String>, String> {
     if groups.iter().map(|(text, spans)| text.len() + widest(spans)).sum::<usize>() + rest.len() > LONGEST_NAME {
         return Err(format!("is longer than {LONGEST_NAME} characters"));
     }
-    let mut names = vec![String::new()];
-    for (text, spans) in &groups {
-        let numbers = || spans.iter().flat_map(|span| (span.first..=span.last).map(|number| (number, span.width)));
-        let continuations = |name| numbers().map(move |(number, width)| format!("{name}{text}{number:0width$}"));
-        names = names.iter().flat_map(continuations).collect();
-    }
-    names.iter_mut().for_each(|name| *name += rest);
+    let mut names = Vec::new();
+    spell(&mut String::new(), &groups, rest, &mut names);
     names.iter().try_for_each(|name| check_name(name))?;
     Ok(names)
+}
+
+/// Adds every name that begins with `start`. Names share the work on the start that they have in common.
+fn spell(start: &mut String, groups: &[(&str, Vec<Span>)], end: &str, names: &mut Vec<String>) {
+    let Some(((text, spans), later)) = groups.split_first() else { return names.push([start, end].concat()) };
+    let len = start.len();
+    for &Span { first, last, width } in spans {
+        for number in first..=last {
+            let _ = write!(start, "{text}{number:0width$}");
+            spell(start, later, end, names);
+            start.truncate(len);
+        }
+    }
 }
 
 fn parse_span(text: &str) -> Result<Span, String> {

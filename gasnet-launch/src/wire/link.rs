@@ -31,6 +31,8 @@ pub struct Link {
     /// Only where the two directions are separate pipes.
     writer: Option<OwnedFd>,
     inbox: Vec<u8>,
+    /// How much of the inbox is handed out. Removing each frame would move all those behind it.
+    taken: usize,
     outbox: VecDeque<Frame>,
     /// How much of the first frame in the outbox has gone.
     sent: usize,
@@ -44,7 +46,16 @@ impl Link {
         for end in [Some(&reader), writer.as_ref()].into_iter().flatten() {
             let _ = rustix::io::ioctl_fionbio(end, true);
         }
-        Self { reader, writer, inbox: Vec::new(), outbox: VecDeque::new(), sent: 0, backlog: 0, at_end: false }
+        Self {
+            reader,
+            writer,
+            inbox: Vec::new(),
+            taken: 0,
+            outbox: VecDeque::new(),
+            sent: 0,
+            backlog: 0,
+            at_end: false,
+        }
     }
 
     pub fn reader(&self) -> BorrowedFd<'_> {
@@ -91,7 +102,8 @@ impl Link {
 
     /// Reads once. False if nothing was there.
     pub fn fill(&mut self) -> bool {
-        self.inbox.reserve(frame_length(&self.inbox).unwrap_or(0).clamp(LEAST_READ, MOST_READ));
+        let expected = frame_length(self.inbox()).unwrap_or(0);
+        self.inbox.reserve(expected.clamp(LEAST_READ, MOST_READ));
         match rustix::io::read(&self.reader, spare_capacity(&mut self.inbox)) {
             Ok(1..) => return true,
             Err(Errno::AGAIN | Errno::INTR) => {}
@@ -102,11 +114,38 @@ impl Link {
 
     /// What has arrived and is not yet taken.
     pub fn inbox(&mut self) -> &mut Vec<u8> {
+        self.inbox.drain(..std::mem::take(&mut self.taken));
         &mut self.inbox
     }
 
     pub fn next_frame(&mut self) -> Option<Vec<u8>> {
-        let length = frame_length(&self.inbox).filter(|&length| length <= self.inbox.len())?;
-        Some(self.inbox.drain(..length).collect())
+        let rest = &self.inbox[self.taken..];
+        let frame = rest.get(..frame_length(rest)?)?.to_vec();
+        self.taken += frame.len();
+        Some(frame)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::os::unix::net::UnixStream;
+
+    use super::*;
+    use crate::wire::Field;
+
+    #[test]
+    fn frames_come_out_whole_however_they_arrive() {
+        let frames: Vec<_> = (0..200u32).map(|count| vec![count; count as usize % 7].to_frame()).collect();
+        for piece in [1, 13, 1000] {
+            let (mut far, near) = UnixStream::pair().unwrap();
+            let (mut link, mut heard) = (Link::new(near, None), Vec::new());
+            for bytes in frames.concat().chunks(piece) {
+                far.write_all(bytes).unwrap();
+                while link.fill() {}
+                heard.extend(std::iter::from_fn(|| link.next_frame()));
+            }
+            assert!(heard == frames && link.inbox().is_empty(), "in pieces of {piece}");
+        }
     }
 }

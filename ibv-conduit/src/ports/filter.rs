@@ -2,9 +2,9 @@
 
 use gasnet_core::settings::Value;
 
-/// Adapters, each with a port or with none for its first active one. An empty filter admits every adapter.
+/// Adapters, each with ports or with none for its first active one. An empty filter admits every adapter.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Filter(Vec<(String, Option<u8>)>);
+pub struct Filter(Vec<(String, Vec<u8>)>);
 
 impl Filter {
     pub fn is_empty(&self) -> bool {
@@ -12,15 +12,15 @@ impl Filter {
     }
 
     pub fn names_port(&self, adapter: &str, port: u8) -> bool {
-        self.has(adapter, Some(port))
+        self.lists(adapter).any(|ports| ports.contains(&port))
     }
 
     pub fn admits_first_port(&self, adapter: &str) -> bool {
-        self.is_empty() || self.has(adapter, None)
+        self.is_empty() || self.lists(adapter).any(Vec::is_empty)
     }
 
-    fn has(&self, adapter: &str, port: Option<u8>) -> bool {
-        self.0.iter().any(|entry| entry.0.eq_ignore_ascii_case(adapter) && entry.1 == port)
+    fn lists(&self, adapter: &str) -> impl Iterator<Item = &Vec<u8>> {
+        self.0.iter().filter(move |(name, _)| name.eq_ignore_ascii_case(adapter)).map(|(_, ports)| ports)
     }
 }
 
@@ -36,14 +36,9 @@ impl Value for Filter {
             if name.is_empty() || name.contains([',', ' ', '\t']) {
                 return None;
             }
-            match ports {
-                None => entries.push((name.into(), None)),
-                Some(ports) => {
-                    for port in ports.split(',') {
-                        entries.push((name.into(), Some(port.trim().parse().ok().filter(|&port| port > 0)?)));
-                    }
-                }
-            }
+            let number = |port: &str| port.trim().parse().ok().filter(|&port| port > 0);
+            let ports = ports.into_iter().flat_map(|ports| ports.split(',')).map(number);
+            entries.push((name.into(), ports.collect::<Option<_>>()?));
         }
         Some(Self(entries))
     }

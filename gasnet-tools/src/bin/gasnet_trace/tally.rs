@@ -33,16 +33,17 @@ pub struct RankTally {
     /// Whether the file with its latest header has lacked its end line so far.
     pub is_cut: bool,
     traced: Table,
-    /// The dumps that were followed by a reset, and then the latest. Any other repeats the one before it.
-    dumps: Vec<Table>,
+    /// The sum of the earlier dumps that were followed by a reset. Any other is repeated by the next.
+    cleared: Table,
+    last_dump: Option<Table>,
     last_dump_resets: bool,
 }
 
 impl RankTally {
     /// From its statistics if there are any, and otherwise from its trace.
     pub fn rows(&self) -> impl Iterator<Item = (char, &str, Option<Rank>, Totals)> {
-        let tables = if self.dumps.is_empty() { std::slice::from_ref(&self.traced) } else { &self.dumps };
-        tables.iter().flatten().map(|((letter, name, peer), totals)| (*letter, name.as_str(), *peer, *totals))
+        let tables = [&self.cleared, self.last_dump.as_ref().unwrap_or(&self.traced)];
+        tables.into_iter().flatten().map(|((letter, name, peer), totals)| (*letter, name.as_str(), *peer, *totals))
     }
 }
 
@@ -71,12 +72,14 @@ impl Tally {
         };
         match body {
             Body::Call { work, .. } => count(&mut tally.traced, work, 1),
-            Body::Total { work, calls } => tally.dumps.last_mut().map_or((), |dump| count(dump, work, *calls)),
+            Body::Total { work, calls } => tally.last_dump.as_mut().map_or((), |dump| count(dump, work, *calls)),
             Body::Dump { resets } => {
-                if !std::mem::replace(&mut tally.last_dump_resets, *resets) {
-                    tally.dumps.pop();
+                let previous = tally.last_dump.replace(Table::new());
+                if std::mem::replace(&mut tally.last_dump_resets, *resets) {
+                    for (key, totals) in previous.unwrap_or_default() {
+                        tally.cleared.entry(key).or_default().add(totals);
+                    }
                 }
-                tally.dumps.push(Table::new());
             }
             Body::End => tally.is_cut = false,
             Body::Header { .. } | Body::Note { .. } => {}

@@ -50,6 +50,13 @@ fn traffic_follows_the_data_and_counts_each_dump_once() {
 }
 
 #[test]
+fn many_dumps_take_no_more_room_than_two() {
+    let dumps = "dump\t2\treset\ntotal\t2\tP\tgex_RMA_PutNB\t0\t30\t3\t3\n".repeat(100);
+    let (tally, _) = tally_of([STATISTICS, &dumps].concat().as_bytes()).unwrap();
+    assert_eq!((tally.ranks[&2].rows().count(), tally.traffic()[&(2, 0)].bytes), (2, 101 * 30));
+}
+
+#[test]
 fn a_file_from_another_system_reads_the_same() {
     let edited = format!("\u{feff}{}\r\n", TRACE.replace('\n', "\r\n"));
     assert_eq!(timeline_of(edited.as_bytes()).unwrap(), timeline_of(TRACE.as_bytes()).unwrap());
