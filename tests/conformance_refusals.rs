@@ -56,6 +56,11 @@ fn attach() -> Program {
     Program::new("tests/conformance/alone/attach.c")
 }
 
+/// Gives the job mounts of its own.
+fn after_mounting(script: &str, job: Job) -> Job {
+    job.behind(["unshare", "-rm", "sh", "-ec", &format!("{script}; exec \"$@\""), "sh"])
+}
+
 #[test]
 fn wrong_calls_are_refused_by_name() {
     // Shared memory has inline paths of its own, which must refuse the same things.
@@ -90,8 +95,14 @@ fn malformed_settings_are_refused_with_what_is_allowed() {
 
 #[test]
 fn a_near_miss_of_a_setting_gets_one_suggestion() {
-    let outcome = attach().job(Network::Smp, 3).arg("4096").env("GASNET_MAX_SEGSIZ", "1G").run();
-    assert_eq!(outcome.assert_success().stderr.matches("GASNET_MAX_SEGSIZE").count(), 1, "{outcome}");
+    for (typed, value, meant) in [
+        ("GASNET_MAX_SEGSIZ", "1G", "GASNET_MAX_SEGSIZE"),
+        ("GASNET_SSH_SPAWNER", "ssh", "GASNET_SMP_SPAWNER or GASNET_IBV_SPAWNER or GASNET_OFI_SPAWNER"),
+        ("GASNET_MAX_MEDIUM", "8192", "GASNET_IBV_MAX_MEDIUM or GASNET_OFI_MAX_MEDIUM"),
+    ] {
+        let outcome = attach().job(Network::Smp, 3).arg("4096").env(typed, value).run();
+        assert_eq!(outcome.assert_success().stderr.matches(meant).count(), 1, "{outcome}");
+    }
 }
 
 #[test]
@@ -101,6 +112,13 @@ fn a_segment_over_the_limit_is_refused_with_the_limits_origin() {
     let capped = |bytes| asking(bytes).env("GASNET_MAX_SEGSIZE", "3M").run();
     capped(4 << 20).assert_failure().assert_says(&["4194304", "3145728", "GASNET_MAX_SEGSIZE"]);
     capped(3 << 20).assert_success();
+    let confined = asking(1 << 30).behind(["prlimit", "--as=2147483648"]).run();
+    confined.assert_failure().assert_says(&["1073741824", "805306368", "address space limit", "ulimit -v"]);
+    // Files stand in for a cgroup of either version.
+    let cgroup = "mount -t tmpfs none /sys/fs/cgroup; mkdir /sys/fs/cgroup/memory
+        echo 268435456 | tee /sys/fs/cgroup/memory.max >/sys/fs/cgroup/memory/memory.limit_in_bytes";
+    let contained = after_mounting(cgroup, asking(1 << 30)).run();
+    contained.assert_failure().assert_says(&["1073741824", "268435456", "the cgroup limit in", "GASNET_MAX_SEGSIZE"]);
 }
 
 #[test]
@@ -118,9 +136,9 @@ fn the_recommended_scratch_size_follows_its_setting() {
     assert_eq!(with("0").assert_success().stdout, with("").stdout);
 }
 
-/// What a container's 64 MB of `/dev/shm` would break.
 #[test]
-fn segments_are_not_files_in_dev_shm() {
-    let outcome = attach().job(Network::Smp, 2).args([&(256 << 20).to_string(), "maps"]).run();
+fn segments_may_be_larger_than_a_containers_dev_shm() {
+    let job = attach().job(Network::Smp, 2).args([&(256 << 20).to_string(), "maps"]);
+    let outcome = after_mounting("mount -t tmpfs -o size=64m shm /dev/shm", job).run();
     assert!(!outcome.assert_success().assert_says(&["memfd:"]).stdout.contains("/dev/shm"), "{outcome}");
 }

@@ -86,6 +86,18 @@ fn with_lanes_and_native_atomics() {
 }
 
 #[test]
+fn queues_of_depth_one_survive_a_flood_and_immediate_calls_never_block() {
+    let scarce = "OFI_TX_CQ_SIZE=1 OFI_NUM_RECEIVE_BUFFS=1 OFI_MAX_REQUEST_BUFFS=1 OFI_MAX_REPLY_BUFFS=1";
+    on(&conformance(), 2, System, "tcp").settings(scarce).arg("pressure").run().assert_conforms();
+}
+
+#[test]
+fn an_absent_device_is_refused_with_those_on_offer() {
+    let outcome = load().job(Network::Ofi, 2).env("GASNET_OFI_DEVICE", "nosuch").run();
+    outcome.assert_failure().assert_says(&["on lo is not GASNET_OFI_DEVICE=nosuch"]);
+}
+
+#[test]
 fn a_flood_at_a_stalled_rank_takes_bounded_memory() {
     for library in Libfabric::REAL {
         on(&load(), 4, library, "tcp").arg("stalled").run().assert_conforms();

@@ -14,6 +14,10 @@ fn random_traffic_from_many_threads_has_no_wrong_byte() {
 #[test]
 fn valgrind_finds_no_error_in_the_conformance_suite() {
     let valgrind = ["valgrind", "--quiet", "--error-exitcode=9", "--exit-on-first-error=yes", "--fair-sched=yes"];
-    let job = Network::Smp.launcher(install()).args(["-n", "2"]).args(valgrind).arg(conformance().build("smp"));
-    job.args(["endpoints", "events", "handlers"]).seconds(600).run().assert_conforms();
+    let suite = |network: Network| {
+        let job = network.launcher(install()).args(["-n", "2"]).args(valgrind);
+        job.arg(conformance().build(network.conduit())).arg("--block").seconds(600)
+    };
+    suite(Network::Smp).run().assert_conforms();
+    suite(Network::Ofi).args(["events", "handlers", "negotiated"]).run().assert_conforms();
 }

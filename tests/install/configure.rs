@@ -100,9 +100,21 @@ fn an_unknown_flag_draws_the_nearest_real_one() {
 }
 
 #[test]
+fn a_conduit_that_we_lack_draws_the_one_for_its_network_and_fails_only_alone() {
+    for (flag, advice) in [
+        ("--enable-mxm", "ibv serves InfiniBand"),
+        ("--enable-udp", "ofi serves Ethernet"),
+        ("--enable-mpi", "ofi the other networks"),
+    ] {
+        BuildTree::new(flag).outcome.assert_status(0).assert_says(&[flag, advice]);
+        let alone = BuildTree::new(&format!("--disable-auto-conduit-detect {flag}"));
+        alone.outcome.assert_status(1).assert_says(&[advice]);
+    }
+}
+
+#[test]
 fn a_line_that_cannot_work_is_refused_with_the_cure() {
     for (flags, cure) in [
-        ("--disable-auto-conduit-detect --enable-udp", "ofi serves Ethernet"),
         ("--disable-seq --disable-pthreads", "add --enable-seq"),
         ("--disable-ibv --with-default-network=ibv", "use smp or ofi"),
         ("--enable-smp=maybe", "use yes or no"),

@@ -34,7 +34,7 @@ pub fn review(groups: &[&Group]) {
 }
 
 /// Clients and their build scripts have `GASNET_` variables of their own, so only a likely slip counts.
-fn near_miss(variable: &str, groups: &[&Group]) -> Option<&'static str> {
+fn near_miss(variable: &str, groups: &[&Group]) -> Option<String> {
     let upper = variable.to_ascii_uppercase();
     let stem = base_name(&upper).strip_prefix("GASNET_")?;
     let is_known = settings(groups).any(|about| about.name == base_name(variable))
@@ -49,7 +49,17 @@ fn near_miss(variable: &str, groups: &[&Group]) -> Option<&'static str> {
         let likeness = if has_one_word_more { LIKENESS } else { strsim::jaro_winkler(stem, known) };
         (has_one_word_more || is_slip && likeness >= LIKENESS).then_some((about.name, likeness))
     };
-    settings(groups).filter_map(likeness).max_by(|a, b| a.1.total_cmp(&b.1)).map(|(name, _)| name)
+    let nearest = settings(groups).filter_map(likeness).max_by(|a, b| a.1.total_cmp(&b.1));
+    nearest.map(|(name, _)| name.into()).or_else(|| forms_by_conduit(stem, groups))
+}
+
+/// For a setting that several conduits have, given with no conduit's name or with another word in its place.
+fn forms_by_conduit(stem: &str, groups: &[&Group]) -> Option<String> {
+    [stem, stem.split_once('_').map_or(stem, |(_, rest)| rest)].into_iter().find_map(|rest| {
+        let forms = ["SMP", "IBV", "OFI"].map(|conduit| format!("GASNET_{conduit}_{rest}")).into_iter();
+        let known: Vec<_> = forms.filter(|form| settings(groups).any(|about| about.name == form)).collect();
+        (known.len() > 1).then(|| known.join(" or "))
+    })
 }
 
 #[cfg(test)]
@@ -69,7 +79,7 @@ mod tests {
             ("GASNET_CC", None),
             ("PATH", None),
         ] {
-            assert_eq!(near_miss(variable, &[&GROUP]), meant, "{variable}");
+            assert_eq!(near_miss(variable, &[&GROUP]).as_deref(), meant, "{variable}");
         }
     }
 }

@@ -219,6 +219,7 @@ mod tests {
     fn amounts_are_read_as_users_type_them() {
         assert_eq!(Amount::parse("2/3"), Some(Amount::Fraction(2.0 / 3.0)));
         assert_eq!(Amount::parse("0.667"), Some(Amount::Fraction(0.667)));
+        assert_eq!(Amount::parse("16G"), Some(Amount::Bytes(16 << 30)));
         assert_eq!(Amount::parse("16gb"), Some(Amount::Bytes(16 << 30)));
         assert_eq!(Amount::parse("335 GB"), Some(Amount::Bytes(335 << 30)));
         assert_eq!(Amount::parse("0.5G"), Some(Amount::Bytes(1 << 29)));
