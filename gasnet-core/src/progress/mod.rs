@@ -114,11 +114,12 @@ impl<S: SharedMemory> Caller<S> {
 
     #[inline]
     fn wait_step_in(&self, mode: Option<WaitMode>, intake: Intake, awaited: Awaited, patience: &mut Patience) {
-        let is_spinning = (1..self.job.waiting.spins()).contains(&patience.idle_polls);
+        let spins = if patience.is_noticed == 0 { self.job.waiting.first_spins() } else { self.job.waiting.spins() };
+        let is_spinning = (1..spins).contains(&patience.idle_polls);
         if self.job.may_have_work() && self.poll_for(if is_spinning { Helping::First } else { Helping::Batch }, intake)
         {
             (patience.idle_polls, patience.nap_micros) = (0, 0);
-        } else if patience.idle_polls < self.job.waiting.spins() {
+        } else if patience.idle_polls < spins {
             patience.idle_polls += 1;
         } else {
             patience.is_noticed = 1;

@@ -43,6 +43,8 @@ const IS_CROWDED: u32 = 4;
 
 pub struct Waiting {
     attention: AtomicU32,
+    /// Idle polls before a wait first yields, and then after each poll that finds something.
+    first_spins: AtomicU32,
     spins: AtomicU32,
     mode: AtomicU32,
     sleepers: Sleepers,
@@ -57,6 +59,7 @@ impl Waiting {
         let allowed = std::thread::available_parallelism().map_or(online, usize::from);
         Self {
             attention: AtomicU32::new(if has_network { HAS_NETWORK } else { 0 }),
+            first_spins: AtomicU32::new(0),
             spins: AtomicU32::new(0),
             mode: AtomicU32::new(WaitMode::Spin as u32),
             sleepers: Sleepers::default(),
@@ -88,7 +91,10 @@ impl Waiting {
         let is_crowded = threads > self.cpus_per_rank;
         self.set(IS_CROWDED, is_crowded);
         let spins = if self.holds(HAS_NETWORK) { NETWORK_SPINS } else { SHARED_SPINS };
-        self.spins.store(if is_crowded { spins / 128 } else { spins }, Relaxed);
+        // Those whom it waits for probably need this CPU. But once they have had their turn, and messages still come,
+        // the senders are on other CPUs, and a yield would cost a turn of every thread here.
+        self.first_spins.store(if is_crowded { spins / 512 } else { spins }, Relaxed);
+        self.spins.store(if is_crowded { spins / 4 } else { spins }, Relaxed);
     }
 
     pub(super) fn set_has_chores(&self, holds: bool) {
@@ -116,6 +122,11 @@ impl Waiting {
     }
 
     #[inline]
+    pub(super) fn first_spins(&self) -> u32 {
+        self.first_spins.load(Relaxed)
+    }
+
+    #[inline]
     pub(super) fn spins(&self) -> u32 {
         self.spins.load(Relaxed)
     }
@@ -134,7 +145,7 @@ impl<S: SharedMemory> Job<S> {
         let waiting = &self.waiting;
         let mode = mode.map_or_else(|| waiting.mode.load(Relaxed), |mode| mode as u32);
         let yields = if mode == WaitMode::Block as u32 { BLOCK_YIELDS } else { SPIN_BLOCK_YIELDS };
-        patience.idle_polls = patience.idle_polls.saturating_add(1);
+        patience.idle_polls = patience.idle_polls.max(waiting.spins()).saturating_add(1);
         if mode == WaitMode::Spin as u32 || patience.idle_polls <= waiting.spins() + yields {
             return std::thread::yield_now();
         }
