@@ -4,7 +4,9 @@ mod arena;
 mod inbox;
 mod mailbox;
 mod neighbourhood;
+mod outlet;
 mod ring;
 mod socket;
 
-pub use neighbourhood::{Reservation, Sender, Smp};
+pub use neighbourhood::{Sender, Smp};
+pub use outlet::Reservation;

@@ -1,28 +1,17 @@
 //! The shared-memory contract, over the mailboxes of one neighbourhood.
 
-use std::cell::Cell;
 use std::os::fd::BorrowedFd;
-use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use gasnet_core::bootstrap::{Bootstrap, all_gather_words};
-use gasnet_core::conduit::{Class, Helping, Intake, SharedMemory, Slot};
+use gasnet_core::conduit::{Class, Helping, Intake, SharedMemory};
 use gasnet_core::{Rank, Result};
 
 use crate::arena::Arena;
 use crate::inbox::Inbox;
-use crate::mailbox::{COMMON_RINGS, LANES, Mailbox, SharedRing, slots_for};
-use crate::ring::{self, Claim, SoleWriter};
+use crate::mailbox::Mailbox;
+use crate::outlet::{Outlet, Reservation};
 use crate::socket::{Address, Socket};
-
-/// A thread asks for a lane when it has sent this many messages of one class to one neighbour.
-const MESSAGES_BEFORE_LANE: u64 = 32;
-
-/// A stretch in a common ring is this many messages of one thread.
-const COMMON_STRETCH: u64 = 64;
-
-/// A longer message is written faster than a reader can disturb it.
-const STREAM_MESSAGE_SLOTS: u64 = 8;
 
 pub struct Smp {
     inbox: Box<Inbox>,
@@ -34,65 +23,6 @@ pub struct Smp {
 
 /// One thread's way to each neighbour, for each class.
 pub struct Sender(Box<[[Outlet; 2]]>);
-
-struct Outlet {
-    mailbox: &'static Mailbox,
-    /// The class's common ring, until the thread has a lane.
-    ring: Cell<&'static SharedRing>,
-    has_lane: Cell<bool>,
-    sent_without_lane: Cell<u64>,
-    writer: SoleWriter,
-    /// This rank's arrivals when the last stretch began.
-    arrivals: Cell<u32>,
-    /// Stretches of small messages sent since anything arrived.
-    stream_age: Cell<u8>,
-}
-
-impl Outlet {
-    #[inline(always)]
-    fn reservation(&self, claim: Claim) -> Reservation {
-        Reservation { mailbox: self.mailbox, ring: self.ring.get(), claim }
-    }
-
-    #[inline(never)]
-    fn claim(&self, slots: u64, class: Class, arrivals: u32) -> Option<Claim> {
-        if self.sent_without_lane.get() == MESSAGES_BEFORE_LANE && !self.has_lane.get() {
-            let take = |open| ((open as usize) < LANES).then_some(open + 1);
-            if let Ok(index) = self.mailbox.signs.open_lanes.fetch_update(SeqCst, Relaxed, take) {
-                self.ring.set(&self.mailbox.rings[COMMON_RINGS + index as usize]);
-                self.has_lane.set(true);
-            }
-        }
-        if self.has_lane.get() {
-            let is_dialogue = self.arrivals.get() != arrivals;
-            let claim = self.writer.claim(self.ring.get(), slots, class, is_dialogue)?;
-            return Some(self.begin_stretch(claim, slots, arrivals));
-        }
-        let claim = ring::claim_shared(self.ring.get(), slots, class)?;
-        let sent = self.sent_without_lane.get() + 1;
-        self.sent_without_lane.set(sent);
-        Some(if sent.is_multiple_of(COMMON_STRETCH) { self.begin_stretch(claim, slots, arrivals) } else { claim })
-    }
-
-    fn begin_stretch(&self, claim: Claim, slots: u64, arrivals: u32) -> Claim {
-        let is_stream = self.arrivals.replace(arrivals) == arrivals && slots <= STREAM_MESSAGE_SLOTS;
-        self.stream_age.set(if is_stream { self.stream_age.get().saturating_add(1) } else { 0 });
-        claim.in_stream(self.stream_age.get())
-    }
-}
-
-pub struct Reservation {
-    mailbox: &'static Mailbox,
-    ring: &'static SharedRing,
-    claim: Claim,
-}
-
-impl Slot for Reservation {
-    #[inline]
-    fn bytes(&self) -> NonNull<u8> {
-        self.ring.message(self.claim.position)
-    }
-}
 
 impl Smp {
     #[cold]
@@ -125,29 +55,24 @@ impl SharedMemory for Smp {
     }
 
     fn sender(&self) -> Sender {
-        let outlet = |mailbox: &'static Mailbox, class: usize| Outlet {
-            mailbox,
-            ring: Cell::new(&mailbox.rings[class]),
-            has_lane: Cell::new(false),
-            sent_without_lane: Cell::new(0),
-            writer: SoleWriter::default(),
-            arrivals: Cell::new(0),
-            stream_age: Cell::new(0),
-        };
-        Sender(self.mailboxes.iter().map(|mailbox| std::array::from_fn(|class| outlet(mailbox, class))).collect())
+        Sender(
+            self.mailboxes
+                .iter()
+                .map(|mailbox| [Class::Request, Class::Reply].map(|class| Outlet::new(mailbox, class)))
+                .collect(),
+        )
     }
 
     #[inline]
     fn reserve(&self, sender: &Sender, neighbour: usize, class: Class, len: usize) -> Option<Reservation> {
         let outlet = &sender.0[neighbour][class as usize];
         self.reserve_at_once(sender, neighbour, class, len)
-            .or_else(|| Some(outlet.reservation(outlet.claim(slots_for(len), class, self.inbox.arrivals())?)))
+            .or_else(|| outlet.reserve(len, class, self.inbox.arrivals()))
     }
 
     #[inline(always)]
     fn reserve_at_once(&self, sender: &Sender, neighbour: usize, class: Class, len: usize) -> Option<Reservation> {
-        let outlet = &sender.0.get(neighbour)?[class as usize];
-        Some(outlet.reservation(outlet.writer.claim_known(slots_for(len), class)?))
+        sender.0.get(neighbour)?[class as usize].reserve_at_once(len, class)
     }
 
     #[inline(always)]

@@ -19,7 +19,7 @@ use gasnet_core::conduit::Class;
 #[cfg(all(test, loom))]
 use loom::sync::atomic;
 pub use reader::Reader;
-pub use writer::{Claim, SoleWriter, claim_shared};
+pub use writer::{Claim, SoleWriter, claim_shared, claim_shared_at_once};
 
 /// One of a ring's shared words.
 pub type Word = atomic::AtomicU64;

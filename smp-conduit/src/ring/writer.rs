@@ -42,6 +42,7 @@ fn fit<R: Ring>(tail: u64, slots: u64) -> u64 {
     if tail % R::SLOTS + slots > R::SLOTS { tail.next_multiple_of(R::SLOTS) } else { tail }
 }
 
+#[inline]
 fn write_limit<R: Ring>(ring: &R) -> u64 {
     // Pairs with the release in `Reader::drain`.
     ring.freed().load(Acquire) + R::SLOTS
@@ -54,8 +55,16 @@ fn skip<R: Ring>(ring: &R, tail: u64, position: u64, class: Class) {
     }
 }
 
+/// The usual case of `claim_shared`: no other writer is in the way, and neither is the ring's end.
+#[inline(always)]
+pub fn claim_shared_at_once<R: Ring>(ring: &R, slots: u64, class: Class) -> Option<Claim> {
+    let tail = ring.tail().load(Relaxed);
+    let fits = fit::<R>(tail, slots) == tail && tail + slots <= write_limit(ring);
+    (fits && ring.tail().compare_exchange(tail, tail + slots, Relaxed, Relaxed).is_ok())
+        .then(|| Claim::new(tail, slots, class))
+}
+
 /// Claims slots of a ring that many write to.
-#[inline]
 pub fn claim_shared<R: Ring>(ring: &R, slots: u64, class: Class) -> Option<Claim> {
     let advance = |tail| Some(fit::<R>(tail, slots) + slots).filter(|&end| end <= write_limit(ring));
     let tail = ring.tail().fetch_update(Relaxed, Relaxed, advance).ok()?;
