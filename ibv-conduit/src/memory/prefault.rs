@@ -36,8 +36,11 @@ pub fn prefault(start: usize, len: usize, reports: bool) {
         let mut last_report = Instant::now();
         while fault_piece() {
             if reports && last_report.elapsed() > REPORT_EVERY {
-                let done = next.load(Relaxed).min(len);
-                report::say("note", format_args!("pinning the segment: {} of {} MiB", done >> 20, len >> 20));
+                let (done, all) = (next.load(Relaxed).min(len) >> 20, len >> 20);
+                report::say(
+                    "note",
+                    format_args!("pinning the segment: {done} of {all} MiB (GASNET_QUIET=1 hides this)"),
+                );
                 last_report = Instant::now();
             }
         }
