@@ -1,12 +1,11 @@
-//! Each way to compile against an install, and the shared object's ABI.
+//! Each way to compile against an install.
 
-use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
 use gasnet_testkit::{Job, Network, Program, install, scratch, source_root};
 
-use crate::{assert_counts_words, make_expands, output_of, program_source, read, words};
+use crate::{assert_counts_words, make_expands, output_of, words};
 
 const EXAMPLE: &str = "examples/word_count.c";
 
@@ -72,30 +71,4 @@ fn the_shared_object_needs_no_network_library() {
     let section = dynamic_section(&install().prefix.join("lib/libgasnet.so.1"));
     assert!(section.contains("soname: [libgasnet.so.1]") && !section.contains("SYMBOLIC"), "{section}");
     assert!(!["fabric", "verbs", "mpi", "pmi"].iter().any(|name| section.contains(name)), "{section}");
-}
-
-#[test]
-fn the_shared_object_exports_the_abi_and_nothing_else() {
-    let prefix = &install().prefix;
-    let symbols = output_of(Job::new("nm").args(words("-D --defined-only -j")).arg(prefix.join("lib/libgasnet.so.1")));
-    let exported: BTreeSet<_> = symbols.lines().filter(|symbol| !symbol.starts_with("GASNET_RS_")).collect();
-    let pinned = read(source_root().join("tests/install/exports.txt"));
-    let lost: Vec<_> = pinned.lines().filter(|symbol| !exported.contains(symbol)).collect();
-    assert!(!pinned.is_empty() && lost.is_empty(), "programs that were linked earlier need {lost:?}");
-
-    let headers = ["gasnet.h", "gasnet_tools.h", "gasnet_coll.h", "gasnet_vis.h", "gasnet_ratomic.h", "gasnet_mk.h"];
-    let preprocess = Job::new(install().bin("gasnetcc")).args(words("-E -dD -xc /dev/null"));
-    let text = output_of(preprocess.args(headers.map(|header| format!("-include{header}"))));
-    let mut declared: BTreeSet<_> = text.split(|letter: char| !letter.is_alphanumeric() && letter != '_').collect();
-    // A debugger clears this to let a frozen rank go on.
-    declared.insert("gasnet_frozen");
-    let is_abi = |symbol: &str| symbol.split_once("@@GASNET_RS_").is_some_and(|(name, _)| declared.contains(name));
-    let strays: Vec<_> = exported.iter().filter(|symbol| !is_abi(symbol)).collect();
-    assert!(strays.is_empty(), "these lack a version, or are in no header: {strays:?}");
-}
-
-#[test]
-fn headers_of_another_abi_are_refused_with_both_versions() {
-    let program = Program::new(program_source("which_library.c")).flag("-DGASNETRS_ABI=77");
-    program.job(Network::Smp, 2).run().assert_failure().assert_says(&["built for ABI 77", "has ABI 1"]);
 }

@@ -1,5 +1,6 @@
 //! The library as users and clients' builds get it: configured, installed, packaged and linked against.
 
+mod abi;
 mod clients;
 mod configure;
 mod layout;
