@@ -75,6 +75,20 @@ fn caffeine_finds_the_prefix_in_plain_library_flags() {
 }
 
 #[test]
+fn a_fortran_program_keeps_its_redirected_output_however_it_stops() {
+    let directory = scratch();
+    let compile = Job::new("gfortran").args(["-Wall", "-Werror", "-o", "ending"]).directory(directory.path());
+    let compile = compile.args(["fortran_ending.f90", "fortran_glue.c"].map(program_source));
+    output_of(compile.args(install().pkg_config(&["--cflags", "--libs", "gasnet-smp-par"])));
+    for (way, status) in [("end", 0), ("stop", 3), ("misread", 2)] {
+        let job = Job::new("sh").args(["-c", &format!("exec ./ending {way} >output")]).directory(directory.path());
+        job.env("GASNET_PSHM_NODES", if status == 0 { "2" } else { "1" }).run().assert_status(status);
+        let lines = if status == 0 { 2 } else { 1 };
+        assert_eq!(read(directory.path().join("output")), "last words\n".repeat(lines), "{way}");
+    }
+}
+
+#[test]
 fn upcxx_run_finds_the_conduit_in_a_stripped_program() {
     let program = Program::new(program_source("which_library.c")).flag("-fdata-sections").flag("-Wl,--gc-sections,-s");
     for conduit in ["smp", "ibv"] {

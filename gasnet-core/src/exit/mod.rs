@@ -4,6 +4,7 @@
 //! The first thread to leave flushes the streams, announces its status through the [`Herald`], and lingers until
 //! the job is [`release`]d. Any other thread that tries to leave sleeps, without a word, until the process ends.
 
+mod fortran;
 mod state;
 mod system;
 
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use crate::report::{self, Line};
 use crate::{Error, ErrorKind};
+pub use fortran::FortranUnits;
 use state::Turn;
 pub use state::{adopt_process, dismiss, is_fork_child, is_leaving, release};
 pub use system::{SignalsBlocked, buffer_stdout_by_line, die_by_signal, end_process, flush_all_streams};

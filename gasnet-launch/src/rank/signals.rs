@@ -19,6 +19,7 @@ const TERMINATIONS: [c_int; 4] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, lib
 static EARLIER_HANDLERS: OnceLock<[(c_int, Disposition); CRASHES.len()]> = OnceLock::new();
 /// The signal that was last turned into `SIGQUIT`.
 static QUIT_CAUSE: AtomicI32 = AtomicI32::new(libc::SIGQUIT);
+static FORTRAN_UNITS: OnceLock<Option<exit::FortranUnits>> = OnceLock::new();
 static LEFT_TO_LIBC: AtomicBool = AtomicBool::new(false);
 
 unsafe extern "C" {
@@ -48,6 +49,7 @@ pub fn install() -> Result<()> {
     if !client_handles_quit() {
         catch(libc::SIGQUIT, on_quit, 0);
     }
+    FORTRAN_UNITS.get_or_init(exit::FortranUnits::find);
     let handler = if settings::CATCH_EXIT.read()? { end_job_at_exit } else { await_job_at_exit };
     // SAFETY: the handler takes no argument, and its code stays loaded.
     unsafe { on_exit(handler, std::ptr::null_mut()) };
@@ -66,6 +68,9 @@ pub fn exit_is_left_to_libc() -> bool {
 
 extern "C" fn end_job_at_exit(status: c_int, _: *mut c_void) {
     if !exit::is_fork_child() {
+        if let Some(&Some(units)) = FORTRAN_UNITS.get() {
+            units.flush(status);
+        }
         exit::exit_job_from_libc(status);
     }
 }
