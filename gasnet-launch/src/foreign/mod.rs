@@ -1,6 +1,7 @@
 //! Ranks that `srun`, `mpirun`, `mpiexec` or `jsrun` started. Their process manager carries one value, rank 0's
 //! ticket; all else then works as under `gasnetrun`.
 
+mod abort;
 mod addresses;
 mod mpi;
 mod pmi;
@@ -15,6 +16,7 @@ use crate::rank::{Seat, spawn_thread};
 use crate::settings::{self, PmiVersion, Spawner};
 use crate::supervisor::Guests;
 use crate::ticket::{self, Ticket};
+pub use abort::abort;
 pub use mpi::finalize as finalize_mpi;
 
 /// Holds the [`identity`] of the rank that this process descends from.

@@ -53,7 +53,7 @@ impl Uplink {
             (Err(error), Some(manager)) => {
                 // Said first, since the launcher kills this process too.
                 report::say("FATAL ERROR", format_args!("{error}"));
-                manager.abort(1);
+                foreign::abort(&**manager, 1);
                 gasnet_core::exit::quit(1, None)
             }
             (socket, _) => socket?,
@@ -116,8 +116,8 @@ impl Herald for Uplink {
         }
         match (&self.manager, self.ending.get()) {
             (None, _) => {}
-            (Some(manager), None) => manager.abort(status),
-            (Some(manager), Some(Ending::Incomplete)) if self.rank == 0 => manager.abort(status),
+            (Some(manager), None) => foreign::abort(&**manager, status),
+            (Some(manager), Some(Ending::Incomplete)) if self.rank == 0 => foreign::abort(&**manager, status),
             (Some(manager), Some(_)) => manager.finalize(in_order),
         }
     }
