@@ -8,11 +8,10 @@ use std::sync::Arc;
 
 use arrayvec::ArrayVec;
 use gasnet_core::Result;
-use gasnet_core::conduit::{Class, Intake, Sink};
+use gasnet_core::conduit::{Apart, Class, Intake, Sink};
 
 use crate::diagnosis::{Attempt, failed_receive};
 use crate::footprint::Footprint;
-use crate::lanes::Apart;
 use crate::memory::Slab;
 use crate::ports::Port;
 use crate::verbs::sys::IBV_WC_SUCCESS;

@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use gasnet_core::Result;
+use gasnet_core::conduit::Apart;
 use gasnet_core::spin_lock::SpinLock;
 
 use crate::address::Directory;
@@ -29,10 +30,6 @@ impl Fabric {
         self.switchboard.as_ref().filter(|_| !self.plan.connection_thread)
     }
 }
-
-/// Keeps a value off the cache lines of its neighbours.
-#[repr(align(128))]
-pub struct Apart<T>(pub T);
 
 struct Guarded {
     lane: Apart<SpinLock<Lane>>,

@@ -41,6 +41,12 @@ impl OfiNetwork {
         }
     }
 
+    /// Regions belong to the first lane's domain, and there are more lanes only where local keys are optional.
+    #[inline]
+    fn for_any_lane(&self, transfer: &Transfer) -> Transfer {
+        Transfer { local_key: transfer.local_key.filter(|_| self.lanes.len() == 1), ..*transfer }
+    }
+
     #[inline]
     fn poll_lane(&self, lane: &Lane, intake: Intake, sink: &dyn Sink) -> Result<bool> {
         let mut batch = Batch::default();
@@ -159,16 +165,16 @@ impl Network for OfiNetwork {
 
     unsafe fn put(&self, transfer: &Transfer) -> Result<Posted> {
         // SAFETY: the caller's promise.
-        self.lane(transfer.lane, transfer.precedes).with(|engine| unsafe { engine.put(transfer) })
+        self.lane(transfer.lane, transfer.precedes).with(|engine| unsafe { engine.put(&self.for_any_lane(transfer)) })
     }
 
     unsafe fn get(&self, transfer: &Transfer) -> Result<Posted> {
         // SAFETY: the caller's promise.
-        self.lane(transfer.lane, None).with(|engine| unsafe { engine.get(transfer) })
+        self.lane(transfer.lane, None).with(|engine| unsafe { engine.get(&self.for_any_lane(transfer)) })
     }
 
     unsafe fn atomic(&self, transfer: &Transfer, operation: NativeAtomic) -> Result<Posted> {
         // SAFETY: the caller's promise.
-        self.lane(transfer.lane, None).with(|engine| unsafe { engine.atomic(transfer, operation) })
+        self.lane(transfer.lane, None).with(|engine| unsafe { engine.atomic(&self.for_any_lane(transfer), operation) })
     }
 }

@@ -4,9 +4,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicU32};
 use std::time::Instant;
 
-use gasnet_core::conduit::{Class, Helping, Intake};
+use gasnet_core::conduit::{Apart, Class, Helping, Intake};
 
-use crate::mailbox::{Apart, COMMON_RINGS, Mailbox, RINGS};
+use crate::mailbox::{COMMON_RINGS, Mailbox, RINGS};
 use crate::ring::{Reader, Ring, Word};
 
 /// A reader on a writer's heels takes each cache line from it as it writes, which slows it fivefold. So a reader

@@ -4,6 +4,8 @@ use std::cell::UnsafeCell;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
+use gasnet_core::conduit::Apart;
+
 use crate::ring::{Ring, Word};
 
 const SLOT_BYTES: usize = 64;
@@ -19,11 +21,6 @@ pub const RINGS: usize = COMMON_RINGS + LANES;
 pub fn slots_for(len: usize) -> u64 {
     ((len + STAMP_BYTES + SLOT_BYTES - 1) >> SLOT_BYTES.ilog2()) as u64
 }
-
-/// Keeps a word apart from its neighbours, even for a prefetcher that fetches lines in pairs.
-#[derive(Default)]
-#[repr(C, align(128))]
-pub struct Apart<T>(pub T);
 
 #[repr(C, align(64))]
 struct Slot {
