@@ -40,6 +40,9 @@ unsafe fn around_cache(to: *mut u8, from: *const u8, len: usize) {
 }
 
 /// Wider vectors were no faster.
+///
+/// # Safety
+/// As for `around_cache`, and the destination is whole lines.
 #[cfg(target_arch = "x86_64")]
 unsafe fn stream_lines(to: *mut u8, from: *const u8, len: usize) {
     use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};

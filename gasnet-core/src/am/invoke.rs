@@ -55,6 +55,8 @@ pub unsafe fn invoke(function: Untyped, token: Token, payload: Option<Span>, arg
     }
 }
 
+/// # Safety
+/// As for [`invoke`].
 #[inline(never)]
 unsafe fn invoke_long(function: Untyped, token: Token, payload: Option<Span>, arguments: &[[u8; 4]]) {
     // SAFETY: the promise of `invoke`.
