@@ -7,6 +7,8 @@ use crate::{Result, report, warn};
 
 /// How alike two names must be, on Jaro and Winkler's scale, for one to be a slip for the other.
 const LIKENESS: f64 = 0.86;
+/// Well over any real name's length. Comparing takes time.
+const LONGEST_SLIP: usize = 64;
 
 fn settings<'a>(groups: &'a [&Group]) -> impl Iterator<Item = &'static About> + 'a {
     groups.iter().flat_map(|group| group.settings.iter().copied())
@@ -39,7 +41,7 @@ fn near_miss(variable: &str, groups: &[&Group]) -> Option<String> {
     let stem = base_name(&upper).strip_prefix("GASNET_")?;
     let is_known = settings(groups).any(|about| about.name == base_name(variable))
         || groups.iter().any(|group| group.without_effect.contains(&stem));
-    if is_known || stem.starts_with("TEST_") {
+    if is_known || stem.starts_with("TEST_") || stem.len() > LONGEST_SLIP {
         return None;
     }
     let likeness = |about: &'static About| {
