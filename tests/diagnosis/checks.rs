@@ -5,8 +5,11 @@ use crate::CHECKED;
 /// Each case of `programs/misuse.c`, and what its message must hold.
 const MISUSES: &[(&str, &[&str])] = &[
     ("put_outside", &["gex_RMA_Put", "outside the segment of rank 1"]),
+    ("get_outside", &["gex_RMA_Get", "outside the segment of rank 1"]),
+    ("long_outside", &["gex_AM_RequestLong", "outside the segment of rank 1"]),
     ("argument_count", &["2 arguments to handler 129 (ignore)"]),
     ("wrong_kind", &["Medium Request to handler 129 (ignore)"]),
+    ("collectives_differ", &["collectives disagree", "called broadcast", "called barrier"]),
     ("roots_differ", &["root"]),
     ("put_in_handler", &["gex_RMA_PutBlocking: called inside handler 128 (misbehave)"]),
     ("request_in_handler", &["gex_AM_RequestShort: called inside"]),

@@ -1,7 +1,7 @@
 use std::fs;
 use std::path::Path;
 
-use gasnet_testkit::{Job, Network, Outcome, Program, scratch};
+use gasnet_testkit::{Job, Network, Outcome, Program, conformance, scratch};
 
 use crate::CHECKED;
 
@@ -43,6 +43,17 @@ fn traces_and_statistics_give_the_traffic_that_the_program_made() {
                 assert_eq!(row(&summary, name).as_deref(), Some(expected), "{name}: {summary}");
             }
         }
+    }
+}
+
+#[test]
+fn only_calls_that_the_client_made_immediate_count_as_refused() {
+    for (cases, are_refused) in [("pressure.immediate_requests_never_block", true), ("collectives", false)] {
+        let home = scratch();
+        let job = conformance().against(&CHECKED).job(Network::Smp, 2).arg(cases).directory(home.path());
+        job.env("GASNET_STATSFILE", "totals").run().assert_conforms();
+        let summary = analyse(home.path(), &["totals"]);
+        assert_eq!(row(summary.assert_success(), "refused").is_some(), are_refused, "{summary}");
     }
 }
 

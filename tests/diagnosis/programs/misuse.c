@@ -60,8 +60,12 @@ static void misuse_events(void) {
 
 static void misuse_others(void) {
   MISUSE(put_outside, gex_RMA_PutBlocking(world, 1, remote + GASNET_PAGESIZE - 4, &word, 8, 0))
+  MISUSE(get_outside, gex_RMA_GetBlocking(world, &word, 1, remote + GASNET_PAGESIZE - 4, 8, 0))
+  MISUSE(long_outside, gex_AM_RequestLong0(world, 1, IGNORE, &word, 8, remote + GASNET_PAGESIZE - 4, GEX_EVENT_NOW, 0))
   MISUSE(argument_count, gex_AM_RequestShort2(world, 0, IGNORE, 0, 1, 2))
   MISUSE(wrong_kind, gex_AM_RequestMedium0(world, 0, IGNORE, &word, 8, GEX_EVENT_NOW, 0))
+  /* The other rank is in a barrier. */
+  MISUSE(collectives_differ, gex_Event_Wait(gex_Coll_BroadcastNB(world, 0, &word, &word, 8, 0)))
   MISUSE(roots_differ, gex_Event_Wait(gex_Coll_BroadcastNB(world, 0, &word, &word, 8, 0)))
 }
 
