@@ -61,7 +61,9 @@ pub fn failed_send(directory: &Directory, peer: Rank, rail: usize, completion: &
             Error::peer_lost(text(&format!("the peer has ended, or {}", unreachable_advice(port))))
         }
         IBV_WC_REM_ACCESS_ERR => Error::failed(text("the remote range is not in a live segment, or is not mapped")),
-        IBV_WC_REM_INV_REQ_ERR => Error::failed(text("the peer refused it, as it does an atomic that is not aligned")),
+        IBV_WC_REM_INV_REQ_ERR => Error::failed(text(
+            "the peer refused it, as it does an atomic that is not aligned; on soft-RoCE, check the link for lost packets",
+        )),
         IBV_WC_LOC_PROT_ERR => Error::failed(text("the local range is not mapped, or a get's is read-only")),
         _ => Error::failed(text("look for the driver's message in dmesg on both hosts")),
     }

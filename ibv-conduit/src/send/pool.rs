@@ -10,7 +10,7 @@ use crate::ports::Port;
 use crate::verbs::Span;
 
 const SIZES: usize = 3;
-/// The start of the slab, where the reads that confirm puts drop their byte.
+/// The start of the slab, where the reads that confirm transfers drop their byte.
 const SCRATCH_BYTES: usize = 64;
 
 /// An offset in the slab, with the number of its shelf in the low bits.

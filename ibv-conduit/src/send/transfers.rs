@@ -153,19 +153,17 @@ impl Lane {
         }
     }
 
-    /// Work whose completion says that the transfers before it are complete.
+    /// Work whose completion says that the transfers before it are complete. An empty write would do on one rail, but
+    /// after one, soft-RoCE in Linux 6.12 refuses to repeat an earlier read whose answer was lost.
     #[inline]
     fn confirmation(&self, id: LinkId, last_byte: Remote) -> Work<'static> {
-        match self.fabric.plan.fenced {
-            true => Work { operation: Operation::Read(last_byte), local: self.pool.scratch(id.rail), inline: false },
-            false => Work { operation: Operation::Write(last_byte), local: Span::default(), inline: false },
-        }
+        Work { operation: Operation::Read(last_byte), local: self.pool.scratch(id.rail), inline: false }
     }
 
     /// Asks for a completion for the unsignalled transfers at the link's end, if it has any.
     pub(super) fn confirm(&mut self, id: LinkId) -> Result<()> {
         let Some(last_byte) = self.link(id).unconfirmed else { return Ok(()) };
-        // SAFETY: it writes at most the scratch byte, which is never read.
+        // SAFETY: it writes only the scratch byte, which is never read.
         unsafe { self.post(id, [(self.confirmation(id, last_byte), Load::Nothing)], true) }
     }
 

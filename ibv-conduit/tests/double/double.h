@@ -88,6 +88,7 @@ struct pair {
     unsigned posted, executed, freed;
     struct pair *next_active;
     bool active;
+    bool has_read;
 };
 
 /* One lock guards everything. Regions are indexed by key, and pairs by number. */

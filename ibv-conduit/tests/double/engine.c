@@ -91,6 +91,9 @@ static int execute(struct pair *pair, const struct work *work) {
     unsigned right = atomic ? IBV_ACCESS_REMOTE_ATOMIC : fetches ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE;
     if (!(theirs->qp_access_flags & right)) return IBV_WC_REM_ACCESS_ERR;
     if (atomic && (len != 8 || request->wr.atomic.remote_addr % 8)) return IBV_WC_REM_INV_REQ_ERR;
+    /* Soft-RoCE in Linux 6.12 cannot repeat a read whose answer was lost, once an empty write has followed it. */
+    REQUIRE(len || !pair->has_read);
+    pair->has_read |= request->opcode == IBV_WR_RDMA_READ;
     /* Empty work needs no key, and does not reach memory. */
     if (!len) return IBV_WC_SUCCESS;
     char *remote = atomic ? reach(to, ~request->wr.atomic.rkey, request->wr.atomic.remote_addr, len, right)
