@@ -110,6 +110,21 @@ CASE(transfers, values_of_every_width) {
   }
 }
 
+/* This must also compile without a warning, though the compiler knows the objects and not the sizes. */
+CASE(transfers, small_variables_with_sizes_known_only_at_run_time) {
+  volatile size_t two = 2, four = 4, eight = 8;
+  uint16_t narrow = 0x1234;
+  uint32_t halves[2] = {1, 2};
+  uint64_t wide = 0;
+  gex_RMA_PutBlocking(world, next, base[next], halves, eight, 0);
+  gex_RMA_PutBlocking(world, next, base[next], &narrow, two, 0);
+  gex_RMA_GetBlocking(world, &wide, next, base[next], eight, 0);
+  gex_RMA_GetBlocking(world, &halves[two / 2], next, base[next], four, 0);
+  gex_RMA_GetBlocking(world, &narrow, next, base[next] + 4, two, 0);
+  CHECK_EQUAL(wide, 0x200001234);
+  CHECK(halves[0] == 1 && halves[1] == 0x1234 && narrow == 2);
+}
+
 CASE(transfers, to_every_rank) {
   char data[1000];
   fill(data, sizeof data, me);

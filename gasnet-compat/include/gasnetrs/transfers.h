@@ -25,6 +25,14 @@ void gasnetrs_refuse_width(const char *_call, size_t _bytes) GASNETT_NORETURN;
 #define GASNETRS_LARGE_COPY ((size_t)2 << 20)
 
 GASNETRS_INLINE void gasnetrs_copy(void *_to, const void *_from, size_t _bytes) {
+  /* Runtimes pass a word's size in a variable, and a call of memcpy would cost more than the move. */
+  if (!__builtin_constant_p(_bytes) && (_bytes == 8 || _bytes == 4)) {
+    /* Hides the objects, or the compiler would warn of those that are narrower than a word. */
+    __asm__("" : "+r"(_to), "+r"(_from));
+    if (_bytes == 8) __builtin_memcpy(_to, _from, 8);
+    else __builtin_memcpy(_to, _from, 4);
+    return;
+  }
   if (__builtin_expect(_bytes < GASNETRS_LARGE_COPY, 1)) __builtin_memcpy(_to, _from, _bytes);
   else gasnetrs_copy_large(_to, _from, _bytes);
 }
