@@ -49,7 +49,7 @@ fn the_bindings_match_the_headers() {
         fi_ops_cq { read readerr strerror }
         fi_ops_msg { recv sendmsg inject }
         fi_ops_rma { read writemsg }
-        fi_ops_atomic { readwrite compwrite readwritevalid compwritevalid }
+        fi_ops_atomic { readwritemsg compwritemsg readwritevalid compwritevalid }
         fid_fabric { fid ops }
         fid_domain { fid ops mr }
         fid_ep { fid cm msg rma atomic }
@@ -64,6 +64,9 @@ fn the_bindings_match_the_headers() {
         'fixed fi_msg { msg_iov desc iov_count addr context data }
         'fixed fi_msg_rma { msg_iov desc iov_count addr rma_iov rma_iov_count context data }
         'fixed fi_rma_iov { addr len key }
+        'fixed fi_msg_atomic { msg_iov desc iov_count addr rma_iov rma_iov_count datatype op context data }
+        'fixed fi_ioc { addr count }
+        'fixed fi_rma_ioc { addr count key }
     };
     let values = values! {
         FI_MSG FI_RMA FI_ATOMIC FI_READ FI_WRITE FI_RECV FI_SEND FI_REMOTE_READ FI_REMOTE_WRITE FI_REMOTE_COMM

@@ -33,6 +33,17 @@ pub struct Context {
     local: sys::iovec,
     descriptor: *mut c_void,
     remote: sys::fi_rma_iov,
+    atomic: AtomicLists,
+}
+
+#[derive(Default)]
+struct AtomicLists {
+    operand: sys::fi_ioc,
+    expected: sys::fi_ioc,
+    result: sys::fi_ioc,
+    operand_descriptor: *mut c_void,
+    result_descriptor: *mut c_void,
+    remote: sys::fi_rma_ioc,
 }
 
 #[repr(transparent)]
@@ -50,6 +61,9 @@ impl Completion {
 }
 
 const AGAIN: isize = -(sys::FI_EAGAIN as isize);
+
+/// Asks for a completion once the target's memory has the data. cxi needs it even for an atomic that fetches.
+const WHEN_VISIBLE: u64 = (sys::FI_COMPLETION | sys::FI_DELIVERY_COMPLETE) as u64;
 
 /// Each start is unsafe because the context and the spans must stay valid and otherwise unused until its completion.
 impl Endpoint {
@@ -110,7 +124,7 @@ impl Endpoint {
                 context: context.cast(),
                 data: 0,
             };
-            call!(self.raw, rma => writemsg(&message, (sys::FI_COMPLETION | sys::FI_DELIVERY_COMPLETE).into()))
+            call!(self.raw, rma => writemsg(&message, WHEN_VISIBLE))
         };
         self.started(code, "put to", to.peer)
     }
@@ -124,7 +138,7 @@ impl Endpoint {
         self.started(code, "get from", from.peer)
     }
 
-    /// `operands` is aligned room for two words, which this fills in.
+    /// Completes when the new value is visible at the peer. `operands` is aligned room for two words, which this fills in.
     pub unsafe fn atomic(
         &mut self,
         context: *mut Context,
@@ -133,24 +147,43 @@ impl Endpoint {
         result: Span,
         Remote { peer, address, key }: Remote,
     ) -> Result<bool> {
-        let (words, held_by, to) = (operands.start.cast::<u64>(), operands.descriptor, self.addresses[peer as usize]);
+        let (op, values) = match operation {
+            NativeAtomic::FetchAdd(amount) => (sys::FI_SUM, [amount, 0]),
+            NativeAtomic::CompareSwap { expected, new } => (sys::FI_CSWAP, [new, expected]),
+        };
+        let word = |start: *mut u8| sys::fi_ioc { addr: start.cast(), count: 1 };
         // SAFETY: the caller's promise.
         let code = unsafe {
+            operands.start.cast::<[u64; 2]>().write(values);
+            let lists = &raw mut (*context).atomic;
+            lists.write(AtomicLists {
+                operand: word(operands.start),
+                expected: word(operands.start.add(size_of::<u64>())),
+                result: word(result.start),
+                operand_descriptor: operands.descriptor,
+                result_descriptor: result.descriptor,
+                remote: sys::fi_rma_ioc { addr: address, count: 1, key },
+            });
+            let message = sys::fi_msg_atomic {
+                msg_iov: &raw const (*lists).operand,
+                desc: &raw mut (*lists).operand_descriptor,
+                iov_count: 1,
+                addr: self.addresses[peer as usize],
+                rma_iov: &raw const (*lists).remote,
+                rma_iov_count: 1,
+                datatype: sys::FI_UINT64,
+                op,
+                context: context.cast(),
+                data: 0,
+            };
+            let (results, result_desc) = (&raw mut (*lists).result, &raw mut (*lists).result_descriptor);
             match operation {
-                NativeAtomic::FetchAdd(amount) => {
-                    words.write(amount);
-                    call!(self.raw, atomic => readwrite(
-                        words.cast(), 1, held_by, result.start.cast(), result.descriptor,
-                        to, address, key, sys::FI_UINT64, sys::FI_SUM, context.cast()
-                    ))
+                NativeAtomic::FetchAdd(_) => {
+                    call!(self.raw, atomic => readwritemsg(&message, results, result_desc, 1, WHEN_VISIBLE))
                 }
-                NativeAtomic::CompareSwap { expected, new } => {
-                    words.cast::<[u64; 2]>().write([new, expected]);
-                    call!(self.raw, atomic => compwrite(
-                        words.cast(), 1, held_by, words.add(1).cast(), held_by, result.start.cast(), result.descriptor,
-                        to, address, key, sys::FI_UINT64, sys::FI_CSWAP, context.cast()
-                    ))
-                }
+                NativeAtomic::CompareSwap { .. } => call!(self.raw, atomic => compwritemsg(
+                    &message, &raw const (*lists).expected, message.desc, 1, results, result_desc, 1, WHEN_VISIBLE
+                )),
             }
         };
         self.started(code, "apply an atomic at", peer)
@@ -204,7 +237,9 @@ unsafe fn describe(context: *mut Context, span: Span) -> (*const sys::iovec, *mu
     unsafe {
         (*context).local = sys::iovec { iov_base: span.start.cast(), iov_len: span.len };
         (*context).descriptor = span.descriptor;
-        (&raw const (*context).local, &raw mut (*context).descriptor)
+        // In a build for GPUs, opx's `fi_sendmsg` takes any list of descriptors for a region.
+        let descriptors = if span.descriptor.is_null() { std::ptr::null_mut() } else { &raw mut (*context).descriptor };
+        (&raw const (*context).local, descriptors)
     }
 }
 

@@ -21,7 +21,7 @@
 #define DEMAND(condition) \
   ((condition) ? (void)0 : (fprintf(stderr, "strict double: %s demands %s\n", __func__, #condition), abort()))
 
-enum { MOST_REGIONS = 1024, MOST_ENDPOINTS = 16 };
+enum { MOST_REGIONS = 1024, MOST_ENDPOINTS = 16, CACHED_WORDS = 8 };
 
 struct profile {
   const char *name, *fabric;
@@ -51,6 +51,10 @@ struct domain {
   struct fid_av table;
   struct region regions[MOST_REGIONS];
   struct operation *receives, *inbound, *completed;
+  // The results of atomics that the adapter has, and memory has not seen.
+  struct cached_word {
+    uint64_t *word, value;
+  } cache[CACHED_WORDS];
   size_t queue_size, completions, in_flight;
   uint64_t caps, op_flags;
   atomic_bool entered;

@@ -14,6 +14,7 @@ struct operation {
   void *descriptor;
   uint64_t address, key;
   const uint64_t *operand, *expected;
+  uint64_t flags;
   size_t received;
   bool failed;
 };
@@ -25,6 +26,10 @@ static bool has_fault(const char *name) {
   const char *fault = getenv("DOUBLE_FAULT");
   return fault && !strcmp(fault, name);
 }
+
+static bool imitates(const char *name) { return !strcmp(profile->name, name); }
+
+static void *first(void **descriptors) { return descriptors ? *descriptors : NULL; }
 
 static size_t context_size(void) {
   return profile->mode & FI_CONTEXT2 ? sizeof(struct fi_context2) : profile->mode & FI_CONTEXT ? sizeof(struct fi_context) : 0;
@@ -115,6 +120,25 @@ static void deliver(struct operation *send, struct operation *receive) {
   complete(receive);
 }
 
+static void flush(struct cached_word *line) {
+  if (line->word) *line->word = line->value;
+  line->word = NULL;
+}
+
+// cxi applies an atomic in the adapter's cache, and flushes that before the completion only if asked to.
+static void apply_atomic(struct domain *target, const struct operation *operation) {
+  uint64_t *word = find_remote(target, operation, FI_REMOTE_READ | FI_REMOTE_WRITE);
+  struct cached_word *line = &target->cache[(uintptr_t)word / 8 % CACHED_WORDS];
+  if (line->word != word) {
+    flush(line);
+    *line = (struct cached_word){word, *word};
+  }
+  *(uint64_t *)operation->local->iov_base = line->value;
+  if (operation->kind == ADD) line->value += *operation->operand;
+  else if (line->value == *operation->expected) line->value = *operation->operand;
+  if (!imitates("cxi") || operation->flags & FI_DELIVERY_COMPLETE) flush(line);
+}
+
 static void run(struct domain *target, struct operation *operation) {
   const struct iovec *local = operation->local;
   check_buffer(operation);
@@ -125,10 +149,7 @@ static void run(struct domain *target, struct operation *operation) {
   } else if (operation->kind == READ) {
     memmove(local->iov_base, find_remote(target, operation, FI_REMOTE_READ), local->iov_len);
   } else {
-    uint64_t *word = find_remote(target, operation, FI_REMOTE_READ | FI_REMOTE_WRITE);
-    *(uint64_t *)local->iov_base = *word;
-    if (operation->kind == ADD) *word += *operation->operand;
-    else if (*word == *operation->expected) *word = *operation->operand;
+    apply_atomic(target, operation);
   }
   operation->from->in_flight--;
   if (operation->kind == INJECT) {
@@ -173,8 +194,10 @@ static ssize_t receive(struct fid_ep *endpoint, void *into, size_t len, void *de
 
 static ssize_t send_message(struct fid_ep *endpoint, const struct fi_msg *message, uint64_t flags) {
   DEMAND(message->iov_count == 1 && flags & FI_COMPLETION);
+  // opx, when built for GPUs, takes the list of descriptors itself for a region.
+  DEMAND(!imitates("opx") || !message->desc);
   return start(endpoint, message->addr,
-               (struct operation){.kind = SEND, .context = message->context, .local = message->msg_iov, .descriptor = *message->desc});
+               (struct operation){.kind = SEND, .context = message->context, .local = message->msg_iov, .descriptor = first(message->desc)});
 }
 
 static ssize_t inject(struct fid_ep *endpoint, const void *from, size_t len, fi_addr_t peer) {
@@ -186,41 +209,40 @@ static ssize_t write_message(struct fid_ep *endpoint, const struct fi_msg_rma *m
   DEMAND(message->iov_count == 1 && message->rma_iov_count == 1 && message->rma_iov->len == message->msg_iov->iov_len);
   return start(endpoint, message->addr,
                (struct operation){.kind = WRITE, .context = message->context, .local = message->msg_iov,
-                                  .descriptor = *message->desc, .address = message->rma_iov->addr, .key = message->rma_iov->key});
-}
-
-// opx reports a call that takes no flags only if the endpoint's own flags ask for it.
-static ssize_t fetch(struct fid_ep *endpoint, fi_addr_t peer, struct operation wanted) {
-  DEMAND(container_of(endpoint, struct domain, endpoint)->op_flags & FI_COMPLETION);
-  return start(endpoint, peer, wanted);
+                                  .descriptor = first(message->desc), .address = message->rma_iov->addr, .key = message->rma_iov->key});
 }
 
 static ssize_t read_memory(struct fid_ep *endpoint, void *into, size_t len, void *descriptor, fi_addr_t peer,
                            uint64_t address, uint64_t key, void *context) {
-  return fetch(endpoint, peer,
+  // opx reports a call that takes no flags only if the endpoint's own flags ask for it.
+  DEMAND(container_of(endpoint, struct domain, endpoint)->op_flags & FI_COMPLETION);
+  return start(endpoint, peer,
                (struct operation){.kind = READ, .context = context, .local_copy = {into, len}, .descriptor = descriptor,
                                   .address = address, .key = key});
 }
 
-static ssize_t compare_atomic(struct fid_ep *endpoint, const void *operand, size_t count, void *operand_descriptor,
-                              const void *expected, void *expected_descriptor, void *result, void *descriptor,
-                              fi_addr_t peer, uint64_t address, uint64_t key, enum fi_datatype type, enum fi_op op,
-                              void *context) {
+static ssize_t compare_atomic(struct fid_ep *endpoint, const struct fi_msg_atomic *message, const struct fi_ioc *expected,
+                              void **expected_descriptors, size_t expected_count, struct fi_ioc *result,
+                              void **result_descriptors, size_t result_count, uint64_t flags) {
   struct domain *domain = container_of(endpoint, struct domain, endpoint);
-  DEMAND(domain->caps & FI_ATOMIC && count == 1 && type == FI_UINT64 && op == (expected ? FI_CSWAP : FI_SUM));
-  check_local(domain, operand, 8, operand_descriptor, FI_WRITE);
-  if (expected) check_local(domain, expected, 8, expected_descriptor, FI_WRITE);
-  return fetch(endpoint, peer,
-               (struct operation){.kind = expected ? SWAP : ADD, .context = context, .local_copy = {result, 8},
-                                  .descriptor = descriptor, .address = address, .key = key, .operand = operand,
-                                  .expected = expected});
+  const struct fi_ioc *operand = message->msg_iov;
+  DEMAND(domain->caps & FI_ATOMIC && flags & FI_COMPLETION);
+  DEMAND(message->datatype == FI_UINT64 && message->op == (expected ? FI_CSWAP : FI_SUM));
+  DEMAND(message->iov_count == 1 && message->rma_iov_count == 1 && result_count == 1);
+  DEMAND(operand->count == 1 && message->rma_iov->count == 1 && result->count == 1);
+  DEMAND(!expected || (expected_count == 1 && expected->count == 1));
+  check_local(domain, operand->addr, 8, first(message->desc), FI_WRITE);
+  if (expected) check_local(domain, expected->addr, 8, first(expected_descriptors), FI_WRITE);
+  return start(endpoint, message->addr,
+               (struct operation){.kind = expected ? SWAP : ADD, .context = message->context, .flags = flags,
+                                  .local_copy = {result->addr, 8}, .descriptor = first(result_descriptors),
+                                  .address = message->rma_iov->addr, .key = message->rma_iov->key,
+                                  .operand = operand->addr, .expected = expected ? expected->addr : NULL});
 }
 
-static ssize_t fetch_atomic(struct fid_ep *endpoint, const void *operand, size_t count, void *operand_descriptor,
-                            void *result, void *descriptor, fi_addr_t peer, uint64_t address, uint64_t key,
-                            enum fi_datatype type, enum fi_op op, void *context) {
-  return compare_atomic(endpoint, operand, count, operand_descriptor, NULL, NULL, result, descriptor, peer, address, key,
-                        type, op, context);
+static ssize_t fetch_atomic(struct fid_ep *endpoint, const struct fi_msg_atomic *message, struct fi_ioc *result,
+                            void **result_descriptors, size_t result_count, uint64_t flags) {
+  return compare_atomic(endpoint, message, NULL, NULL, 0, result, result_descriptors, result_count, flags);
 }
 
 static int valid(struct fid_ep *, enum fi_datatype, enum fi_op, size_t *count) {
@@ -231,5 +253,5 @@ static int valid(struct fid_ep *, enum fi_datatype, enum fi_op, size_t *count) {
 struct fi_ops_msg message_calls = {.recv = receive, .sendmsg = send_message, .inject = inject};
 struct fi_ops_rma rma_calls = {.read = read_memory, .writemsg = write_message};
 struct fi_ops_atomic atomic_calls = {
-    .readwrite = fetch_atomic, .compwrite = compare_atomic, .readwritevalid = valid, .compwritevalid = valid};
+    .readwritemsg = fetch_atomic, .compwritemsg = compare_atomic, .readwritevalid = valid, .compwritevalid = valid};
 struct fi_ops_cq queue_calls = {.read = queue_read, .readerr = queue_read_error, .strerror = queue_explain};
