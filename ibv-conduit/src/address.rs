@@ -1,5 +1,6 @@
 //! Where each rank's ports are.
 
+use std::collections::HashMap;
 use std::net::Ipv6Addr;
 
 use gasnet_core::bootstrap::{Bootstrap, all_gather_words};
@@ -71,6 +72,8 @@ pub struct Directory {
     /// By rank, then rail.
     addresses: Vec<Address>,
     host_names: HostNames,
+    /// By rank: whether the ranks of its host use more than one port among them.
+    on_multiport_host: Vec<bool>,
     service_level: u8,
     traffic_class: u8,
 }
@@ -86,10 +89,12 @@ impl Directory {
         let count = |words: &[u64; _]| words.as_chunks().0.iter().filter(|&&words| words != [0; WORDS]).count();
         ports.truncate(all.iter().map(count).min().unwrap_or(0));
         let addresses = all.iter().flat_map(|words| &words.as_chunks().0[..ports.len()]).copied().map(Address::decode);
+        let addresses: Vec<_> = addresses.collect();
         let directory = Self {
             rank: bootstrap.rank(),
             size: bootstrap.size(),
-            addresses: addresses.collect(),
+            on_multiport_host: find_multiport_hosts(&addresses, ports.len(), &host_names),
+            addresses,
             ports,
             host_names,
             service_level: IBV_SERVICE_LEVEL.read()?.0 as u8,
@@ -103,6 +108,12 @@ impl Directory {
 
     fn address(&self, rank: Rank, rail: usize) -> Address {
         self.addresses[rank as usize * self.ports.len() + rail]
+    }
+
+    /// Whether an access to the peer's memory may follow a put, and enter its host through another port. It may be
+    /// an access by any rank there, since neighbors map each other's segments.
+    pub fn needs_fenced_puts(&self, peer: Rank) -> bool {
+        self.on_multiport_host[peer as usize]
     }
 
     /// The fabric would drop such traffic in silence, and the adapter would take many seconds to give up.
@@ -136,6 +147,16 @@ impl Directory {
             if theirs.ethernet { theirs.gid.to_canonical().to_string() } else { format!("LID {}", theirs.lid) };
         format!("rank {peer} on {} ({address}) through {}", self.host_names[peer as usize], self.ports[rail].name)
     }
+}
+
+fn find_multiport_hosts(addresses: &[Address], rails: usize, host_names: &HostNames) -> Vec<bool> {
+    let mut hosts = HashMap::new();
+    for (index, address) in addresses.iter().enumerate() {
+        let port = (address.gid, address.lid);
+        let (first, several) = hosts.entry(&*host_names[index / rails]).or_insert((port, rails > 1));
+        *several |= port != *first;
+    }
+    host_names.iter().map(|name| hosts[&**name].1).collect()
 }
 
 pub fn partition_advice(port: &Port) -> String {

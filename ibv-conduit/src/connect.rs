@@ -35,7 +35,7 @@ impl Adapter for VerbsAdapter {
         let directory = Directory::exchange(bootstrap, ports, host_names)?;
         let ports = directory.ports.clone();
         let paging = Paging::find(&directory)?;
-        let plan = Plan::agree(bootstrap, &position, &ports, paging)?;
+        let plan = Plan::agree(bootstrap, &position, &directory, paging)?;
         let inbox = Inbox::new(&ports, &plan.footprint)?;
         let own_channel = (plan.on_demand && plan.connection_thread).then(|| Channel::new(&ports[0].device));
         let own_channel = own_channel.transpose().on(&ports[0], "make a completion channel")?;

@@ -5,12 +5,14 @@
 
 mod address;
 mod alarm;
+mod atomics;
 mod attendant;
 mod connect;
 mod diagnosis;
 mod footprint;
 mod inbox;
 mod lanes;
+mod loopback;
 mod memory;
 mod network;
 mod plan;

@@ -7,6 +7,8 @@ use gasnet_core::bootstrap::{Bootstrap, all_gather_words};
 use gasnet_core::conduit::{DEFAULT_MAX_MEDIUM, Limits, MESSAGE_OVERHEAD, Position};
 use gasnet_core::{Error, Result};
 
+use crate::address::Directory;
+use crate::atomics;
 use crate::diagnosis::Attempt;
 use crate::footprint::Footprint;
 use crate::memory::Paging;
@@ -31,7 +33,8 @@ pub struct Plan {
     /// Transfers in flight from a lane, on each kind of queue pair.
     pub transfers: usize,
     pub remote_rights: ibv_access_flags,
-    pub fenced: bool,
+    /// Whether puts are fenced, if the user has chosen.
+    pub fenced: Option<bool>,
     /// Larger puts and gets are striped.
     pub stripe: [usize; 2],
     pub on_demand: bool,
@@ -43,7 +46,13 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn agree(bootstrap: &dyn Bootstrap, position: &Position, ports: &[Port], paging: Paging) -> Result<Self> {
+    pub fn agree(
+        bootstrap: &dyn Bootstrap,
+        position: &Position,
+        directory: &Directory,
+        paging: Paging,
+    ) -> Result<Self> {
+        let ports = &directory.ports[..];
         let least = |of: fn(&Port) -> i64| ports.iter().map(of).min().expect("a rank has a port") as usize;
         let or_else = |setting: i64, otherwise: usize| if setting == 0 { otherwise } else { setting as usize };
         let (size, rails) = (position.size as usize, ports.len());
@@ -69,7 +78,7 @@ impl Plan {
             least(|port| port.attributes.active_mtu.into()).min(mtu_cap as usize),
             least(|port| port.attributes.max_msg_sz.min(LARGEST_TRANSFER).into()),
             or_else(QP_RD_ATOM.read()?.0, read_depth).min(read_depth),
-            (IBV_ATOMICS.read()? && ports.iter().all(Port::has_atomics)).into(),
+            (IBV_ATOMICS.read()? && atomics::are_usable(directory)).into(),
             (paging == Paging::Implicit).into(),
             (!on_demand).into(),
             (cfg!(feature = "conn-thread") && IBV_CONNECT_THREAD.read()?).into(),
@@ -112,7 +121,7 @@ impl Plan {
             lanes,
             depth,
             remote_rights: IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | atomic_right,
-            fenced: USE_FENCED_PUTS.read()?.unwrap_or(rails > 1),
+            fenced: USE_FENCED_PUTS.read()?,
             stripe: [stripe(PUT_STRIPE_SZ.read()?.0), stripe(GET_STRIPE_SZ.read()?.0)],
             on_demand: at_start == 0,
             connection_thread: thread == 1,
@@ -140,7 +149,7 @@ fn connects_on_demand(position: &Position, pairs_per_peer: usize) -> Result<bool
     }
 }
 
-/// Verbs has no query for this limit: an adapter only refuses a queue pair that asks for too much.
+/// Verbs has no query for this limit: a driver refuses a queue pair that asks for too much, or grants it less.
 fn largest_inline(port: &Port, depth: usize, most: usize) -> Result<usize> {
     let attempt = || {
         let queue = CompletionQueue::new(&Channel::new(&port.device)?, 1)?;
@@ -148,10 +157,8 @@ fn largest_inline(port: &Port, depth: usize, most: usize) -> Result<usize> {
         let (side, capacity) = (port.side, depth + SPARE_SLOTS);
         let shape = |inline| PairShape { side, sends: &queue, arrivals: &queue, receives: &receives, capacity, inline };
         let mut sizes = [most, 828, 512, 220, 128, 92, 64, 28].into_iter().filter(|&inline| inline <= most);
-        match sizes.find(|&inline| QueuePair::reliable(&shape(inline), 0).is_ok()) {
-            Some(inline) => Ok(inline),
-            None => QueuePair::reliable(&shape(0), 0).map(|_| 0),
-        }
+        let pair = sizes.find_map(|inline| QueuePair::reliable(&shape(inline), 0).ok());
+        pair.map_or_else(|| QueuePair::reliable(&shape(0), 0), Ok).map(|pair| pair.inline)
     };
     attempt().on(port, "make a queue pair")
 }

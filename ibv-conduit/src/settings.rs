@@ -74,7 +74,7 @@ gasnet_core::settings! {
     RBUF_COUNT: Bounded<0, 32768> = "0", "Receive buffers of a process; 0 is 256 for two ranks and 512 for more.";
     PUT_STRIPE_SZ: Size<1024> = "128K", "Larger puts are split over the ports; 0 never splits.";
     GET_STRIPE_SZ: Size<1024> = "128K", "Larger gets are split over the ports; 0 never splits.";
-    USE_FENCED_PUTS: Option<bool> = "", "Confirm puts with a read; else on when a process has several ports.";
+    USE_FENCED_PUTS: Option<bool> = "", "Confirm puts with a read; else on towards a host whose ranks use several ports.";
     CONNECT_STATIC: Option<bool> = "", "Connect all ranks at start-up; else on unless that takes many queue pairs.";
     CONNECT_DYNAMIC: bool = "1", "Allow connections on demand.";
     IBV_CONNECT_THREAD: bool = "1", "Accept connections on demand in a thread, and not only in polls.";

@@ -3,18 +3,15 @@
 //! Some drivers advertise it, move the wrong bytes when a packet does not start on a page, and report success.
 
 use std::io;
-use std::mem::MaybeUninit;
-use std::time::{Duration, Instant};
 
 use gasnet_core::{Result, warn};
 
 use crate::address::Directory;
+use crate::loopback::Loopback;
 use crate::ports::Port;
 use crate::settings::{ODP_VERBOSE, USE_ODP};
 use crate::verbs::sys::*;
 use crate::verbs::*;
-
-const PATIENCE: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Paging {
@@ -35,7 +32,7 @@ impl Paging {
             (directory.ports.iter().map(Self::advertised).fold(Self::Implicit, Ord::min), None);
         while paging != Self::Off {
             let failed = |(rail, port): (usize, &Port)| {
-                let why = paging.check(port, &directory.path(directory.rank, rail)).err()?;
+                let why = paging.check(directory, rail).err()?;
                 Some(format!("{} offers on-demand paging, but its check failed: {why}", port.name))
             };
             let Some(text) = directory.ports.iter().enumerate().find_map(failed) else { return Ok(paging) };
@@ -65,7 +62,8 @@ impl Paging {
     }
 
     /// Writes from read-only pages to untouched ones and reads that back, all at odd addresses.
-    fn check(self, port: &Port, to_self: &Path) -> io::Result<()> {
+    fn check(self, directory: &Directory, rail: usize) -> io::Result<()> {
+        let port = &directory.ports[rail];
         let len = 3 * rustix::param::page_size() + 77;
         let data: Vec<u8> = (0..len).map(|index| (index % 251) as u8 + 1).collect();
         let (mut source, targets) = (Mapping::new(2 * len)?, Mapping::new(4 * len)?);
@@ -79,15 +77,7 @@ impl Paging {
         let remote_rights = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
         let (readable, writable) = (region(&source, 0)?, region(&targets, IBV_ACCESS_LOCAL_WRITE | remote_rights)?);
 
-        let queue = CompletionQueue::new(&Channel::new(&port.device)?, 4)?;
-        let receives = SharedReceives::new(&port.device, 1)?;
-        let shape =
-            PairShape { side: port.side, sends: &queue, arrivals: &queue, receives: &receives, capacity: 2, inline: 0 };
-        let pair = QueuePair::reliable(&shape, remote_rights)?;
-        let mtu = port.attributes.active_mtu.min(IBV_MTU_1024);
-        let timing = Timing { mtu, read_depth: 1, timeout: 16, retries: 6, not_ready_pause: 1, first_packet: 0 };
-        pair.connect(to_self, pair.number(), &timing)?;
-
+        let loopback = Loopback::new(directory, rail, remote_rights)?;
         let remote = Remote { address: targets.start + middle, key: writable.remote_key };
         let steps = [
             (Operation::Write(remote), Span { address: source.start + from, len, key: readable.local_key }),
@@ -95,8 +85,7 @@ impl Paging {
         ];
         for (operation, local) in steps {
             // SAFETY: the pair is destroyed before the mappings are, and they are read only after completion.
-            unsafe { pair.post(0, [Work { operation, local, inline: false }], true) }?;
-            complete(port, &queue)?;
+            unsafe { loopback.run(operation, local) }?;
         }
         let mut expected = vec![0; targets.len];
         [middle, back].into_iter().for_each(|offset| expected[offset..][..len].copy_from_slice(&data));
@@ -106,16 +95,4 @@ impl Paging {
             Err(io::Error::other("it moved the wrong bytes"))
         }
     }
-}
-
-fn complete(port: &Port, queue: &CompletionQueue) -> io::Result<()> {
-    let start = Instant::now();
-    while start.elapsed() < PATIENCE {
-        match queue.poll(&mut [MaybeUninit::uninit()])? {
-            [] => std::thread::sleep(Duration::from_micros(50)),
-            [done, ..] if done.status == IBV_WC_SUCCESS => return Ok(()),
-            [failed, ..] => return Err(io::Error::other(port.device.library.explain(failed.status))),
-        }
-    }
-    Err(io::ErrorKind::TimedOut.into())
 }

@@ -28,6 +28,8 @@ pub struct Connection {
     links: Box<[Link]>,
     /// The rail whose turn it is, by kind.
     pub turn: [usize; PAIRS_PER_RAIL],
+    /// Whether a read follows each signalled put.
+    pub fenced: bool,
 }
 
 impl Connection {
@@ -87,7 +89,8 @@ impl Lane {
         }
         // Different pairs of ranks and different lanes start on different rails.
         let first_rail = (directory.rank as usize + peer as usize + self.index) % directory.ports.len();
-        Ok(Connection { stage: Stage::Made, links: links.into(), turn: [first_rail; PAIRS_PER_RAIL] })
+        let fenced = plan.fenced.unwrap_or(directory.needs_fenced_puts(peer));
+        Ok(Connection { stage: Stage::Made, links: links.into(), turn: [first_rail; PAIRS_PER_RAIL], fenced })
     }
 
     /// Joins the queue pairs to the peer's, unless they are.

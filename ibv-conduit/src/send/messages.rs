@@ -36,7 +36,8 @@ impl Lane {
     pub fn commit(&mut self, Outgoing { handle, route, .. }: Outgoing, len: usize) -> Result<()> {
         let (id, buffer) = (self.link_in_turn(route.peer, Kind::of(route.class)), Buffer(handle as u32));
         let plan = &self.fabric.plan;
-        let (inline, depth, fenced) = (len <= plan.limits.inline_put, plan.depth, plan.fenced);
+        let (inline, depth) = (len <= plan.limits.inline_put, plan.depth);
+        let fenced = self.connection(id.peer).fenced;
         let link = self.link(id);
         link.reserved -= 1;
         // The rail stays while a reservation counts on it, or a put that a later message must not overtake.

@@ -1,8 +1,8 @@
 //! Puts, gets and atomics.
 //!
 //! A write completes when the remote adapter has it, which may be before memory has. Whatever comes later through the
-//! same adapter finds the data, but what comes through another may not. So with several rails a put is fenced: it
-//! counts as complete only when a read behind it on the same queue pair has returned.
+//! same adapter finds the data, but what comes through another may not. So a put to a host that uses several
+//! ports is fenced: it counts as complete only when a read behind it on the same queue pair has returned.
 
 use gasnet_core::conduit::{NativeAtomic, Posted, Ticket, Transfer};
 use gasnet_core::{Rank, Result};
@@ -64,7 +64,7 @@ impl Lane {
         let mut id = self.link_in_turn(transfer.peer, kind);
         if let Action::Atomic(_) = action {
             // Atomics are atomic only against those that the same adapter does.
-            id.rail = 0;
+            id.rail = crate::atomics::RAIL;
         }
         if !self.has_room(id) {
             return Ok(Posted::Again);
@@ -146,7 +146,7 @@ impl Lane {
         }
         // SAFETY: the caller's promise, and the scratch byte is never read.
         unsafe {
-            match signalled && action == Action::Put && self.fabric.plan.fenced {
+            match signalled && action == Action::Put && self.connection(id.peer).fenced {
                 true => self.post(id, [(work, load), (self.confirmation(id, last_byte), Load::Nothing)], true),
                 false => self.post(id, [(work, load)], signalled),
             }

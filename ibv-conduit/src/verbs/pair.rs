@@ -61,6 +61,8 @@ pub struct Timing {
 pub struct QueuePair {
     pub(super) device: Arc<Device>,
     pub(super) raw: Handle<ibv_qp>,
+    /// The inline bytes that the driver granted. hfi1, qib and hns may grant fewer than were asked for, and succeed.
+    pub inline: usize,
     _queues: ([Arc<CompletionQueue>; 2], Arc<SharedReceives>),
 }
 
@@ -80,7 +82,13 @@ impl QueuePair {
         };
         // SAFETY: the queues are live, and the pair keeps them so.
         let raw = Handle::new(unsafe { (device.library.create_qp)(device.domain.raw(), &mut wanted) })?;
-        Ok(Self { device, raw, _queues: ([shape.sends.clone(), shape.arrivals.clone()], shape.receives.clone()) })
+        let inline = shape.inline.min(wanted.cap.max_inline_data as usize);
+        Ok(Self {
+            device,
+            raw,
+            inline,
+            _queues: ([shape.sends.clone(), shape.arrivals.clone()], shape.receives.clone()),
+        })
     }
 
     /// A reliable pair that awaits `connect`. `rights` are those of the peer.

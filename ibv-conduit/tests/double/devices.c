@@ -24,6 +24,7 @@ static void describe(struct port *port, char *word) {
         {"depth", &adapter->depth}, {"atomics", &adapter->atomics}, {"paging", &adapter->paging},
         {"pinnable", &adapter->pinnable}, {"holds_writes", &adapter->holds_writes},
         {"loses_every", &adapter->loses_every}, {"locked", &adapter->locked}, {"iwarp", &adapter->iwarp},
+        {"ignores_inline", &adapter->ignores_inline}, {"swaps_results", &adapter->swaps_results},
     };
     const char *name = strsep(&word, "=");
     for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) {

@@ -104,12 +104,12 @@ static int execute(struct pair *pair, const struct work *work) {
     land_writes(to->port->adapter);
     memmove(local, remote, len);
     if (atomic) {
-        /* An adapter's atomics are atomic only against its own. */
-        static const struct adapter *owners[MOST_OBJECTS];
-        static const char *words[MOST_OBJECTS];
-        size_t slot = (uintptr_t)remote / 8 % MOST_OBJECTS;
-        REQUIRE(words[slot] != remote || owners[slot] == to->port->adapter);
-        words[slot] = remote, owners[slot] = to->port->adapter;
+        /* An adapter's atomics are atomic only against its own. It owns a word for as long as the region lives. */
+        static struct owner { const char *word; const struct adapter *adapter; uint32_t key; } owners[MOST_OBJECTS];
+        struct owner *owner = &owners[(uintptr_t)remote / 8 % MOST_OBJECTS];
+        REQUIRE(owner->word != remote || owner->adapter == to->port->adapter || !regions[owner->key % MOST_OBJECTS]);
+        *owner = (struct owner){remote, to->port->adapter, ~request->wr.atomic.rkey};
+        if (pair->port->adapter->swaps_results) *(uint64_t *)local = __builtin_bswap64(*(uint64_t *)local);
         uint64_t *word = (uint64_t *)remote;
         if (request->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD) *word += request->wr.atomic.compare_add;
         else if (*word == request->wr.atomic.compare_add) *word = request->wr.atomic.swap;

@@ -136,6 +136,8 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *domain, struct ibv_qp_init_attr *wan
     struct pair *pair = pairs[last_number] = NEW(struct pair);
     pair->qp = (struct ibv_qp){context, .pd = domain, wanted->send_cq, wanted->recv_cq, wanted->srq,
                                .qp_num = last_number, IBV_QPS_RESET, wanted->qp_type};
+    /* As on hfi1 and qib: any request succeeds, and only the answer says that nothing travels inline. */
+    if (adapter->ignores_inline) wanted->cap.max_inline_data = 0;
     pair->cap = wanted->cap;
     pair->ring = calloc(pair->cap.max_send_wr, sizeof *pair->ring);
     count_users(&pair->qp, 1);
@@ -197,7 +199,7 @@ int post_send(struct ibv_qp *qp, struct ibv_send_wr *request, struct ibv_send_wr
         REQUIRE(request->num_sge == 0 || (request->num_sge == 1 && request->sg_list->length));
         struct work *work = &pair->ring[pair->posted++ % pair->cap.max_send_wr];
         *work = (struct work){*request, request->num_sge ? *request->sg_list : (struct ibv_sge){0}, NULL};
-        if (request->send_flags & IBV_SEND_INLINE) {
+        if (request->send_flags & IBV_SEND_INLINE && !adapter_of(qp->context)->ignores_inline) {
             REQUIRE(request->opcode == IBV_WR_SEND || request->opcode == IBV_WR_RDMA_WRITE);
             REQUIRE(work->span.length <= pair->cap.max_inline_data);
             work->copy = memcpy(malloc(work->span.length + 1), (void *)work->span.addr, work->span.length);

@@ -59,6 +59,32 @@ fn puts_are_complete_on_every_rail_only_because_they_are_fenced() {
 }
 
 #[test]
+fn puts_are_fenced_to_a_host_whose_ranks_use_different_adapters() {
+    assert_contract(2, "a holds_writes=1;b holds_writes=1", APART);
+    let work_requests = |hosts: &str| {
+        let put_to_rank_1 = job("one put", 3, "a;b;c", APART).settings("IBV_PORTS_2=c").env("HOSTS", hosts);
+        figure(&put_to_rank_1.run(), "work requests")
+    };
+    assert_eq!(["x y y", "x y x", "x y z"].map(work_requests), [2, 1, 1]);
+    assert_eq!(figure(&run("one put", 3, "a", ""), "work requests"), 1);
+}
+
+#[test]
+fn nothing_is_sent_inline_if_the_driver_grants_no_room() {
+    assert_contract(3, "a ignores_inline=1", "");
+    assert_contract(2, "a;b ignores_inline=1", "CONNECT_STATIC=0");
+    run("limits", 1, "a ignores_inline=1", "").assert_says(&["inline_put: 0"]);
+}
+
+#[test]
+fn an_adapter_that_swaps_the_bytes_of_results_does_no_atomics() {
+    run("contract", 2, "a swaps_results=1", "").assert_status(0).assert_says(&["a:1 offers atomics", "byte order"]);
+    let one_sided = run("limits", 2, "a;b swaps_results=1", APART);
+    assert_eq!(one_sided.stdout.matches("atomics: false").count(), 2, "{one_sided}");
+    run("limits", 2, "a;b", APART).assert_says(&["atomics: true"]);
+}
+
+#[test]
 fn floods_ask_for_few_completions() {
     for name in ["small puts", "messages"] {
         let flood = run(name, 2, "a", "");

@@ -1,6 +1,7 @@
 //! A connected rank, for scenarios that the contract's checks do not cover.
 
 use std::cell::Cell;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use gasnet_core::bootstrap::{Bootstrap, all_gather_words};
@@ -50,11 +51,13 @@ impl Sink for Rig {
 }
 
 impl Rig {
-    /// Prints each rank's error, and fails if there is any.
+    /// Prints each rank's error, and fails if there is any. `HOSTS` may name each rank's host.
     pub fn run(ranks: Rank, body: impl Fn(Self) -> Result<()> + Sync) {
         let outcomes = gasnet_sim::run_ranks(ranks, |bootstrap| {
             let (rank, adapter) = (bootstrap.rank(), ibv_conduit::probe(&bootstrap.position()));
-            let network = adapter.and_then(|adapter| adapter.connect(&bootstrap, bootstrap.host_names()));
+            let named = std::env::var("HOSTS").map(|hosts| hosts.split(' ').map(Arc::from).collect());
+            let hosts = named.unwrap_or_else(|_| bootstrap.host_names());
+            let network = adapter.and_then(|adapter| adapter.connect(&bootstrap, hosts));
             network
                 .and_then(|network| body(Self { network, bootstrap, rank, pending: 0.into(), messages: 0.into() }))
                 .inspect_err(|error| println!("rank {rank}: {:?}: {error}", error.kind))
