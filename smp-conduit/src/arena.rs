@@ -10,11 +10,12 @@ use rustix::io::Errno;
 use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous};
 use rustix::process::{Resource, getrlimit};
 
-use crate::mailbox::Mailbox;
+use crate::mailbox::{Mailbox, Mailboxes};
+use crate::overflow::Queue;
 
 const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 
-/// The mailboxes come first in the file, then the segments.
+/// The mailboxes come first in the file, then the overflow queues, then the segments.
 pub struct Arena {
     file: OwnedFd,
     neighbours: usize,
@@ -38,7 +39,8 @@ impl Arena {
     }
 
     fn mailbox_bytes(&self) -> usize {
-        (self.neighbours * size_of::<Mailbox>()).next_multiple_of(PAGE)
+        let queues = Mailboxes::queue_count(self.neighbours);
+        (self.neighbours * size_of::<Mailbox>() + queues * size_of::<Queue>()).next_multiple_of(PAGE)
     }
 
     fn grow(&self, bytes: usize) -> Result<()> {
@@ -51,14 +53,16 @@ impl Arena {
         ftruncate(&self.file, bytes as u64).map_err(|cause| cannot_map(bytes, cause))
     }
 
-    pub fn map_mailboxes(&self) -> Result<&'static [Mailbox]> {
+    pub fn map_mailboxes(&self) -> Result<Mailboxes> {
         let bytes = self.mailbox_bytes();
-        // SAFETY: a new mapping overlaps nothing and is never unmapped. Zeros are a valid `Mailbox`, and all that
+        // SAFETY: a new mapping overlaps nothing and is never unmapped. Zeros are a valid `Mailbox` or `Queue`, and all that
         // other processes change in one is atomic or in a cell.
         unsafe {
             let start = mmap(null_mut(), bytes, READ_WRITE, MapFlags::SHARED, &self.file, 0)
                 .map_err(|cause| cannot_map(bytes, cause))?;
-            Ok(std::slice::from_raw_parts(start.cast(), self.neighbours))
+            let all = std::slice::from_raw_parts(start.cast::<Mailbox>(), self.neighbours);
+            let queues = start.byte_add(size_of_val(all)).cast();
+            Ok(Mailboxes { all, queues: std::slice::from_raw_parts(queues, Mailboxes::queue_count(self.neighbours)) })
         }
     }
 

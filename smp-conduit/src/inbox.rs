@@ -6,7 +6,9 @@ use std::time::Instant;
 
 use gasnet_core::conduit::{Apart, Class, Helping, Intake};
 
-use crate::mailbox::{COMMON_RINGS, Mailbox, RINGS};
+use crate::hint;
+use crate::mailbox::{CLASSES, COMMON_RINGS, Mailbox, Mailboxes, RINGS, Status};
+use crate::overflow::{Block, QueueReader};
 use crate::ring::{Reader, Ring, Word};
 
 /// A reader on a writer's heels takes each cache line from it as it writes, which slows it fivefold. So a reader
@@ -14,6 +16,9 @@ use crate::ring::{Reader, Ring, Word};
 /// of the time that they took.
 const LEAD_NANOS: u64 = 400;
 const LONGEST_LEAD_NANOS: u64 = 16_000;
+
+/// Rings are looked at in groups of this many, so that a rank with up to two lanes open takes no loop.
+const GROUP: usize = 4;
 
 pub struct Inbox {
     pub mailbox: &'static Mailbox,
@@ -25,6 +30,10 @@ pub struct Inbox {
     epoch: Instant,
     /// Roughly how many polls have found something.
     arrivals: Apart<AtomicU32>,
+    mailboxes: Mailboxes,
+    /// This rank's place in the neighbourhood.
+    pub index: usize,
+    queue_readers: [Apart<QueueReader>; 2],
 }
 
 fn place(word: &Word) -> *mut Word {
@@ -32,7 +41,8 @@ fn place(word: &Word) -> *mut Word {
 }
 
 impl Inbox {
-    pub fn new(mailbox: &'static Mailbox) -> Box<Self> {
+    pub fn new(mailboxes: Mailboxes, index: usize) -> Box<Self> {
+        let mailbox = &mailboxes.all[index];
         let watched = mailbox.rings.each_ref().map(|ring| AtomicPtr::new(place(ring.first_word(0))));
         Box::new(Self {
             mailbox,
@@ -41,19 +51,17 @@ impl Inbox {
             pauses: Default::default(),
             epoch: Instant::now(),
             arrivals: Apart::default(),
+            mailboxes,
+            index,
+            queue_readers: CLASSES.map(|_| Apart(QueueReader::new(mailboxes.all.len()))),
         })
-    }
-
-    #[inline(always)]
-    fn open_rings(&self) -> usize {
-        RINGS.min(COMMON_RINGS + self.mailbox.signs.open_lanes.load(Relaxed) as usize)
     }
 
     /// Nonzero if the ring has a message. Only a hint: another thread may be moving it on.
     #[inline(always)]
     fn peek(&self, index: usize) -> u64 {
         // SAFETY: every watched pointer is to a word of the mailbox, or of this inbox, which is boxed.
-        unsafe { &*self.watched.0[index].load(Relaxed) }.load(Relaxed)
+        unsafe { hint::load(self.watched.0[index].load(Relaxed)) }
     }
 
     #[inline(never)]
@@ -78,27 +86,67 @@ impl Inbox {
     }
 
     #[inline(always)]
-    pub fn has_mail(&self) -> bool {
-        // Four at a time, so that a rank with up to two lanes open takes no loop.
-        let four = |first: usize| (first..first + 4).fold(0, |stamps, index| stamps | self.peek(index)) != 0;
-        four(0) || self.open_rings() > 4 && (4..RINGS).fold(0, |stamps, index| stamps | self.peek(index)) != 0
+    fn has_stamp(&self, first: usize) -> bool {
+        (first..first + GROUP).fold(0, |stamps, index| stamps | self.peek(index)) != 0
+    }
+
+    /// The first ring of each group but the first that has an open one.
+    #[inline(always)]
+    fn later_groups(status: Status) -> impl Iterator<Item = usize> {
+        (1..(COMMON_RINGS + status.open_lanes()).div_ceil(GROUP)).map(|group| group % (RINGS / GROUP) * GROUP)
     }
 
     #[inline(always)]
+    pub fn has_mail(&self) -> bool {
+        self.has_stamp(0) || {
+            let status = self.mailbox.status();
+            !status.is_within(GROUP)
+                && (CLASSES.iter().any(|&class| status.has_overflow(class))
+                    || Self::later_groups(status).any(|first| self.has_stamp(first)))
+        }
+    }
+
+    /// Takes one batch from each ring that has a message, and from the overflow queues of each class.
+    #[inline(always)]
     pub fn poll(&self, intake: Intake, helping: Helping, deliver: impl Fn(Class, &mut [u8]) + Copy) -> bool {
-        let four =
-            |first: usize| (first..first + 4).fold(0, |due, index| due | u32::from(self.peek(index) != 0) << index);
-        let mut due =
-            (1..self.open_rings().div_ceil(4)).fold(four(0), |due, group| due | four(group % (RINGS / 4) * 4));
-        let mut moved = false;
+        let group =
+            |first: usize| (first..first + GROUP).fold(0, |due, index| due | u32::from(self.peek(index) != 0) << index);
+        let (status, mut due, mut moved) = (self.mailbox.status(), group(0), false);
+        if !status.is_within(GROUP) {
+            due = Self::later_groups(status).fold(due, |due, first| due | group(first));
+        }
         while due != 0 {
             moved |= self.drain(due.trailing_zeros() as usize % RINGS, intake, helping, deliver);
             due &= due - 1;
+        }
+        if CLASSES.iter().any(|&class| status.has_overflow(class)) {
+            moved |= self.drain_overflow(intake, helping, deliver);
         }
         if moved {
             self.arrivals.0.store(self.arrivals().wrapping_add(1), Relaxed);
         }
         moved
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn drain_overflow(&self, intake: Intake, helping: Helping, deliver: impl Fn(Class, &mut [u8])) -> bool {
+        let is_due = |&class: &Class| intake.admits(class) && self.mailbox.status().has_overflow(class);
+        CLASSES.into_iter().filter(is_due).fold(false, |moved, class| {
+            let from = |sender| self.mailboxes.overflow(sender, self.index, class);
+            let deliver = |sender, block: &Block, len| {
+                // SAFETY: the queue gives these bytes to the draining thread alone until the call returns.
+                deliver(class, unsafe { std::slice::from_raw_parts_mut(from(sender).1.message(block).as_ptr(), len) })
+            };
+            let source = |sender| (from(sender).0, &from(sender).1.pool);
+            moved
+                | self.queue_readers[class as usize].0.drain(
+                    source,
+                    self.mailbox.overflow_flag(class),
+                    helping,
+                    deliver,
+                )
+        })
     }
 
     #[inline(never)]

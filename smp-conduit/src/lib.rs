@@ -1,12 +1,23 @@
 //! Shared memory between the ranks of one neighbourhood: message rings, cross-mapped segments, and a bell to sleep on.
 
 mod arena;
+mod hint;
 mod inbox;
+mod lanes;
 mod mailbox;
+#[cfg(all(test, loom))]
+mod model;
 mod neighbourhood;
 mod outlet;
+mod overflow;
+mod reservation;
 mod ring;
 mod socket;
 
+#[cfg(not(all(test, loom)))]
+use std::sync::atomic;
+
+#[cfg(all(test, loom))]
+use loom::sync::atomic;
 pub use neighbourhood::{Sender, Smp};
-pub use outlet::Reservation;
+pub use reservation::Reservation;

@@ -1,19 +1,23 @@
-//! The layout of the memory in which one rank receives. All zeros is its empty state.
+//! The layout of the memory in which one rank receives, and keeps what overflows. All zeros is its empty state.
 
 use std::cell::UnsafeCell;
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
-use gasnet_core::conduit::Apart;
+use gasnet_core::conduit::{Apart, Class};
 
-use crate::ring::{Ring, Word};
+use crate::atomic::AtomicU32;
+use crate::overflow::{self, Block, Flag, Pool, Queue};
+use crate::ring::{Lease, Ring, Word};
 
+pub const CLASSES: [Class; 2] = [Class::Request, Class::Reply];
 const SLOT_BYTES: usize = 64;
 const STAMP_BYTES: usize = 8;
 /// One ring for each class, which every sender may use.
 pub const COMMON_RINGS: usize = 2;
 /// Rings that each belong to one sending thread and one class. Each open one adds a read to every poll.
-pub const LANES: usize = 14;
+pub const LANES: usize = 30;
 pub const RINGS: usize = COMMON_RINGS + LANES;
 
 /// The slots that a message of `len` bytes fills.
@@ -28,18 +32,24 @@ struct Slot {
     rest: UnsafeCell<[u8; SLOT_BYTES - STAMP_BYTES]>,
 }
 
-/// Its two words also keep rings from lying a power of two apart, where they would compete for cache sets.
+/// Its three words also keep rings from lying a power of two apart, where they would compete for cache sets.
 #[repr(C)]
 pub struct SharedRing {
     slots: [Slot; Self::SLOTS as usize],
     freed: Apart<Word>,
     tail: Apart<Word>,
+    lease: Apart<Lease>,
 }
 
 // SAFETY: the ring protocol gives a slot's bytes to one thread at a time.
 unsafe impl Sync for SharedRing {}
 
 impl SharedRing {
+    #[inline]
+    pub fn lease(&self) -> &Lease {
+        &self.lease.0
+    }
+
     #[inline]
     pub fn message(&self, position: u64) -> NonNull<u8> {
         // SAFETY: the offset lies within the array. A message runs on through later slots, so the pointer comes
@@ -68,16 +78,97 @@ impl Ring for SharedRing {
     }
 }
 
-/// Read by every send and every poll, and seldom written.
-#[repr(C, align(128))]
-pub struct Signs {
-    /// How many lanes have an owner.
-    pub open_lanes: AtomicU32,
-    pub bell_armed: AtomicBool,
+/// A rank's messages of one class that found no room in their rings.
+#[repr(C)]
+pub struct OverflowArea {
+    pub pool: Pool,
+    pages: UnsafeCell<[[u8; overflow::PAGE_BYTES]; overflow::PAGES]>,
+}
+
+// SAFETY: the pool gives a block's bytes to one thread at a time.
+unsafe impl Sync for OverflowArea {}
+
+impl OverflowArea {
+    #[inline]
+    pub fn message(&self, block: &Block) -> NonNull<u8> {
+        let offset = block.first_page() * overflow::PAGE_BYTES + overflow::PREFIX_BYTES;
+        // SAFETY: a block lies within the pages.
+        unsafe { NonNull::from(&self.pages).cast().add(offset) }
+    }
+}
+
+/// The number of open lanes, and above it an overflow flag for each class. One comparison tells an idle poll of both.
+#[derive(Clone, Copy)]
+pub struct Status(u32);
+
+impl Status {
+    const LANE_BITS: u32 = 8;
+
+    #[inline(always)]
+    fn overflow_bit(class: Class) -> u32 {
+        1 << Self::LANE_BITS << class as u32
+    }
+
+    #[inline(always)]
+    pub fn open_lanes(self) -> usize {
+        LANES.min(self.0 as usize % (1 << Self::LANE_BITS))
+    }
+
+    #[inline(always)]
+    pub fn has_overflow(self, class: Class) -> bool {
+        self.0 & Self::overflow_bit(class) != 0
+    }
+
+    /// Whether every message is in the first `rings` rings.
+    #[inline(always)]
+    pub fn is_within(self, rings: usize) -> bool {
+        self.0 as usize <= rings - COMMON_RINGS
+    }
 }
 
 #[repr(C)]
 pub struct Mailbox {
-    pub signs: Signs,
+    /// Read by every poll.
+    status: Apart<AtomicU32>,
+    /// Read by every send.
+    pub bell_armed: Apart<AtomicBool>,
     pub rings: [SharedRing; RINGS],
+    /// What this rank has sent, by class.
+    pub overflow: [OverflowArea; 2],
+}
+
+impl Mailbox {
+    #[inline(always)]
+    pub fn status(&self) -> Status {
+        Status(self.status.0.load(Relaxed))
+    }
+
+    /// Returns the number of a new lane, unless `limit` are open.
+    pub fn open_lane(&self, limit: usize) -> Option<usize> {
+        let open = |status| (Status(status).open_lanes() < limit).then_some(status + 1);
+        self.status.0.fetch_update(Relaxed, Relaxed, open).ok().map(|status| Status(status).open_lanes())
+    }
+
+    pub fn overflow_flag(&self, class: Class) -> Flag<'_> {
+        Flag { word: &self.status.0, bit: Status::overflow_bit(class) }
+    }
+}
+
+/// A neighbourhood's mailboxes, and an overflow queue for each receiver, class and sender.
+#[derive(Clone, Copy)]
+pub struct Mailboxes {
+    pub all: &'static [Mailbox],
+    pub queues: &'static [Queue],
+}
+
+impl Mailboxes {
+    pub fn queue_count(neighbours: usize) -> usize {
+        neighbours * 2 * neighbours
+    }
+
+    /// The queue from one rank to another, and the area that holds its messages.
+    pub fn overflow(self, sender: usize, receiver: usize, class: Class) -> (&'static Queue, &'static OverflowArea) {
+        let queue = (receiver * 2 + class as usize) * self.all.len() + sender;
+        (&self.queues[queue], &self.all[sender].overflow[class as usize])
+    }
 }

@@ -1,5 +1,6 @@
 //! The shared-memory contract, over the mailboxes of one neighbourhood.
 
+use std::cell::Cell;
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
@@ -9,33 +10,48 @@ use gasnet_core::{Rank, Result};
 
 use crate::arena::Arena;
 use crate::inbox::Inbox;
-use crate::mailbox::Mailbox;
-use crate::outlet::{Outlet, Reservation};
+use crate::mailbox::{CLASSES, Mailbox, Mailboxes};
+use crate::outlet::Outlet;
+use crate::reservation::{Place, Reservation};
 use crate::socket::{Address, Socket};
 
 pub struct Smp {
     inbox: Box<Inbox>,
-    mailboxes: &'static [Mailbox],
+    mailboxes: Mailboxes,
     addresses: Box<[Address]>,
     socket: Socket,
     arena: Arena,
 }
 
 /// One thread's way to each neighbour, for each class.
-pub struct Sender(Box<[[Outlet; 2]]>);
+pub struct Sender {
+    outlets: Box<[[Outlet; 2]]>,
+    /// The neighbour at which to look next for a recalled lane.
+    next_checked: Cell<usize>,
+}
 
 impl Smp {
     #[cold]
+    fn allocate_overflow(&self, neighbour: usize, class: Class, len: usize) -> Option<Reservation> {
+        let (queue, area) = self.mailboxes.overflow(self.inbox.index, neighbour, class);
+        let place = Place::Overflow(area, queue, class, area.pool.allocate(len, neighbour)?);
+        Some(Reservation { mailbox: &self.mailboxes.all[neighbour], len, place })
+    }
+
+    #[cold]
     fn ring_bell(&self, mailbox: &Mailbox) {
-        if mailbox.signs.bell_armed.swap(false, Relaxed) {
-            self.socket.ring(self.addresses[self.mailboxes.element_offset(mailbox).expect("it is a neighbour's")]);
+        if mailbox.bell_armed.0.swap(false, Relaxed) {
+            self.socket.ring(self.addresses[self.mailboxes.all.element_offset(mailbox).expect("it is a neighbour's")]);
         }
     }
 }
 
-impl SharedMemory for Smp {
+// SAFETY: the rings and the overflow queues give a message's bytes to one thread at a time.
+unsafe impl SharedMemory for Smp {
     type Sender = Sender;
     type Slot = Reservation;
+
+    const BYTES_PER_RANK: usize = size_of::<Mailbox>();
 
     fn open(bootstrap: &dyn Bootstrap, neighbours: &[Rank]) -> Result<Self> {
         let socket = Socket::open()?;
@@ -51,35 +67,49 @@ impl SharedMemory for Smp {
             Arena::adopt(socket.receive_file()?, neighbours.len())
         };
         let mailboxes = arena.map_mailboxes()?;
-        Ok(Self { inbox: Inbox::new(&mailboxes[index]), mailboxes, addresses, socket, arena })
+        Ok(Self { inbox: Inbox::new(mailboxes, index), mailboxes, addresses, socket, arena })
     }
 
     fn sender(&self) -> Sender {
-        Sender(
-            self.mailboxes
-                .iter()
-                .map(|mailbox| [Class::Request, Class::Reply].map(|class| Outlet::new(mailbox, class)))
-                .collect(),
-        )
+        let outlets = self.mailboxes.all.iter().map(|mailbox| CLASSES.map(|class| Outlet::new(mailbox, class)));
+        Sender { outlets: outlets.collect(), next_checked: Cell::new(0) }
+    }
+
+    fn release_lanes(&self, sender: &Sender) {
+        for outlets in &sender.outlets {
+            CLASSES.into_iter().for_each(|class| outlets[class as usize].release_lane(class));
+        }
+    }
+
+    fn release_recalled_lanes(&self, sender: &Sender) {
+        let neighbour = sender.next_checked.get();
+        sender.next_checked.set(neighbour.checked_sub(1).unwrap_or(sender.outlets.len() - 1));
+        CLASSES.into_iter().for_each(|class| sender.outlets[neighbour][class as usize].release_recalled_lane(class));
     }
 
     #[inline]
     fn reserve(&self, sender: &Sender, neighbour: usize, class: Class, len: usize) -> Option<Reservation> {
-        let outlet = &sender.0[neighbour][class as usize];
+        assert!(len <= Self::MAX_MESSAGE, "a message is too long for shared memory");
+        let outlet = &sender.outlets[neighbour][class as usize];
         self.reserve_at_once(sender, neighbour, class, len)
-            .or_else(|| outlet.reserve(len, class, self.inbox.arrivals()))
+            .or_else(|| {
+                self.release_recalled_lanes(sender);
+                outlet.reserve(len, class, self.inbox.arrivals())
+            })
+            .or_else(|| self.allocate_overflow(neighbour, class, len))
     }
 
     #[inline(always)]
     fn reserve_at_once(&self, sender: &Sender, neighbour: usize, class: Class, len: usize) -> Option<Reservation> {
-        sender.0.get(neighbour)?[class as usize].reserve_at_once(len, class)
+        sender.outlets.get(neighbour).filter(|_| len <= Self::MAX_MESSAGE)?[class as usize].reserve_at_once(len, class)
     }
 
     #[inline(always)]
-    fn commit(&self, Reservation { mailbox, ring, claim }: Reservation, len: usize) {
-        claim.publish(ring, len);
+    fn commit(&self, slot: Reservation, len: usize) {
+        let mailbox = slot.mailbox;
+        slot.publish(len);
         // No fence: it would cost more than the send. The sleeper's first nap is short instead.
-        if mailbox.signs.bell_armed.load(Relaxed) {
+        if mailbox.bell_armed.0.load(Relaxed) {
             self.ring_bell(mailbox);
         }
     }
@@ -103,7 +133,7 @@ impl SharedMemory for Smp {
     }
 
     fn arm_bell(&self) -> bool {
-        let armed = &self.inbox.mailbox.signs.bell_armed;
+        let armed = &self.inbox.mailbox.bell_armed.0;
         !armed.load(Relaxed) && !armed.swap(true, SeqCst)
     }
 

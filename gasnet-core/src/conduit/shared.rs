@@ -8,7 +8,14 @@ use crate::bootstrap::Bootstrap;
 use crate::{Rank, Result};
 
 /// The memory that one neighbourhood shares. Neighbours are numbered from 0 in rank order.
-pub trait SharedMemory: Sized + Send + Sync + 'static {
+///
+/// Messages may be delivered in any order. A message is never refused for good because of what other ranks send, and a
+/// refusal leaves nothing behind.
+///
+/// # Safety
+/// Core writes through a slot's pointer. It must be valid for the length that was reserved, and be nobody else's until
+/// `commit` or `cancel`.
+pub unsafe trait SharedMemory: Sized + Send + Sync + 'static {
     /// What one thread keeps for sending, such as lanes of its own.
     type Sender: Send;
 
@@ -18,10 +25,19 @@ pub trait SharedMemory: Sized + Send + Sync + 'static {
     /// The largest message.
     const MAX_MESSAGE: usize = super::DEFAULT_MAX_MEDIUM + super::MESSAGE_OVERHEAD;
 
+    /// The address space that each neighbour takes besides its segment. Little of it is ever touched.
+    const BYTES_PER_RANK: usize;
+
     /// Collective over the whole job. `neighbours` are in rank order, and include this rank.
     fn open(bootstrap: &dyn Bootstrap, neighbours: &[Rank]) -> Result<Self>;
 
     fn sender(&self) -> Self::Sender;
+
+    /// For a thread that ends: leaves all its lanes to other senders.
+    fn release_lanes(&self, sender: &Self::Sender);
+
+    /// For a thread with time to spare: looks at a few of its lanes, and leaves those that others have asked for.
+    fn release_recalled_lanes(&self, sender: &Self::Sender);
 
     /// Returns a buffer of at least `len` bytes, or `None` for try-again.
     fn reserve(&self, sender: &Self::Sender, neighbour: usize, class: Class, len: usize) -> Option<Self::Slot>;
@@ -29,7 +45,7 @@ pub trait SharedMemory: Sized + Send + Sync + 'static {
     /// The part of `reserve` that takes a few instructions and makes no call. `None` means: ask `reserve`.
     fn reserve_at_once(&self, sender: &Self::Sender, neighbour: usize, class: Class, len: usize) -> Option<Self::Slot>;
 
-    /// Sends the first `len` bytes, and rings the neighbour's bell if it is armed.
+    /// Sends the first `len` bytes, and rings the neighbour's bell if it is armed. Panics if fewer were reserved.
     fn commit(&self, slot: Self::Slot, len: usize);
 
     fn cancel(&self, slot: Self::Slot);
@@ -65,7 +81,9 @@ pub enum Helping {
     First,
 }
 
-pub trait Slot {
+/// # Safety
+/// As for [`SharedMemory`].
+pub unsafe trait Slot {
     /// Eight bytes past a multiple of [`super::MESSAGE_ALIGN`], so that what follows core's header is aligned.
     fn bytes(&self) -> NonNull<u8>;
 }

@@ -26,7 +26,7 @@ pub struct Caller<S: SharedMemory> {
 // SAFETY: the pointers in a caller are to its own buffers and to memory that the whole process shares.
 unsafe impl<S: SharedMemory> Send for Caller<S> {}
 
-/// A thread that ends leaves its caller, with its lanes, to the next one that starts.
+/// A thread that ends leaves its caller to the next one that starts.
 pub(super) struct Roster<S: SharedMemory> {
     made: usize,
     vacant: Vec<Box<Caller<S>>>,
@@ -60,6 +60,7 @@ impl<S: SharedMemory> Job<S> {
     }
 
     pub fn leave(&self, caller: Box<Caller<S>>) {
+        self.shared.release_lanes(&caller.sender);
         let mut roster = self.callers.lock().unwrap();
         caller.peer_completion.set(None);
         roster.vacant.push(caller);

@@ -4,6 +4,7 @@ use rustix::process::{Resource, getrlimit};
 
 use super::SegmentMode;
 use crate::bootstrap::{Bootstrap, all_gather_words};
+use crate::conduit::SharedMemory;
 use crate::settings::general::SegmentCap;
 use crate::system::memory;
 use crate::topology::Topology;
@@ -20,7 +21,7 @@ pub struct SegmentLimit {
 
 impl SegmentLimit {
     /// Collective.
-    pub(super) fn agree(
+    pub(super) fn agree<S: SharedMemory>(
         bootstrap: &dyn Bootstrap,
         topology: &Topology,
         cap: SegmentCap,
@@ -31,7 +32,10 @@ impl SegmentLimit {
             return Ok(Self { local: usize::MAX, global: usize::MAX, origin: String::new() });
         }
         let pinning = link.as_ref().filter(|_| mode == SegmentMode::Fast).and_then(|link| link.network.pin_limit());
-        let others = pinning.map(|limit| (limit.bytes, limit.origin)).into_iter().chain(process_limits(topology));
+        let others = pinning
+            .map(|limit| (limit.bytes, limit.origin))
+            .into_iter()
+            .chain(process_limits(topology, S::BYTES_PER_RANK));
         let (bytes, origin) = others.fold(memory_limit(topology, cap), std::cmp::min);
         let local = bytes / PAGE * PAGE;
         let global = all_gather_words(bootstrap, [local as u64])?.into_iter().map(|[bytes]| bytes as usize).min();
@@ -55,15 +59,16 @@ fn memory_limit(topology: &Topology, cap: SegmentCap) -> (usize, String) {
     (allowed.min(memory.bytes) as usize / sharers, origin)
 }
 
-/// Every rank maps all its neighbours' segments, which lie in one file. A quarter is left for other uses.
-fn process_limits(topology: &Topology) -> impl Iterator<Item = (usize, String)> {
+/// Every rank maps all its neighbours' segments, which lie in one file. A quarter is left for other uses, or
+/// an eighth besides the mailboxes if that is more.
+fn process_limits(topology: &Topology, mailbox_bytes: usize) -> impl Iterator<Item = (usize, String)> {
     let neighbours = topology.neighbourhoods.mine.len();
     [(Resource::As, "address space", 'v'), (Resource::Fsize, "file size", 'f')].into_iter().filter_map(
         move |(resource, name, flag)| {
             let bytes = getrlimit(resource).current? as usize;
             let origin =
                 format!("the {name} limit of {bytes} bytes, which {neighbours} segment(s) share; see `ulimit -{flag}`");
-            Some((bytes / 4 * 3 / neighbours, origin))
+            Some(((bytes / 4 * 3).min((bytes / 8 * 7).saturating_sub(neighbours * mailbox_bytes)) / neighbours, origin))
         },
     )
 }

@@ -124,6 +124,7 @@ impl<S: SharedMemory> Caller<S> {
         } else {
             patience.is_noticed = 1;
             self.notice.post(awaited);
+            self.job.shared.release_recalled_lanes(&self.sender);
             self.job.rest(mode, intake, patience);
         }
     }

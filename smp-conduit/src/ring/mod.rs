@@ -5,6 +5,7 @@
 //! with. So no payload can pass for a stamp on a later lap, and each cache line moves whole between the two CPUs. A
 //! line that both keep is up to seven times slower to write again.
 
+mod lease;
 #[cfg(all(test, loom))]
 mod model;
 mod reader;
@@ -12,17 +13,13 @@ mod reader;
 mod tests;
 mod writer;
 
-#[cfg(not(all(test, loom)))]
-use std::sync::atomic;
-
 use gasnet_core::conduit::Class;
-#[cfg(all(test, loom))]
-use loom::sync::atomic;
+pub use lease::Lease;
 pub use reader::Reader;
 pub use writer::{Claim, SoleWriter, claim_shared, claim_shared_at_once};
 
 /// One of a ring's shared words.
-pub type Word = atomic::AtomicU64;
+pub type Word = crate::atomic::AtomicU64;
 
 /// The shared words of one ring. They start as zero. Positions count slots, and never wrap.
 pub trait Ring {

@@ -9,6 +9,7 @@ use loom::sync::atomic::AtomicUsize;
 use loom::thread;
 
 use super::*;
+use crate::model::{check, retry};
 
 const CLASS: Class = Class::Request;
 
@@ -18,6 +19,7 @@ struct Tiny {
     payloads: [UnsafeCell<usize>; 4],
     freed: Word,
     tail: Word,
+    lease: Lease,
     reader: Reader,
     received: AtomicUsize,
 }
@@ -46,6 +48,7 @@ impl Tiny {
             payloads: Default::default(),
             freed: Word::default(),
             tail: Word::default(),
+            lease: Lease::default(),
             reader: Reader::default(),
             received: AtomicUsize::default(),
         })
@@ -72,21 +75,6 @@ impl Tiny {
             thread::yield_now();
         }
     }
-}
-
-fn retry<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
-    loop {
-        match attempt() {
-            Some(result) => return result,
-            None => thread::yield_now(),
-        }
-    }
-}
-
-fn check(model: impl Fn() + Send + Sync + 'static) {
-    let mut builder = loom::model::Builder::new();
-    builder.preemption_bound = Some(3);
-    builder.check(model);
 }
 
 #[test]
@@ -170,5 +158,39 @@ fn two_readers_deliver_each_message_once() {
         readers.into_iter().for_each(|reader| reader.join().unwrap());
         ring.poll();
         assert_eq!(ring.received.load(Relaxed), 3);
+    });
+}
+
+#[test]
+fn a_recalled_lane_passes_to_one_of_two_writers() {
+    fn send(ring: &Tiny, writer: &SoleWriter, slots: u64, len: usize) {
+        let claim = writer.claim(ring, slots, CLASS, false).unwrap();
+        ring.write(claim.position, len);
+        claim.publish(ring, len);
+    }
+    check(|| {
+        let (ring, first) = (Tiny::new(), SoleWriter::default());
+        let others = [2, 4].map(|len| {
+            let ring = ring.clone();
+            thread::spawn(move || {
+                let writer = SoleWriter::default();
+                if ring.lease.acquire(&*ring, &writer) {
+                    send(&ring, &writer, 1, len);
+                    return len;
+                }
+                ring.lease.recall();
+                0
+            })
+        });
+        // A whole lap, so that the next writer reuses the slot.
+        send(&ring, &first, 4, 1);
+        ring.lease.release(&first);
+        ring.poll();
+        ring.poll();
+        let sent: usize = others.into_iter().map(|other| other.join().unwrap()).sum();
+        assert_ne!(sent, 6);
+        ring.poll();
+        assert_eq!(ring.received.load(Relaxed), 1 + sent);
+        assert_eq!(ring.lease.acquire(&*ring, &first), sent == 0);
     });
 }

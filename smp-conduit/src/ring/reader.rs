@@ -4,8 +4,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use gasnet_core::conduit::{Class, Helping, Intake};
 
-use super::atomic::{AtomicBool, AtomicU8, AtomicU64};
 use super::{Ring, Stamp};
+use crate::atomic::{AtomicBool, AtomicU8, AtomicU64};
 
 /// A reader returns space, and lets other rings have a turn, after this many slots.
 const BATCH_SLOTS: u64 = 256;

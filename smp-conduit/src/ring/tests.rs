@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use gasnet_core::conduit::{Class, Helping, Intake};
 use proptest::prelude::*;
 
-use super::{Reader, Ring, SoleWriter, Word};
+use super::{Lease, Reader, Ring, SoleWriter, Word};
 
 const LARGEST: u64 = 10;
 
@@ -39,6 +39,7 @@ impl Ring for Small {
 struct Lane {
     ring: Small,
     writer: SoleWriter,
+    lease: Lease,
     reader: Reader,
     /// The position and slots of each message that is on its way.
     unread: VecDeque<(u64, u64)>,
@@ -67,6 +68,17 @@ impl Lane {
         self.reader.drain(&self.ring, Intake::Everything, helping, deliver, |_, _| ())
     }
 
+    fn change_writer(&mut self) {
+        self.lease.release(&self.writer);
+        self.writer = SoleWriter::default();
+        if self.lease.acquire(&self.ring, &self.writer) {
+            assert!(self.unread.is_empty());
+        } else {
+            self.drain();
+            assert!(self.lease.acquire(&self.ring, &self.writer));
+        }
+    }
+
     fn drain(&mut self) {
         while self.poll(Helping::Batch) {}
     }
@@ -90,7 +102,7 @@ proptest! {
 
     #[test]
     fn messages_arrive_once_and_in_order_and_a_read_ring_has_room(
-        turns in prop::collection::vec((0..8u8, prop_oneof![3 => Just(1), 1 => 1..=LARGEST]), 0..400),
+        turns in prop::collection::vec((0..9u8, prop_oneof![3 => Just(1), 1 => 1..=LARGEST]), 0..400),
     ) {
         let mut lane = Lane::default();
         for (turn, slots) in turns {
@@ -98,6 +110,7 @@ proptest! {
                 0 => _ = lane.poll(Helping::First),
                 1 | 2 => _ = lane.poll(Helping::Batch),
                 3 => lane.drain(),
+                8 => lane.change_writer(),
                 _ if lane.send(slots, turn > 4).is_some() => {}
                 _ => {
                     lane.drain();

@@ -126,6 +126,12 @@ impl SoleWriter {
         Some(Claim { position, stamp: Stamp::new(slots, next - position, class) })
     }
 
+    /// Forgets what it knew of its ring, and goes on from `tail`. Returns where it was.
+    pub(super) fn restart(&self, tail: u64) -> u64 {
+        [&self.limit, &self.horizon, &self.fallow].into_iter().for_each(|known| known.set(0));
+        self.tail.replace(tail)
+    }
+
     /// A step into the fallow slots needs one slot for its stamp.
     fn usable_limit(&self) -> u64 {
         self.limit.get() - u64::from(self.fallow.get() > self.limit.get())

@@ -1,0 +1,99 @@
+//! The overflow pool and queues under loom.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use gasnet_core::conduit::Helping;
+use loom::cell::UnsafeCell;
+use loom::sync::Arc;
+use loom::thread;
+
+use super::*;
+use crate::atomic::{AtomicU32, AtomicUsize};
+use crate::model::{check, retry};
+
+/// One sender and one receiver. Loom reports any race on a block's payload.
+struct Pair {
+    pool: Pool,
+    payloads: Vec<UnsafeCell<usize>>,
+    queue: Queue,
+    flag: AtomicU32,
+    reader: QueueReader,
+    received: AtomicUsize,
+}
+
+impl Pair {
+    fn new() -> Arc<Self> {
+        Arc::new(Self {
+            pool: Pool::default(),
+            payloads: (0..PAGES).map(|_| UnsafeCell::new(0)).collect(),
+            queue: Queue::default(),
+            flag: AtomicU32::new(0),
+            reader: QueueReader::new(1),
+            received: AtomicUsize::new(0),
+        })
+    }
+
+    fn flag(&self) -> Flag<'_> {
+        Flag { word: &self.flag, bit: 1 }
+    }
+
+    /// Each message holds its own length, a distinct bit, which must arrive once.
+    fn send(&self, len: usize) {
+        let block = retry(|| self.pool.allocate(len, 0));
+        // SAFETY: loom checks that the allocation makes this the only access.
+        self.payloads[block.first_page()].with_mut(|payload| unsafe { *payload = len });
+        self.queue.push(&self.pool, block, len, self.flag());
+    }
+
+    fn poll(&self) -> bool {
+        let deliver = |_, block: &Block, len| {
+            // SAFETY: loom checks that the queue orders this after the write.
+            assert_eq!(self.payloads[block.first_page()].with(|payload| unsafe { *payload }), len);
+            assert_eq!(self.received.fetch_or(len, Relaxed) & len, 0);
+        };
+        self.flag.load(Relaxed) != 0
+            && self.reader.drain(|_| (&self.queue, &self.pool), self.flag(), Helping::First, deliver)
+    }
+
+    /// Runs each part on a thread of its own beside a poll, and then expects the flag to lead to every message.
+    fn race(self: Arc<Self>, parts: &[fn(&Self)], all: usize) {
+        let spawn = |&part: &fn(&Self)| {
+            let pair = self.clone();
+            thread::spawn(move || part(&pair))
+        };
+        let threads = Vec::from_iter(parts.iter().map(spawn));
+        self.poll();
+        threads.into_iter().for_each(|thread| thread.join().unwrap());
+        while self.poll() {}
+        assert_eq!(self.received.load(Relaxed), all);
+    }
+}
+
+#[test]
+fn two_threads_send_while_a_third_reads() {
+    check(|| {
+        let pair = Pair::new();
+        pair.send(1);
+        pair.race(&[|pair| pair.send(2), |pair| pair.send(4)], 7);
+    });
+}
+
+#[test]
+fn a_look_at_empty_queues_loses_no_flag() {
+    check(|| {
+        let pair = Pair::new();
+        pair.send(1);
+        pair.poll();
+        pair.race(&[|pair| pair.send(2), |pair| _ = pair.poll()], 3);
+    });
+}
+
+#[test]
+fn a_spare_block_is_reused_only_after_its_reader() {
+    check(|| {
+        let pair = Pair::new();
+        (0..64).for_each(|_| _ = pair.pool.allocate(1, 0));
+        pair.send(1);
+        pair.race(&[|pair| pair.send(2)], 3);
+    });
+}

@@ -1,0 +1,119 @@
+//! The queue of overflow messages from one rank to another, and the reader that serves a rank's queues in turn.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use gasnet_core::conduit::Helping;
+
+use super::pool::{Block, Entry, Pool};
+use crate::atomic::{AtomicBool, AtomicU16, AtomicU32, AtomicUsize};
+
+/// A sender's turn ends after this many pages.
+const TURN_PAGES: usize = 16;
+/// A drain ends with the turn that brings it to this many.
+const BATCH_PAGES: usize = 256;
+
+/// The bit that tells a receiver to look at its queues of one class.
+#[derive(Clone, Copy)]
+pub struct Flag<'a> {
+    pub word: &'a AtomicU32,
+    pub bit: u32,
+}
+
+impl Flag<'_> {
+    fn raise(self) {
+        self.word.fetch_or(self.bit, Release);
+    }
+
+    /// The caller then sees every message whose sender has raised the flag. Later ones raise it again.
+    fn lower(self) {
+        self.word.fetch_and(!self.bit, Acquire);
+    }
+}
+
+/// The link to the newest message, which leads on to the older ones. Zero is its empty state.
+#[derive(Default)]
+#[repr(transparent)]
+pub struct Queue(AtomicU16);
+
+impl Queue {
+    /// `block` is from `pool`, and holds `len` bytes.
+    pub fn push(&self, pool: &Pool, block: Block, len: usize, flag: Flag<'_>) {
+        let mut entry = Entry { block, len: len as u32, next: 0 };
+        // Pairs with the acquire in `take_all`.
+        let _ = self.0.fetch_update(Release, Relaxed, |newest| {
+            entry.next = newest;
+            Some(pool.link(&entry))
+        });
+        flag.raise();
+    }
+
+    /// Returns the link to the oldest message, which now leads on to the newer ones.
+    fn take_all(&self, pool: &Pool) -> u16 {
+        if self.0.load(Relaxed) == 0 {
+            return 0;
+        }
+        let (mut rest, mut oldest) = (self.0.swap(0, Acquire), 0);
+        while let Some(mut entry) = pool.follow(rest) {
+            rest = std::mem::replace(&mut entry.next, oldest);
+            oldest = pool.link(&entry);
+        }
+        oldest
+    }
+}
+
+/// Any thread of the receiving process may use it.
+pub struct QueueReader {
+    /// For each sender, the link to the oldest message that has been taken from its queue and not delivered.
+    taken: Box<[AtomicU16]>,
+    next_sender: AtomicUsize,
+    busy: AtomicBool,
+}
+
+impl QueueReader {
+    pub fn new(senders: usize) -> Self {
+        let taken = (0..senders).map(|_| AtomicU16::new(0)).collect();
+        Self { taken, next_sender: AtomicUsize::new(0), busy: AtomicBool::new(false) }
+    }
+
+    /// Passes the sender, block and length of each message of one batch to `deliver`. False if another thread is at
+    /// work, or this one further up its stack, or there was nothing.
+    pub fn drain<'a>(
+        &self,
+        source: impl Fn(usize) -> (&'a Queue, &'a Pool),
+        flag: Flag<'_>,
+        helping: Helping,
+        mut deliver: impl FnMut(usize, &Block, usize),
+    ) -> bool {
+        // The exchange pairs with the release below.
+        if self.busy.load(Relaxed) || self.busy.compare_exchange(false, true, Acquire, Relaxed).is_err() {
+            return false;
+        }
+        flag.lower();
+        let (turn, batch) = if helping == Helping::First { (1, 1) } else { (TURN_PAGES, BATCH_PAGES) };
+        let (first, mut pages) = (self.next_sender.load(Relaxed), 0);
+        for sender in (first..self.taken.len()).chain(0..first) {
+            let (queue, pool) = source(sender);
+            let mut link = match self.taken[sender].load(Relaxed) {
+                0 => queue.take_all(pool),
+                link => link,
+            };
+            let turn_end = pages + turn;
+            while let Some(entry) = pool.follow(link).filter(|_| pages < turn_end) {
+                deliver(sender, &entry.block, entry.len as usize);
+                (link, pages) = (entry.next, pages + entry.pages());
+                pool.free(entry.block);
+            }
+            self.taken[sender].store(link, Relaxed);
+            if pages >= batch {
+                self.next_sender.store(sender + 1, Relaxed);
+                break;
+            }
+        }
+        // Only a look that found every queue empty leaves the flag down.
+        if pages > 0 {
+            flag.raise();
+        }
+        self.busy.store(false, Release);
+        pages > 0
+    }
+}
