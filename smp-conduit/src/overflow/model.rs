@@ -55,26 +55,28 @@ impl Pair {
             && self.reader.drain(|_| (&self.queue, &self.pool), self.flag(), Helping::First, deliver)
     }
 
-    /// Runs each part on a thread of its own beside a poll, and then expects the flag to lead to every message.
-    fn race(self: Arc<Self>, parts: &[fn(&Self)], all: usize) {
-        let spawn = |&part: &fn(&Self)| {
-            let pair = self.clone();
-            thread::spawn(move || part(&pair))
-        };
-        let threads = Vec::from_iter(parts.iter().map(spawn));
-        self.poll();
-        threads.into_iter().for_each(|thread| thread.join().unwrap());
-        while self.poll() {}
-        assert_eq!(self.received.load(Relaxed), all);
+    /// Runs two parts at once, and then expects the flag to lead to every message.
+    fn race(pair: Arc<Self>, first: fn(&Self), second: fn(&Self), all: usize) {
+        let other = pair.clone();
+        let thread = thread::spawn(move || first(&other));
+        second(&pair);
+        thread.join().unwrap();
+        while pair.poll() {}
+        assert_eq!(pair.received.load(Relaxed), all);
     }
 }
 
 #[test]
-fn two_threads_send_while_a_third_reads() {
+fn two_threads_share_a_pool_and_a_queue() {
+    check(|| Pair::race(Pair::new(), |pair| pair.send(1), |pair| pair.send(2), 3));
+}
+
+#[test]
+fn two_readers_deliver_each_message_once() {
     check(|| {
         let pair = Pair::new();
-        pair.send(1);
-        pair.race(&[|pair| pair.send(2), |pair| pair.send(4)], 7);
+        [1, 2, 4].into_iter().for_each(|len| pair.send(len));
+        Pair::race(pair, |pair| _ = pair.poll(), |pair| _ = pair.poll(), 7);
     });
 }
 
@@ -84,16 +86,18 @@ fn a_look_at_empty_queues_loses_no_flag() {
         let pair = Pair::new();
         pair.send(1);
         pair.poll();
-        pair.race(&[|pair| pair.send(2), |pair| _ = pair.poll()], 3);
+        Pair::race(pair, |pair| pair.send(2), |pair| _ = pair.poll(), 3);
     });
 }
 
 #[test]
-fn a_spare_block_is_reused_only_after_its_reader() {
-    check(|| {
-        let pair = Pair::new();
-        (0..64).for_each(|_| _ = pair.pool.allocate(1, 0));
-        pair.send(1);
-        pair.race(&[|pair| pair.send(2)], 3);
-    });
+fn a_page_or_a_spare_block_is_reused_only_after_its_reader() {
+    for taken in [0, 64] {
+        check(move || {
+            let pair = Pair::new();
+            (0..taken).for_each(|_| _ = pair.pool.allocate(1, 0));
+            pair.send(1);
+            Pair::race(pair, |pair| pair.send(2), |pair| _ = pair.poll(), 3);
+        });
+    }
 }

@@ -182,15 +182,16 @@ fn a_recalled_lane_passes_to_one_of_two_writers() {
                 0
             })
         });
-        // A whole lap, so that the next writer reuses the slot.
-        send(&ring, &first, 4, 1);
+        // A whole lap, so that the next writer reuses a slot.
+        send(&ring, &first, 2, 1);
+        send(&ring, &first, 2, 8);
         ring.lease.release(&first);
         ring.poll();
         ring.poll();
         let sent: usize = others.into_iter().map(|other| other.join().unwrap()).sum();
         assert_ne!(sent, 6);
         ring.poll();
-        assert_eq!(ring.received.load(Relaxed), 1 + sent);
+        assert_eq!(ring.received.load(Relaxed), 9 + sent);
         assert_eq!(ring.lease.acquire(&*ring, &first), sent == 0);
     });
 }
