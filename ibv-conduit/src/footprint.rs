@@ -1,8 +1,8 @@
-//! The conduit's own pinned memory. Its buffers do not grow with the job, and shrink to fit a locked-memory limit.
+//! The conduit's own pinned memory. Its first buffers do not grow with the job, and shrink to fit a locked-memory limit.
 
 use gasnet_core::{Error, Result};
 
-use crate::memory::{locked_memory_advice, locked_memory_limit};
+use crate::memory::{locked_memory_advice, locked_memory_limit, spare_locked_bytes};
 use crate::send::PAIRS_PER_RAIL;
 
 /// What mlx5 pins for a queue pair of the default depth and inline size.
@@ -29,6 +29,8 @@ pub struct Footprint {
     pub shelves: [Shelf; 3],
     /// As the kernel counts it.
     pub bytes: usize,
+    /// The bytes of send buffers that a lane may add, to keep busy peers' windows full beside stalled ones.
+    pub growth: usize,
 }
 
 impl Footprint {
@@ -46,6 +48,7 @@ impl Footprint {
                 receive_size: largest,
                 shelves,
                 bytes: rails * (2 * receives * largest + lanes * lane + CORE_BYTES),
+                growth: usize::MAX,
             }
         };
         let Some(limit) = locked_memory_limit() else { return Ok(halved(0)) };
@@ -55,10 +58,11 @@ impl Footprint {
             let advice = locked_memory_advice();
             return Err(Error::unavailable(format!("verbs needs {need} KiB pinned before any segment, but {advice}")));
         }
-        Ok(fitted)
+        // Half of what segments leave of the limit.
+        Ok(Self { growth: spare_locked_bytes(limit) / 2 / (rails * lanes), ..fitted })
     }
 
-    /// Of one lane.
+    /// Of one lane, at the start.
     pub fn send_buffers(&self) -> usize {
         2 * self.shelves.iter().map(|shelf| shelf.count).sum::<usize>()
     }

@@ -10,8 +10,10 @@ use super::Slab;
 use crate::ports::Port;
 use crate::settings::{MAXIMIZE_MEMLOCK, PHYSMEM_MAX, PHYSMEM_PROBE};
 
-/// Segments leave an eighth of the locked-memory limit, up to this much, for pinning local ranges.
-const SPARE_BYTES: usize = 64 << 20;
+/// What segments leave of a locked-memory limit, for local ranges and further send buffers.
+pub fn spare_locked_bytes(limit: usize) -> usize {
+    (limit / 8).min(64 << 20)
+}
 
 pub fn raise_locked_memory_limit() -> Result<()> {
     if MAXIMIZE_MEMLOCK.read()? {
@@ -53,7 +55,7 @@ pub fn segment_limit(position: &Position, ports: &[Port], own_bytes: usize) -> R
     };
     if let Some(locked) = locked_memory_limit() {
         // The kernel charges a page once for each registration, so once for each rail.
-        let bytes = locked.saturating_sub(own_bytes + SPARE_BYTES.min(locked / 8)) / ports.len();
+        let bytes = locked.saturating_sub(own_bytes + spare_locked_bytes(locked)) / ports.len();
         if bytes < limit.bytes {
             let origin = format!("what buffers leave for each of {} port(s): {}", ports.len(), locked_memory_advice());
             limit = PinLimit { bytes, origin };

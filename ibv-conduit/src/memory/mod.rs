@@ -9,7 +9,9 @@ use std::io;
 
 use arrayvec::ArrayVec;
 
-pub use limit::{locked_memory_advice, locked_memory_limit, raise_locked_memory_limit, segment_limit};
+pub use limit::{
+    locked_memory_advice, locked_memory_limit, raise_locked_memory_limit, segment_limit, spare_locked_bytes,
+};
 pub use paging::Paging;
 pub use registry::{Direction, Registry, remote_key};
 

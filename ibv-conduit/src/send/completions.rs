@@ -50,30 +50,31 @@ impl Lane {
     #[inline]
     fn retire(&mut self, completion: &ibv_wc) -> Result<()> {
         let id = LinkId::decode(completion.wr_id);
-        let link = self.connections[id.peer as usize].as_mut().expect("work was posted").link(id);
         if completion.status != IBV_WC_SUCCESS {
-            return Err(failed_send(&self.fabric.directory, id.peer, id.rail, completion, link.answered));
+            let answered = self.link(id).answered;
+            return Err(failed_send(&self.fabric.directory, id.peer, id.rail, completion, answered));
         }
         loop {
-            let (load, signalled) = link.flights.pop_front().expect("a completion has its work request");
+            let (load, signalled) = self.link(id).flights.pop_front().expect("a completion has its work request");
             match load {
                 Load::Nothing => {}
-                Load::Message(buffer) => self.pool.give_back(buffer),
+                Load::Message(buffer) => self.return_buffer(id.peer, buffer),
                 Load::Transfer(ticket) => self.finished.push_back(ticket),
                 Load::Stripe(number) => self.finished.extend(self.stripes.retire_part(number)),
             }
             if let Load::Transfer(_) | Load::Stripe(_) = load {
-                link.transfers -= 1;
+                self.link(id).transfers -= 1;
                 self.transfers[id.kind as usize] -= 1;
             }
             if signalled {
                 break;
             }
         }
-        link.answered = true;
-        link.signals -= 1;
         self.awaited -= 1;
         self.counters.completions += 1;
+        let link = self.link(id);
+        link.answered = true;
+        link.signals -= 1;
         if link.signals == 0 && link.unconfirmed.is_some() { self.confirm(id) } else { Ok(()) }
     }
 

@@ -3,6 +3,7 @@
 use gasnet_core::{Rank, Result};
 
 use super::link::{Kind, Link, LinkId};
+use super::pool::SIZE_CLASSES;
 use super::{Lane, PAIRS_PER_RAIL, SPARE_SLOTS};
 use crate::MAX_RAILS;
 use crate::diagnosis::{Attempt, unreachable_advice};
@@ -30,6 +31,8 @@ pub struct Connection {
     pub turn: [usize; PAIRS_PER_RAIL],
     /// Whether a read follows each signalled put.
     pub fenced: bool,
+    /// The send buffers that are reserved for the peer or in flight to it.
+    pub buffers: [u32; SIZE_CLASSES],
 }
 
 impl Connection {
@@ -41,6 +44,12 @@ impl Connection {
     #[inline]
     pub fn link(&mut self, id: LinkId) -> &mut Link {
         &mut self.links[id.rail * PAIRS_PER_RAIL + id.kind as usize]
+    }
+
+    /// One for each rail.
+    #[inline]
+    pub fn links_of(&self, kind: Kind) -> impl Iterator<Item = &Link> {
+        self.links.iter().skip(kind as usize).step_by(PAIRS_PER_RAIL)
     }
 
     #[inline]
@@ -90,7 +99,13 @@ impl Lane {
         // Different pairs of ranks and different lanes start on different rails.
         let first_rail = (directory.rank as usize + peer as usize + self.index) % directory.ports.len();
         let fenced = plan.fenced.unwrap_or(directory.needs_fenced_puts(peer));
-        Ok(Connection { stage: Stage::Made, links: links.into(), turn: [first_rail; PAIRS_PER_RAIL], fenced })
+        Ok(Connection {
+            stage: Stage::Made,
+            links: links.into(),
+            turn: [first_rail; PAIRS_PER_RAIL],
+            fenced,
+            buffers: [0; SIZE_CLASSES],
+        })
     }
 
     /// Joins the queue pairs to the peer's, unless they are.

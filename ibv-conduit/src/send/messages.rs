@@ -26,15 +26,16 @@ impl Lane {
         if self.link(id).used() >= self.fabric.plan.depth {
             return Ok(None);
         }
-        let Some(buffer) = self.pool.take(route.class, len) else { return Ok(None) };
+        let size_class = self.pool.size_class(route.class, len);
+        let Some(buffer) = self.take_buffer(id.peer, id.kind, size_class)? else { return Ok(None) };
         self.link(id).reserved += 1;
         let bytes = NonNull::new(self.pool.span(buffer, id.rail, len).address as *mut u8).expect("mmap gives no null");
-        Ok(Some(Outgoing { bytes, handle: buffer.0 as usize, route }))
+        Ok(Some(Outgoing { bytes, handle: buffer.0, route }))
     }
 
     #[inline]
     pub fn commit(&mut self, Outgoing { handle, route, .. }: Outgoing, len: usize) -> Result<()> {
-        let (id, buffer) = (self.link_in_turn(route.peer, Kind::of(route.class)), Buffer(handle as u32));
+        let (id, buffer) = (self.link_in_turn(route.peer, Kind::of(route.class)), Buffer(handle));
         let plan = &self.fabric.plan;
         let (inline, depth) = (len <= plan.limits.inline_put, plan.depth);
         let fenced = self.connection(id.peer).fenced;
@@ -51,7 +52,7 @@ impl Lane {
         // SAFETY: the buffer returns to the pool only when the adapter is done with it.
         unsafe { self.post(id, [(work, load)], signalled) }?;
         if let Load::Nothing = load {
-            self.pool.give_back(buffer);
+            self.return_buffer(id.peer, buffer);
         }
         if may_change_rail {
             self.connection(id.peer).pass_turn(id.kind);
@@ -62,6 +63,6 @@ impl Lane {
     pub fn cancel(&mut self, Outgoing { handle, route, .. }: Outgoing) {
         let id = self.link_in_turn(route.peer, Kind::of(route.class));
         self.link(id).reserved -= 1;
-        self.pool.give_back(Buffer(handle as u32));
+        self.return_buffer(id.peer, Buffer(handle));
     }
 }

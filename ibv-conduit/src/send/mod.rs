@@ -7,6 +7,7 @@ mod handshake;
 mod link;
 mod messages;
 mod pool;
+mod shares;
 mod transfers;
 
 use std::collections::VecDeque;
@@ -39,7 +40,12 @@ pub struct Lane {
     connections: Vec<Option<Box<Connection>>>,
     /// By rail.
     queues: Vec<Arc<CompletionQueue>>,
+    /// The entries of each.
+    queue_capacity: usize,
+    queues_can_grow: bool,
     pool: Pool,
+    /// Those that peers hold.
+    buffers: usize,
     /// Completions that the adapters still owe.
     awaited: usize,
     /// Transfers in flight, by kind of link.
@@ -58,7 +64,6 @@ pub struct Lane {
 impl Lane {
     pub fn new(fabric: &Arc<Fabric>, index: usize) -> Result<Self> {
         let Fabric { directory, plan, inbox, .. } = &**fabric;
-        // Each signalled request holds a send buffer or answers for a transfer, so the queue cannot overflow.
         let capacity = plan.footprint.send_buffers() + PAIRS_PER_RAIL * plan.transfers;
         let queues = (directory.ports.iter().zip(&inbox.rails))
             .map(|(port, rail)| CompletionQueue::new(&rail.channel, capacity).on(port, "make a completion queue"));
@@ -68,6 +73,9 @@ impl Lane {
             connections: (0..directory.size).map(|_| None).collect(),
             queues: queues.collect::<Result<_>>()?,
             pool: Pool::new(&directory.ports, &plan.footprint).on(&directory.ports[0], "make send buffers")?,
+            queue_capacity: capacity,
+            queues_can_grow: true,
+            buffers: 0,
             awaited: 0,
             transfers: [0; PAIRS_PER_RAIL],
             stripes: Stripes::default(),

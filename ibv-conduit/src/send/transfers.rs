@@ -54,7 +54,7 @@ impl Lane {
     #[inline(always)]
     pub unsafe fn transfer(&mut self, action: Action, transfer: &Transfer, local: Option<&Regions>) -> Result<Posted> {
         let kind = transfer.precedes.filter(|_| action == Action::Put).map_or(Kind::Transfers, Kind::of);
-        if !self.reach(transfer.peer)? || self.transfers[kind as usize] >= self.fabric.plan.transfers {
+        if !self.reach(transfer.peer)? || !self.admits_transfer(transfer.peer, kind) {
             return Ok(Posted::Again);
         }
         if kind == Kind::Transfers && transfer.len > self.fabric.plan.stripe[usize::from(action == Action::Get)] {

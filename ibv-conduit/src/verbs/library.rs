@@ -42,6 +42,7 @@ functions! {
     destroy_channel = c"ibv_destroy_comp_channel" c"IBVERBS_1.0": fn(*mut ibv_comp_channel) -> c_int;
     create_cq = c"ibv_create_cq" c"IBVERBS_1.1":
         fn(*mut ibv_context, c_int, *mut c_void, *mut ibv_comp_channel, c_int) -> *mut ibv_cq;
+    resize_cq = c"ibv_resize_cq" c"IBVERBS_1.1": fn(*mut ibv_cq, c_int) -> c_int;
     destroy_cq = c"ibv_destroy_cq" c"IBVERBS_1.1": fn(*mut ibv_cq) -> c_int;
     get_cq_event = c"ibv_get_cq_event" c"IBVERBS_1.1":
         fn(*mut ibv_comp_channel, *mut *mut ibv_cq, *mut *mut c_void) -> c_int;

@@ -79,6 +79,12 @@ impl CompletionQueue {
         }
     }
 
+    /// Keeps the completions that it holds. Not every driver can.
+    pub fn resize(&self, capacity: usize) -> io::Result<()> {
+        // SAFETY: the queue is live.
+        status(unsafe { (self.device.library.resize_cq)(self.raw.raw(), capacity as i32) })
+    }
+
     /// Asks for one event at the next completion. Those already queued raise none, so poll afterwards.
     pub fn arm(&self) -> io::Result<()> {
         let arm = self.device.operations().req_notify_cq.expect("every provider notifies");

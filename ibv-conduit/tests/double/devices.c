@@ -25,6 +25,7 @@ static void describe(struct port *port, char *word) {
         {"pinnable", &adapter->pinnable}, {"holds_writes", &adapter->holds_writes},
         {"loses_every", &adapter->loses_every}, {"locked", &adapter->locked}, {"iwarp", &adapter->iwarp},
         {"ignores_inline", &adapter->ignores_inline}, {"swaps_results", &adapter->swaps_results},
+        {"fixed_queues", &adapter->fixed_queues}, {"pins_until_sends", &adapter->pins_until_sends},
     };
     const char *name = strsep(&word, "=");
     for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) {

@@ -34,7 +34,7 @@ struct adapter {
     struct ibv_device device;
     struct port ports[2];
     long port_count, inline_bytes, reads, depth, atomics, paging, pinnable, holds_writes, loses_every, locked, iwarp;
-    long ignores_inline, swaps_results, datagrams;
+    long ignores_inline, swaps_results, fixed_queues, pins_until_sends, datagrams;
     struct held_write *held, **held_end;
 };
 

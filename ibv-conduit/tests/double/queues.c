@@ -33,6 +33,18 @@ struct ibv_cq *ibv_create_cq(struct ibv_context *context, int capacity, void *ow
     return &queue->cq;
 }
 
+int ibv_resize_cq(struct ibv_cq *cq, int capacity) {
+    LOCKED;
+    struct completion_queue *queue = (void *)cq;
+    REQUIRE(capacity > 0 && (unsigned)capacity >= queue->count && capacity <= 65535);
+    if (adapter_of(cq->context)->fixed_queues) return EOPNOTSUPP;
+    struct completion *ring = calloc(capacity, sizeof *ring);
+    for (unsigned i = 0; i < queue->count; i++) ring[i] = queue->ring[(queue->first + i) % cq->cqe];
+    free(queue->ring);
+    queue->ring = ring, queue->first = 0, cq->cqe = capacity;
+    return 0;
+}
+
 int ibv_destroy_cq(struct ibv_cq *cq) {
     LOCKED;
     struct completion_queue *queue = (void *)cq;
@@ -204,6 +216,8 @@ int post_send(struct ibv_qp *qp, struct ibv_send_wr *request, struct ibv_send_wr
             REQUIRE(work->span.length <= pair->cap.max_inline_data);
             work->copy = memcpy(malloc(work->span.length + 1), (void *)work->span.addr, work->span.length);
         }
+        struct adapter *adapter = adapter_of(qp->context);
+        if (request->opcode == IBV_WR_SEND && adapter->pins_until_sends && !--adapter->pins_until_sends) adapter->pinnable = 0;
         if (qp->qp_type == IBV_QPT_UD) ((struct address *)request->wr.ud.ah)->users++;
     }
     activate(pair);

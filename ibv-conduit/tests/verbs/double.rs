@@ -94,6 +94,47 @@ fn floods_ask_for_few_completions() {
     }
 }
 
+fn beside_stalled_peers(stalled: u32, load: &str, ports: &str, words: &str) -> Outcome {
+    job("stalled peers", 2 + stalled, ports, "RBUF_COUNT=4 IBV_LANES=1").settings(words).env("LOAD", load).run()
+}
+
+#[test]
+fn a_busy_peer_has_a_full_window_alone_or_beside_a_stalled_one() {
+    for (stalled, load, window) in [(0, "65536", 16), (1, "65536", 16), (0, "4096", 62), (2, "4096", 62)] {
+        let outcome = beside_stalled_peers(stalled, load, "a", "");
+        assert!(figure(&outcome, "longest burst") >= window, "{outcome}");
+    }
+}
+
+#[test]
+fn any_number_of_stalled_peers_leave_room_for_another() {
+    const STALLED: u32 = 24;
+    // The most that all may hold together, beyond one each and what their two receive buffers took.
+    for (load, most) in [("65536", 64), ("4096", 512), ("300", 1024), ("puts", 512)] {
+        let outcome = beside_stalled_peers(STALLED, load, "a", "");
+        assert!(figure(&outcome, "taken for the stalled") <= most + 4 * u64::from(STALLED), "{outcome}");
+    }
+    beside_stalled_peers(STALLED, "4096", "a;b", "").assert_status(0);
+}
+
+#[test]
+fn a_completion_queue_grows_for_stalled_peers() {
+    // It starts with 803 entries.
+    let outcome = beside_stalled_peers(24, "300", "a", "NETWORKDEPTH_TOTAL=1");
+    assert!(figure(&outcome, "taken for the stalled") > 900, "{outcome}");
+}
+
+#[test]
+fn senders_wait_and_lose_nothing_when_a_lane_cannot_grow() {
+    let taken = |ports, words| {
+        let job = job("all stalled", 25, ports, "RBUF_COUNT=4 IBV_LANES=1 IBV_MAX_MEDIUM=512").settings(words);
+        figure(&job.env("LOAD", "300").run(), "taken for the stalled")
+    };
+    // Each of 24 peers has two receive buffers. A lane starts with 256 small buffers, and its queue with 803 entries.
+    assert!(taken("a fixed_queues=1", "NETWORKDEPTH_TOTAL=1") <= 803 + 48);
+    assert!(taken("a pins_until_sends=100", "") <= 256 + 48);
+}
+
 #[test]
 fn unlike_adapters_agree_on_what_both_can_do() {
     let unlike = "a;b mtu=2048 inline=0 reads=4 atomics=0 depth=16";

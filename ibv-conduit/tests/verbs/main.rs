@@ -6,6 +6,7 @@ mod double;
 mod guest;
 mod rig;
 mod scenarios;
+mod stalled;
 
 use gasnet_testkit::{Job, Outcome};
 

@@ -41,7 +41,8 @@ impl Area {
 }
 
 impl Sink for Rig {
-    fn message(&self, _: Class, _: &mut [u8]) {
+    fn message(&self, _: Class, bytes: &mut [u8]) {
+        assert_eq!([bytes[0], bytes[bytes.len() - 1]], [self.rank as u8; 2], "the message is another rank's");
         self.messages.update(|count| count + 1);
     }
 
@@ -109,18 +110,22 @@ impl Rig {
     }
 
     pub fn put(&self, transfer: &Transfer) -> Result<()> {
+        self.wait(|| self.try_put(transfer))
+    }
+
+    pub fn try_put(&self, transfer: &Transfer) -> Result<bool> {
         // SAFETY: scenarios keep their memory until `finish`.
-        self.post(|| unsafe { self.network.put(transfer) })
+        Ok(self.count(unsafe { self.network.put(transfer) }?))
     }
 
     pub fn get(&self, transfer: &Transfer) -> Result<()> {
         // SAFETY: as above.
-        self.post(|| unsafe { self.network.get(transfer) })
+        self.wait(|| Ok(self.count(unsafe { self.network.get(transfer) }?)))
     }
 
-    fn post(&self, call: impl Fn() -> Result<Posted>) -> Result<()> {
-        self.pending.update(|count| count + 1);
-        self.wait(|| Ok(call()? == Posted::Pending))
+    fn count(&self, posted: Posted) -> bool {
+        self.pending.update(|count| count + usize::from(posted == Posted::Pending));
+        posted == Posted::Pending
     }
 
     pub fn finish(&self) -> Result<()> {
@@ -128,10 +133,16 @@ impl Rig {
     }
 
     pub fn send(&self, peer: Rank, len: usize) -> Result<()> {
-        self.wait(|| {
-            let message = self.network.reserve(Route { peer, class: Class::Request, lane: 0 }, len)?;
-            Ok(message.map(|message| self.network.commit(message, len)).transpose()?.is_some())
-        })
+        self.wait(|| self.try_send(peer, len))
+    }
+
+    /// Every byte is the peer's rank.
+    pub fn try_send(&self, peer: Rank, len: usize) -> Result<bool> {
+        let route = Route { peer, class: Class::Request, lane: 0 };
+        let Some(message) = self.network.reserve(route, len)? else { return Ok(false) };
+        // SAFETY: the reservation has that many bytes.
+        unsafe { message.bytes.write_bytes(peer as u8, len) };
+        self.network.commit(message, len).map(|()| true)
     }
 
     pub fn counter(&self, name: &str) -> u64 {

@@ -9,6 +9,7 @@ use gasnet_core::conduit::{Access, Transfer};
 use gasnet_sim::ThreadBootstrap;
 
 use crate::rig::{Area, Rig};
+use crate::stalled::stalled_peers;
 
 const MIB: usize = 1 << 20;
 
@@ -23,6 +24,8 @@ fn play() {
         "one put" => Rig::run(ranks, |rig| from_rank_0(&rig, |local, remote| puts(&rig, local, remote, 1, MIB))),
         "small puts" => Rig::run(ranks, |rig| from_rank_0(&rig, |local, remote| puts(&rig, local, remote, 1000, 8))),
         "messages" => Rig::run(ranks, messages),
+        "stalled peers" => Rig::run(ranks, |rig| stalled_peers(rig, 2)),
+        "all stalled" => Rig::run(ranks, |rig| stalled_peers(rig, 1)),
         "stray put" => Rig::run(ranks, stray_put),
         "lost peer" => Rig::run(ranks, lost_peer),
         "fork" => Rig::run(ranks, fork),

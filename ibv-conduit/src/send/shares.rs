@@ -1,0 +1,100 @@
+//! Each peer's share of what a lane has for all: send buffers, the allowance of transfers, and completion queue entries.
+//!
+//! A peer whose receive queue is full keeps what it was given until it polls again. So a peer's share shrinks with
+//! what is left, and a peer that holds nothing that will come back is given one more, whatever the others hold.
+
+use gasnet_core::{Rank, Result};
+
+use super::Lane;
+use super::link::Kind;
+use super::pool::Buffer;
+
+/// Shares of buffers come out of this many times the initial number, so that two peers can each have all of that.
+const MOST_GROWTH: usize = 4;
+
+impl Lane {
+    #[inline]
+    pub(super) fn take_buffer(&mut self, peer: Rank, kind: Kind, size_class: usize) -> Result<Option<Buffer>> {
+        if self.is_within_share(peer, size_class)
+            && self.has_completion_room()
+            && let Some(buffer) = self.lend(peer, size_class)
+        {
+            return Ok(Some(buffer));
+        }
+        self.take_scarce_buffer(peer, kind, size_class)
+    }
+
+    #[inline(never)]
+    fn take_scarce_buffer(&mut self, peer: Rank, kind: Kind, size_class: usize) -> Result<Option<Buffer>> {
+        let connection = self.connection(peer);
+        // Unsignalled sends free their buffers only behind a later send.
+        let is_needed = connection.buffers[size_class] == 0 || connection.links_of(kind).all(|link| link.signals == 0);
+        if !is_needed && !self.is_within_share(peer, size_class) {
+            return Ok(None);
+        }
+        // Completions that nobody has polled for are no reason to pin more memory.
+        if self.pool.is_empty(size_class) {
+            self.progress()?;
+        }
+        if !self.has_completion_room() {
+            return Ok(None);
+        }
+        if self.pool.is_empty(size_class) {
+            self.pool.grow(&self.fabric.directory.ports, size_class, is_needed);
+        }
+        Ok(self.lend(peer, size_class))
+    }
+
+    #[inline]
+    fn is_within_share(&mut self, peer: Rank, size_class: usize) -> bool {
+        let (held, initial) = (self.connection(peer).buffers[size_class] as usize, self.pool.initial(size_class));
+        held < initial && 2 * held + self.pool.in_use(size_class) < MOST_GROWTH * initial
+    }
+
+    #[inline]
+    fn lend(&mut self, peer: Rank, size_class: usize) -> Option<Buffer> {
+        let buffer = self.pool.take(size_class)?;
+        self.connection(peer).buffers[size_class] += 1;
+        self.buffers += 1;
+        Some(buffer)
+    }
+
+    #[inline]
+    pub(super) fn return_buffer(&mut self, peer: Rank, buffer: Buffer) {
+        self.connection(peer).buffers[buffer.size_class()] -= 1;
+        self.buffers -= 1;
+        self.pool.give_back(buffer);
+    }
+
+    /// A peer may have as many transfers in flight as remain of the allowance, or all of it while no other has any.
+    #[inline]
+    pub(super) fn admits_transfer(&mut self, peer: Rank, kind: Kind) -> bool {
+        let all = self.transfers[kind as usize];
+        let left = self.fabric.plan.transfers.saturating_sub(all);
+        let is_within_share = all < left || {
+            let held: usize = self.connection(peer).links_of(kind).map(|link| link.transfers).sum();
+            held == 0 || held < left || (held == all && left > 0)
+        };
+        is_within_share && self.has_completion_room()
+    }
+
+    /// Each signalled request holds a send buffer or answers for a transfer, so this keeps the queues from overflowing.
+    #[inline]
+    fn has_completion_room(&mut self) -> bool {
+        self.buffers + self.transfers.iter().sum::<usize>() < self.queue_capacity || self.grow_queues()
+    }
+
+    #[cold]
+    fn grow_queues(&mut self) -> bool {
+        let ports = self.fabric.directory.ports.iter();
+        let most = ports.map(|port| port.abilities.limits.max_cqe as usize).min().expect("a rank has a port");
+        let capacity = most.min(2 * self.queue_capacity);
+        self.queues_can_grow = self.queues_can_grow
+            && capacity > self.queue_capacity
+            && self.queues.iter().all(|queue| queue.resize(capacity).is_ok());
+        if self.queues_can_grow {
+            self.queue_capacity = capacity;
+        }
+        self.queues_can_grow
+    }
+}
