@@ -7,7 +7,7 @@ use super::{Envelope, MAX_LONG};
 use crate::conduit::{Class, RemoteKey, SharedMemory};
 use crate::event::{Attempt, Category, Operation};
 use crate::progress::Awaited;
-use crate::rma::{NativePut, Release};
+use crate::rma::{NativePut, Release, mapped};
 use crate::transport::frame::{Header, split_words, write_words};
 use crate::transport::{Draft, Kind, damaged};
 use crate::{Caller, Rank, Span};
@@ -68,7 +68,7 @@ impl<S: SharedMemory> Caller<S> {
         // A refusal must leave the destination alone. Otherwise the copy comes first, to hold up no other sender.
         let early = envelope.manner.immediate.then(|| self.draft_announcement(envelope)).transpose()?;
         // SAFETY: the range is within a mapped segment.
-        unsafe { Span::at(here, source.len()) }.copy_from(source);
+        mapped::put(unsafe { Span::at(here, source.len()) }, source);
         let draft = early.map_or_else(|| self.draft_announcement(envelope), Ok)?;
         self.announce(draft, envelope, destination, source.len());
         Ok(())

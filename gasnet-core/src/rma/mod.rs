@@ -3,6 +3,7 @@
 
 mod bounce;
 mod free_list;
+pub(crate) mod mapped;
 mod native;
 mod packed;
 mod staging;
@@ -47,8 +48,7 @@ impl<S: SharedMemory> Caller<S> {
         match (segment.local_address(address), segment.key) {
             (Some(here), _) => {
                 // SAFETY: the range is within a mapped segment.
-                unsafe { Span::at(here, source.len()) }.copy_from(source);
-                std::sync::atomic::fence(std::sync::atomic::Ordering::Release);
+                mapped::put(unsafe { Span::at(here, source.len()) }, source);
                 return Ok(());
             }
             (None, Some(key)) => {
@@ -70,8 +70,7 @@ impl<S: SharedMemory> Caller<S> {
         match (segment.local_address(from.address), segment.key) {
             (Some(here), _) => {
                 // SAFETY: the range is within a mapped segment.
-                destination.copy_from(unsafe { Span::at(here, destination.len()) });
-                std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
+                mapped::get(destination, unsafe { Span::at(here, destination.len()) });
                 return Ok(());
             }
             (None, Some(key)) => self.get_native(operation, from, key, destination)?,
@@ -88,7 +87,7 @@ impl<S: SharedMemory> Caller<S> {
         }
         match self.job.segment_around("gasnet_memset", to.target, to.address, len).local_address(to.address) {
             // SAFETY: the range is within a mapped segment.
-            Some(here) => unsafe { Span::at(here, len) }.fill(byte),
+            Some(here) => mapped::fill(unsafe { Span::at(here, len) }, byte),
             None => self.fill_packed(operation, to, byte, len)?,
         }
         self.after_sending(to.target.peer, to.manner);

@@ -5,6 +5,7 @@
 mod credits;
 mod events;
 mod locks;
+mod mapped;
 mod pool;
 mod sleep;
 #[path = "../../src/spin_lock.rs"]
@@ -14,6 +15,7 @@ use gasnet_core::Rank;
 use loom::cell::UnsafeCell;
 use loom::sync::Arc;
 use loom::thread;
+use mapped::Span;
 
 /// Plain memory. loom fails a model in which two uses of it, one of them a change, are not ordered.
 #[derive(Default)]

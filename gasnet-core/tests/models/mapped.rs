@@ -1,0 +1,62 @@
+//! Transfers on mapped memory: a rank that sees a flag sees what was written before the flag was put.
+
+#[path = "../../src/rma/mapped.rs"]
+mod mapped;
+
+use loom::sync::Arc;
+use loom::sync::atomic::AtomicU8;
+use loom::sync::atomic::Ordering::Relaxed;
+
+use crate::check;
+
+/// Stands in for the library's span: one byte, whose accesses are as unordered as those of `memcpy`.
+#[derive(Clone, Default)]
+pub struct Span(Arc<AtomicU8>);
+
+impl Span {
+    fn of(byte: u8) -> Self {
+        Self(Arc::new(AtomicU8::new(byte)))
+    }
+
+    fn read(&self) -> u8 {
+        self.0.load(Relaxed)
+    }
+
+    fn copy_from(self, source: Self) {
+        self.fill(source.read());
+    }
+
+    fn fill(self, byte: u8) {
+        self.0.store(byte, Relaxed);
+    }
+}
+
+#[derive(Default)]
+struct Segment {
+    data: Span,
+    flag: Span,
+}
+
+fn read_if_flagged(Segment { data, flag }: &Segment) {
+    let fetched = Span::of(0);
+    mapped::get(fetched.clone(), flag.clone());
+    assert!(fetched.read() == 0 || data.read() == 7);
+}
+
+#[test]
+fn a_put_is_seen_before_a_later_put() {
+    fn write(Segment { data, flag }: &Segment) {
+        mapped::put(data.clone(), Span::of(7));
+        mapped::put(flag.clone(), Span::of(1));
+    }
+    check(&[write, read_if_flagged]);
+}
+
+#[test]
+fn a_fill_is_seen_before_a_later_put() {
+    fn write(Segment { data, flag }: &Segment) {
+        mapped::fill(data.clone(), 7);
+        mapped::put(flag.clone(), Span::of(1));
+    }
+    check(&[write, read_if_flagged]);
+}
