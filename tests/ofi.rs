@@ -134,3 +134,11 @@ fn ranks_with_different_providers_are_named() {
     job = job.directory(directory.path()).args(["-n", "3", "sh", "-c", script]).arg(load().build("ofi"));
     job.run().assert_failure().assert_says(&["the ranks differ: rank 0 on ", "provider sockets", "provider tcp"]);
 }
+
+#[test]
+fn a_damaged_or_truncated_packet_is_not_dispatched() {
+    for fault in ["damage", "truncate"] {
+        let job = on(&load(), 1, Libfabric::StrictDouble, "cxi").env("DOUBLE_FAULT", fault).arg("crowd");
+        job.run().assert_failure().assert_says(&["a damaged or foreign packet", "through double0"]);
+    }
+}

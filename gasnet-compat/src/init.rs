@@ -10,7 +10,7 @@ use gasnet_core::report::OrFatal;
 use gasnet_core::settings::general::{CONDUIT, ConduitName, MAX_SEGSIZE, SUPERNODE_MAXSIZE, SegmentCap};
 use gasnet_core::settings::{Value, audit};
 use gasnet_core::topology::Whereabouts;
-use gasnet_core::{Result, exit, fatal, trace};
+use gasnet_core::{Clock, Result, exit, fatal, trace};
 
 use crate::codes::{ERR_NOT_INIT, OK, code, require};
 use crate::convert::{Flags, Out, client_data, queries};
@@ -107,8 +107,10 @@ pub fn start_job(
         segment_mode,
         segment_cap: segment_cap()?,
         threaded,
+        clock: Clock::SYSTEM,
     };
     let job = Job::start(bootstrap, config)?;
+    job.start_flusher()?;
     state::set_job(job);
     exit::set_farewell(job);
     exit::set_wait_reporter(|| state::job().describe_waits());

@@ -5,6 +5,7 @@ pub mod arithmetic;
 pub mod atomic;
 pub mod bootstrap;
 pub mod checks;
+mod clock;
 pub mod coll;
 pub mod conduit;
 mod error;
@@ -26,6 +27,7 @@ pub mod trace;
 pub mod transport;
 pub mod vis;
 
+pub use clock::Clock;
 pub use error::{Error, ErrorKind, Result};
 pub use job::{Caller, Job};
 pub use span::Span;

@@ -7,14 +7,12 @@ use gasnet_core::conduit::{DEFAULT_MAX_MEDIUM, Limits, MESSAGE_OVERHEAD};
 pub struct Behaviour {
     pub seed: u64,
     pub limits: Limits,
-    /// The share of calls that are answered try-again, and of commits that join the backlog.
+    /// The share of calls that are answered try-again, and of packets that need further polls to leave.
     pub refusals: f64,
     /// A packet waits for up to this many polls, which also reorders packets.
     pub longest_delay: u64,
     /// Message buffers that a rank has for each peer and class.
     pub buffers: usize,
-    /// Whether a transfer needs polls by its target, as on software providers.
-    pub target_must_poll: bool,
     /// The most that a rank may have registered.
     pub pin_limit: Option<usize>,
     /// For a scheduler that runs all ranks on one thread. Each poll calls it first, and then claims to have found
@@ -29,6 +27,13 @@ impl Behaviour {
             max_message: DEFAULT_MAX_MEDIUM + MESSAGE_OVERHEAD,
             request_credits: 1024,
             credit_bytes: 256,
+            max_combined: 8192,
+            combines_bursts: false,
+            reply_buffers: None,
+            lanes: 4,
+            job_key: 1,
+            reports_losses: true,
+            rma_needs_target_polls: false,
             max_transfer: 1 << 30,
             inline_put: 64,
             needs_local_key: false,
@@ -36,16 +41,7 @@ impl Behaviour {
             atomics: true,
             registers_address_space: true,
         };
-        Self {
-            seed,
-            limits,
-            refusals: 0.1,
-            longest_delay: 8,
-            buffers: 32,
-            target_must_poll: false,
-            pin_limit: None,
-            before_poll: None,
-        }
+        Self { seed, limits, refusals: 0.1, longest_delay: 8, buffers: 32, pin_limit: None, before_poll: None }
     }
 
     /// Has no optional ability, and the least of everything.
@@ -54,6 +50,13 @@ impl Behaviour {
             max_message: 1024 + MESSAGE_OVERHEAD,
             request_credits: 3,
             credit_bytes: 512,
+            max_combined: 1024,
+            combines_bursts: true,
+            reply_buffers: Some(4),
+            lanes: 1,
+            job_key: 2,
+            reports_losses: false,
+            rma_needs_target_polls: true,
             max_transfer: 4000,
             inline_put: 0,
             needs_local_key: true,
@@ -61,6 +64,6 @@ impl Behaviour {
             atomics: false,
             registers_address_space: false,
         };
-        Self { limits, refusals: 0.3, buffers: 1, target_must_poll: true, ..Self::capable(seed) }
+        Self { limits, refusals: 0.3, buffers: 1, ..Self::capable(seed) }
     }
 }

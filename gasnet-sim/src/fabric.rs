@@ -37,7 +37,7 @@ pub(crate) struct Message {
     pub class: Class,
     /// Whole words keep the bytes aligned.
     pub words: Vec<u128>,
-    pub credits: u32,
+    pub len: usize,
     /// The puts that must land first.
     pub after: Vec<usize>,
 }
@@ -79,7 +79,6 @@ pub(crate) struct Host {
     pub reserved: HashMap<usize, (usize, Vec<u128>)>,
     /// By peer and class.
     pub buffers_out: HashMap<(Rank, usize), usize>,
-    pub credits_out: HashMap<Rank, u32>,
     pub regions: HashMap<usize, Region>,
     /// This rank's transfers that have not landed, by serial number.
     pub unlanded: BTreeMap<usize, (Rank, usize, Option<Class>)>,
@@ -128,7 +127,6 @@ impl State {
         if let Packet::Message(message) = &packet {
             let sender = self.host(message.from);
             *sender.buffers_out.entry((rank, message.class as usize)).or_default() -= 1;
-            *sender.credits_out.entry(rank).or_default() -= message.credits;
         }
         Some(packet)
     }

@@ -5,8 +5,8 @@ use std::sync::{MutexGuard, TryLockError};
 
 use gasnet_core::bootstrap::Bootstrap;
 use gasnet_core::conduit::{
-    Access, Adapter, Class, HostNames, Intake, Limits, LocalKey, MESSAGE_ALIGN, NativeAtomic, Network, Outgoing,
-    PinLimit, Posted, Registration, Rest, Route, Sink, Transfer,
+    Access, Adapter, HostNames, Intake, Limits, LocalKey, MESSAGE_ALIGN, NativeAtomic, Network, Outgoing, PinLimit,
+    Posted, Registration, Rest, Route, Sink, Transfer,
 };
 use gasnet_core::{Error, Rank, Result};
 
@@ -44,8 +44,11 @@ impl SimulatedNetwork {
             return Ok(Posted::Again);
         }
         let precedes = transfer.precedes.filter(|_| self.limits().orders_put_before_message);
-        state.host(self.rank).unlanded.insert(movement.serial, (transfer.peer, transfer.lane, precedes));
-        let mover = if self.fabric.behaviour.target_must_poll { transfer.peer } else { self.rank };
+        state
+            .host(self.rank)
+            .unlanded
+            .insert(movement.serial, (transfer.peer, transfer.lane % self.limits().lanes, precedes));
+        let mover = if self.limits().rma_needs_target_polls { transfer.peer } else { self.rank };
         state.send(mover, Packet::Movement(movement));
         Ok(Posted::Pending)
     }
@@ -99,29 +102,27 @@ impl Network for SimulatedNetwork {
         Ok(Some(Outgoing { bytes, handle, route }))
     }
 
-    fn commit(&self, Outgoing { handle, route, .. }: Outgoing, len: usize) -> Result<()> {
-        let Limits { credit_bytes, request_credits, .. } = self.limits();
+    fn commit(&self, packet: Outgoing, len: usize) -> Result<Option<Outgoing>> {
+        let Outgoing { handle, route, .. } = packet;
         let mut state = self.state();
+        if state.refuses() {
+            return Ok(Some(packet));
+        }
         let refused = state.refuses();
         let host = state.host(self.rank);
         let (reserved, mut words) = host.reserved.remove(&handle).expect("a commit without a reservation");
         assert!(len <= reserved, "{len} bytes committed of {reserved} reserved");
         words.truncate(len.div_ceil(MESSAGE_ALIGN));
 
-        let credits = if route.class == Class::Request { len.div_ceil(credit_bytes) as u32 } else { 0 };
-        let out = host.credits_out.entry(route.peer).or_default();
-        *out += credits;
-        assert!(*out <= request_credits, "{out} credits of {request_credits} are on the way: {route:?}");
-
-        let precedes = |(_, put): &(_, &_)| **put == (route.peer, route.lane, Some(route.class));
+        let precedes = |(_, put): &(_, &_)| **put == (route.peer, route.lane % self.limits().lanes, Some(route.class));
         let after = host.unlanded.iter().filter(precedes).map(|(&serial, _)| serial).collect();
-        let message = Message { from: self.rank, class: route.class, words, credits, after };
+        let message = Message { from: self.rank, class: route.class, words, len, after };
         if refused {
             host.backlog.push((route.peer, message));
         } else {
             state.send(route.peer, Packet::Message(message));
         }
-        Ok(())
+        Ok(None)
     }
 
     fn cancel(&self, Outgoing { handle, route, .. }: Outgoing) {
@@ -131,8 +132,10 @@ impl Network for SimulatedNetwork {
         *host.buffers_out.entry((route.peer, route.class as usize)).or_default() -= 1;
     }
 
-    fn has_backlog(&self) -> bool {
-        !self.state().host(self.rank).backlog.is_empty()
+    fn needs_polls(&self) -> bool {
+        let mut state = self.state();
+        let host = state.host(self.rank);
+        !host.backlog.is_empty() || !self.limits().rma_needs_target_polls && !host.unlanded.is_empty()
     }
 
     fn poll(&self, intake: Intake, sink: &dyn Sink) -> Result<bool> {
@@ -147,11 +150,10 @@ impl Network for SimulatedNetwork {
                     drop(state);
                     sink.completed(ticket);
                 }
-                Packet::Message(Message { class, mut words, .. }) => {
+                Packet::Message(Message { len, mut words, .. }) => {
                     drop(state);
-                    let len = size_of_val(&*words);
                     // SAFETY: the words are initialised, and ours until the end of this arm.
-                    sink.message(class, unsafe { std::slice::from_raw_parts_mut(words.as_mut_ptr().cast(), len) });
+                    sink.packet(unsafe { std::slice::from_raw_parts_mut(words.as_mut_ptr().cast(), len) });
                 }
             }
         }

@@ -1,7 +1,7 @@
 //! The simulated network keeps the contract, and catches a caller who does not.
 
 use gasnet_core::bootstrap::Bootstrap;
-use gasnet_core::conduit::{Access, Class, Network, Route, Ticket, Transfer};
+use gasnet_core::conduit::{Access, Network, Ticket, Transfer};
 use gasnet_sim::{Behaviour, SimulatedFabric, ThreadBootstrap, contract, run_ranks};
 
 fn check(behaviour: Behaviour) {
@@ -23,16 +23,6 @@ fn a_capable_network_keeps_the_contract() {
 #[test]
 fn a_meagre_network_keeps_the_contract() {
     check(Behaviour::meagre(2));
-}
-
-#[test]
-#[should_panic(expected = "4 credits of 3")]
-fn overspending_credits_is_caught() {
-    let network = lone_rank(Behaviour::meagre(0));
-    for _ in 0..4 {
-        let message = network.reserve(Route { peer: 0, class: Class::Request, lane: 0 }, 16).unwrap().unwrap();
-        network.commit(message, 16).unwrap();
-    }
 }
 
 #[test]

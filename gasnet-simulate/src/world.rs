@@ -2,12 +2,13 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::time::Duration;
 
 use fastrand::Rng;
 use gasnet_core::job::Config;
 use gasnet_core::settings::general::MAX_SEGSIZE;
 use gasnet_core::topology::Whereabouts;
-use gasnet_core::{Job, Rank};
+use gasnet_core::{Clock, Job, Rank};
 use gasnet_sim::SimulatedFabric;
 use smp_conduit::Smp;
 
@@ -124,6 +125,7 @@ fn start_rank(world: &World, fabric: &SimulatedFabric, bootstrap: &LockstepBoots
         segment_mode,
         segment_cap: MAX_SEGSIZE.get(),
         threaded: true,
+        clock: Clock { precise: || Duration::ZERO, coarse: || Duration::ZERO },
     };
     let job = Job::<Smp>::start(bootstrap, config).expect("the job starts");
     letters::register(job.primary);

@@ -89,7 +89,7 @@ struct Answers {
 }
 
 impl Sink for Answers {
-    fn message(&self, _: Class, _: &mut [u8]) {
+    fn packet(&self, _: &mut [u8]) {
         self.greeting.set(true);
     }
 

@@ -147,7 +147,7 @@ impl Inbox {
         for arrival in batch {
             let start = self.span(&self.rails[arrival.rail as usize], arrival.buffer).address as *mut u8;
             // SAFETY: the adapter has filled the buffer, which is this thread's until it is posted again.
-            sink.message(class, unsafe { std::slice::from_raw_parts_mut(start, arrival.len as usize) });
+            sink.packet(unsafe { std::slice::from_raw_parts_mut(start, arrival.len as usize) });
         }
         for (index, rail) in (0..).zip(&self.rails) {
             let buffers = batch.iter().filter(|arrival| arrival.rail == index).map(|arrival| arrival.buffer);

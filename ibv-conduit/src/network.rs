@@ -90,16 +90,12 @@ impl Network for VerbsNetwork {
         self.lanes.with(route.lane, |lane| lane.reserve(route, len))
     }
 
-    fn commit(&self, message: Outgoing, len: usize) -> Result<()> {
-        self.lanes.with(message.route.lane, |lane| lane.commit(message, len))
+    fn commit(&self, message: Outgoing, len: usize) -> Result<Option<Outgoing>> {
+        self.lanes.with(message.route.lane, |lane| lane.commit(message, len)).map(|()| None)
     }
 
     fn cancel(&self, message: Outgoing) {
         self.lanes.with(message.route.lane, |lane| lane.cancel(message));
-    }
-
-    fn has_backlog(&self) -> bool {
-        false
     }
 
     fn poll(&self, intake: Intake, sink: &dyn Sink) -> Result<bool> {

@@ -21,6 +21,8 @@ use crate::verbs::{Channel, CompletionQueue, PairShape, QueuePair, SharedReceive
 /// A job that needs more queue pairs than these, for a rank or for a host, makes them on demand.
 const STATIC_PAIRS_OF_RANK: usize = 3072;
 const STATIC_PAIRS_OF_HOST: usize = 16384;
+/// Requests in flight to one peer, in a job of any size.
+const WINDOW: usize = 48;
 const LARGEST_TRANSFER: u32 = 1 << 30;
 
 pub struct Plan {
@@ -64,7 +66,7 @@ impl Plan {
         let receives = receives.min(least(|port| port.abilities.limits.max_srq_wr.into()));
         let peers_at_start = if on_demand { size.min(3) } else { size };
         let footprint = Footprint::fit(max_message, rails, lanes, peers_at_start, receives)?;
-        let share = (footprint.receives * rails / size * 3 / 4).clamp(2, 128);
+        let window = (footprint.receives * rails / 2).clamp(1, WINDOW);
         let read_depth = least(|port| {
             let limits = &port.abilities.limits;
             limits.max_qp_rd_atom.min(limits.max_qp_init_rd_atom).clamp(1, 255).into()
@@ -74,7 +76,7 @@ impl Plan {
         let mine = [
             max_message,
             lanes,
-            or_else(AM_CREDITS_PP.read()?.0, share),
+            or_else(AM_CREDITS_PP.read()?.0, window),
             least(|port| port.attributes.active_mtu.into()).min(mtu_cap as usize),
             least(|port| port.attributes.max_msg_sz.min(LARGEST_TRANSFER).into()),
             or_else(QP_RD_ATOM.read()?.0, read_depth).min(read_depth),
@@ -100,6 +102,13 @@ impl Plan {
                 max_message,
                 request_credits: credits as u32,
                 credit_bytes: max_message,
+                max_combined: footprint.shelves[1].size.min(max_message),
+                combines_bursts: false,
+                reply_buffers: Some((footprint.receives * rails) as u32),
+                lanes,
+                job_key: stamp as u32,
+                reports_losses: true,
+                rma_needs_target_polls: false,
                 max_transfer: largest,
                 inline_put: inline,
                 needs_local_key: paging != Paging::Implicit,

@@ -70,7 +70,7 @@ gasnet_core::settings! {
     INLINESEND_LIMIT: Bounded<-1, 1024> = "220", "Bytes that travel inside a work request; -1 is the adapter's most.";
     NETWORKDEPTH_PP: Bounded<1, 4094> = "62", "Operations in flight on one queue pair.";
     NETWORKDEPTH_TOTAL: Bounded<0, 8192> = "512", "Transfers in flight from one lane; 0 is 8192.";
-    AM_CREDITS_PP: Bounded<0, 4096> = "0", "Requests in flight to one peer; 0 is its share of the receive buffers.";
+    AM_CREDITS_PP: Bounded<0, 4096> = "0", "Requests in flight to one peer; 0 is 48, or half of the reply buffers if that is less.";
     RBUF_COUNT: Bounded<0, 32768> = "0", "Receive buffers of a process; 0 is 256 for two ranks and 512 for more.";
     PUT_STRIPE_SZ: Size<1024> = "128K", "Larger puts are split over the ports; 0 never splits.";
     GET_STRIPE_SZ: Size<1024> = "128K", "Larger gets are split over the ports; 0 never splits.";

@@ -14,13 +14,17 @@ pub const SMALL: usize = 256;
 pub const MIDDLE: usize = 8 * 1024 + 256;
 
 const SLAB_BYTES: usize = 128 * 1024;
-/// The most that one class spends on buffers of one size.
+/// The most that one class spends on buffers of one size, but for one buffer for each peer that stalls.
 const SHELF_BYTES: usize = 2 << 20;
 
 /// Each use has buffers of its own, so that none can starve another.
 #[derive(Clone, Copy, Debug)]
 pub enum Use {
-    Send(Class),
+    /// `is_first` says that the peer has no other send in flight.
+    Send {
+        class: Class,
+        is_first: bool,
+    },
     /// Inline puts, and the operands of atomics.
     Operand,
     Receive,
@@ -56,8 +60,9 @@ impl Buffer {
 
 struct Shelf {
     size: usize,
-    /// How many more buffers it may make.
-    allowance: usize,
+    made: usize,
+    /// The most buffers that it may make.
+    most: usize,
     free: Vec<usize>,
 }
 
@@ -80,10 +85,9 @@ pub struct Pool {
 impl Pool {
     /// `most` caps the send buffers of each size, by class.
     pub fn new(largest: usize, most: [usize; 2]) -> Self {
-        let shelf = |size: usize, allowance| Shelf { size, allowance, free: Vec::new() };
+        let shelf = |size: usize, most| Shelf { size, made: 0, most, free: Vec::new() };
         let middle = MIDDLE.min(largest);
-        let [[a, b, c], [d, e, f]] =
-            most.map(|most| [SMALL, middle, largest].map(|size| shelf(size, most.min((SHELF_BYTES / size).max(4)))));
+        let [[a, b, c], [d, e, f]] = most.map(|most| [SMALL, middle, largest].map(|size| shelf(size, most)));
         // The operations in flight bound the last two.
         let shelves = [a, b, c, d, e, f, shelf(SMALL, usize::MAX), shelf(largest, usize::MAX)];
         Self { shelves, made: Vec::new(), slabs: Vec::new() }
@@ -93,12 +97,14 @@ impl Pool {
     #[inline]
     pub fn take(&mut self, endpoint: &mut Endpoint, purpose: Use, len: usize) -> Result<Option<Buffer>> {
         let shelf = match purpose {
-            Use::Send(class) => 3 * class as usize + usize::from(len > SMALL) + usize::from(len > MIDDLE),
+            Use::Send { class, .. } => 3 * class as usize + usize::from(len > SMALL) + usize::from(len > MIDDLE),
             Use::Operand => 6,
             Use::Receive => 7,
         };
         assert!(len <= self.shelves[shelf].size, "a buffer of {len} bytes is over the limit");
-        if self.shelves[shelf].free.is_empty() && self.shelves[shelf].allowance > 0 {
+        let Shelf { size, made, most, ref free } = self.shelves[shelf];
+        let is_bounded = matches!(purpose, Use::Send { is_first: false, .. });
+        if free.is_empty() && made < most && !(is_bounded && made * size >= SHELF_BYTES) {
             self.grow(endpoint, shelf)?;
         }
         Ok(self.shelves[shelf].free.pop().map(|index| Buffer { index, span: self.made[index].0 }))
@@ -119,7 +125,7 @@ impl Pool {
     fn grow(&mut self, endpoint: &mut Endpoint, index: usize) -> Result<()> {
         let shelf = &mut self.shelves[index];
         let stride = shelf.size.next_multiple_of(64);
-        let count = (SLAB_BYTES / stride).max(4).min(shelf.allowance);
+        let count = (SLAB_BYTES / stride).max(4).min(shelf.most - shelf.made);
         let (len, rights) = (count * stride, ProtFlags::READ | ProtFlags::WRITE);
         // SAFETY: a fresh mapping overlaps nothing.
         let start = unsafe { rustix::mm::mmap_anonymous(null_mut(), len, rights, MapFlags::PRIVATE) }
@@ -132,7 +138,7 @@ impl Pool {
                 unsafe { Endpoint::descriptor(endpoint.register(start.cast(), len, Access::LocalWrite)?.handle) };
         }
         self.slabs.push(slab);
-        shelf.allowance -= count;
+        shelf.made += count;
         for i in (0..count).rev() {
             shelf.free.push(self.made.len());
             self.made.push((

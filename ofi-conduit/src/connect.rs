@@ -11,16 +11,14 @@ use gasnet_core::conduit::{
 use gasnet_core::{Error, Rank, Result};
 use rustix::process::{Resource, getrlimit};
 
+use crate::buffers::MIDDLE;
 use crate::discovery::Choice;
-use crate::engine::{Engine, Injection, SOCKET_CREDITS};
-use crate::frame::Stamp;
+use crate::engine::Engine;
 use crate::network::OfiNetwork;
 use crate::settings::Tuning;
 
-const CREDIT_BYTES: usize = 128;
-/// What all peers together may have on the way to one rank, unless that leaves each less than two messages.
-const REQUEST_BYTES: usize = 8 << 20;
-const REQUEST_BYTES_PER_PEER: usize = 1 << 20;
+/// A peer that does not poll can be sent this many requests of up to 8 KiB, as with the original's buffers.
+const REQUEST_CREDITS: u32 = 1024;
 const LARGEST_TRANSFER: usize = 1 << 30;
 /// Buffers are registered on demand, so segments must leave this much of the locked-memory limit.
 const PINNED_BUFFER_BYTES: usize = 16 << 20;
@@ -39,7 +37,7 @@ impl Adapter for OfiAdapter {
             format!("provider {} ({}) and Mediums of {medium} bytes", choice.info.provider(), choice.info.dialect());
         agree(bootstrap, &host_names, &terms)?;
 
-        if quirks.sends_need_polls {
+        if quirks.uses_tcp {
             allow_sockets(bootstrap, tuning.lanes);
         }
         let mut engine = Engine::open(&choice, &tuning, host_names.clone())?;
@@ -51,48 +49,44 @@ impl Adapter for OfiAdapter {
         let [atomics, ordered, everything] = abilities.map(u64::from);
         let mine = [atomics, ordered, everything, info.max_message() as u64, RandomState::new().hash_one(0)];
         let least = |a: [u64; 5], b: [u64; 5]| std::array::from_fn(|i| a[i].min(b[i]));
-        let [atomics, ordered, everything, max_transfer, stamp] =
+        let [atomics, ordered, everything, max_transfer, job_key] =
             all_gather_words(bootstrap, mine)?.into_iter().fold(mine, least);
 
-        let (request_credits, credit_bytes) = credits(bootstrap.size(), tuning.max_message, quirks.sends_need_polls);
+        let needs_local_key = info.needs_local_registration();
         let limits = Limits {
             max_message: tuning.max_message,
-            request_credits,
-            credit_bytes,
+            max_combined: MIDDLE.min(tuning.max_message),
+            combines_bursts: quirks.uses_tcp,
+            request_credits: REQUEST_CREDITS,
+            credit_bytes: 8 * 1024 + MESSAGE_OVERHEAD,
+            reply_buffers: None,
+            // A region belongs to one lane, so the others must be able to do without local keys.
+            lanes: if quirks.lanes && !needs_local_key { tuning.lanes } else { 1 },
+            job_key: job_key as u32,
+            reports_losses: false,
+            rma_needs_target_polls: !quirks.offloads_rma,
             max_transfer: LARGEST_TRANSFER.min(max_transfer as usize),
             inline_put: Engine::INLINE_PUT,
-            needs_local_key: info.needs_local_registration(),
+            needs_local_key,
             orders_put_before_message: ordered == 1,
             atomics: atomics == 1,
             registers_address_space: everything == 1,
         };
-        let inject_limit = tuning.inject_limit.min(info.inject_size());
-        let injection = Injection::new(inject_limit, quirks.sends_need_polls, bootstrap.size());
-        engine.stamp = Stamp(stamp as u32);
+        let inject_limit = if quirks.uses_tcp { 0 } else { tuning.inject_limit.min(info.inject_size()) };
 
         let mut engines = vec![engine];
-        // A region belongs to one lane, so the others must be able to do without local keys.
-        while engines.len() < tuning.lanes && quirks.lanes && !limits.needs_local_key {
+        while engines.len() < limits.lanes {
             let mut sender = Engine::open(&choice, &Tuning { receives: 0, ..tuning }, host_names.clone())?;
             sender.endpoint.add_peers(&addresses)?;
-            sender.stamp = engines[0].stamp;
             engines.push(sender);
         }
 
-        let network =
-            OfiNetwork::new(engines, limits, quirks.pins.then(locked_memory_limit).flatten(), quirks.leaves_files);
+        let network = OfiNetwork::new(engines, limits, quirks.pins.then(locked_memory_limit).flatten(), quirks);
         greet_neighbours(&network, bootstrap, tuning.connect_timeout)?;
-        network.main().with(|engine| engine.injection = injection);
+        network.main().with(|engine| engine.inject_limit = inject_limit);
         bootstrap.barrier()?;
         Ok(Box::new(network))
     }
-}
-
-/// How many credits a peer has, and the bytes that each stands for.
-fn credits(ranks: Rank, max_message: usize, on_sockets: bool) -> (u32, usize) {
-    let window = (REQUEST_BYTES / ranks as usize).min(REQUEST_BYTES_PER_PEER).max(2 * max_message);
-    let credit_bytes = if on_sockets { window.div_ceil(SOCKET_CREDITS.into()) } else { CREDIT_BYTES };
-    (window.div_ceil(credit_bytes) as u32, credit_bytes)
 }
 
 /// Each lane may connect to each peer, and each peer's lanes to this rank.
@@ -129,17 +123,17 @@ fn registers_address_space(Engine { endpoint, .. }: &mut Engine) -> bool {
 
 fn locked_memory_limit() -> Option<PinLimit> {
     let limit = getrlimit(Resource::Memlock).current.filter(|_| !rustix::process::geteuid().is_root())? as usize;
-    let origin = format!("the locked-memory limit of {limit} bytes leaves after buffers; raise it with `ulimit -l`");
+    let origin = format!("the locked-memory limit of {limit} bytes, less the buffers; raise it with `ulimit -l`");
     Some(PinLimit { bytes: limit.saturating_sub(PINNED_BUFFER_BYTES), origin })
 }
 
-/// Which classes have arrived.
+/// How many have arrived.
 #[derive(Default)]
-struct Greetings([Cell<bool>; 2]);
+struct Greetings(Cell<usize>);
 
 impl Sink for Greetings {
-    fn message(&self, class: Class, _: &mut [u8]) {
-        self.0[class as usize].set(true);
+    fn packet(&self, _: &mut [u8]) {
+        self.0.update(|count| count + 1);
     }
 
     fn completed(&self, _: Ticket) {}
@@ -151,8 +145,8 @@ fn greet_neighbours(network: &OfiNetwork, bootstrap: &dyn Bootstrap, timeout: Du
     let (rank, size) = (bootstrap.rank(), bootstrap.size());
     let (next, previous) = ((rank + 1) % size, (rank + size - 1) % size);
     let (greetings, start) = (Greetings::default(), Instant::now());
-    let wait_for = |peer: Rank, done: &dyn Fn() -> bool| {
-        while !done() {
+    let wait_for = |peer: Rank, done: &dyn Fn() -> Result<bool>| {
+        while !done()? {
             if start.elapsed() > timeout {
                 return Err(Error::failed(network.main().with(|Engine { endpoint, .. }| {
                     format!(
@@ -171,10 +165,12 @@ fn greet_neighbours(network: &OfiNetwork, bootstrap: &dyn Bootstrap, timeout: Du
         Ok(())
     };
     for (class, to, from) in [(Class::Request, next, previous), (Class::Reply, previous, next)] {
-        let message = network.reserve(Route { peer: to, class, lane: 0 }, 0)?.expect("no buffer is in use yet");
-        network.commit(message, 0)?;
-        wait_for(to, &|| !network.main().with(|engine| engine.has_unfinished_sends()))?;
-        wait_for(from, &|| greetings.0[class as usize].get())?;
+        wait_for(to, &|| {
+            let Some(packet) = network.reserve(Route { peer: to, class, lane: 0 }, 1)? else { return Ok(false) };
+            Ok(network.commit(packet, 1)?.map(|declined| network.cancel(declined)).is_none())
+        })?;
+        wait_for(to, &|| Ok(!network.needs_polls()))?;
+        wait_for(from, &|| Ok(greetings.0.get() > class as usize))?;
     }
     Ok(())
 }

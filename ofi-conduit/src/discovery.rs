@@ -6,7 +6,6 @@ use gasnet_core::settings::per_rank::{self, Chosen};
 use gasnet_core::{Error, Result};
 
 use crate::fabric::{Info, Library, Needs};
-use crate::frame::frame_len;
 use crate::providers::{self, AtomicSupport, Quirks};
 use crate::settings::{self, Atomics};
 
@@ -35,7 +34,7 @@ pub struct Discovery {
 impl Discovery {
     pub fn new(position: &Position) -> Result<Self> {
         let device = per_rank::read(&settings::OFI_DEVICE, &settings::OFI_DEVICE_TYPE, position)?;
-        let (largest_packet, atomics) = (frame_len(settings::max_message()?), settings::OFI_ATOMICS.read()?);
+        let (largest_packet, atomics) = (settings::max_message()?, settings::OFI_ATOMICS.read()?);
         let set_universe = settings::OFI_SET_UNIVERSE_SIZE.read()?;
         let library = Library::load(|| prepare_environment(position, set_universe))?;
         let filter = given("FI_PROVIDER");

@@ -13,18 +13,18 @@ pub struct Lane {
     /// The threads that have the lock or wait for it. Pollers stand back for them, or they would starve senders.
     users: AtomicUsize,
     /// The engine's answers, readable without the lock.
-    backlog: AtomicBool,
+    unfinished: AtomicBool,
     transmitting: AtomicBool,
 }
 
 impl Lane {
     pub fn new(engine: Engine) -> Self {
-        Self { engine: engine.into(), users: 0.into(), backlog: false.into(), transmitting: false.into() }
+        Self { engine: engine.into(), users: 0.into(), unfinished: false.into(), transmitting: false.into() }
     }
 
     #[inline]
-    pub fn has_backlog(&self) -> bool {
-        self.backlog.load(Acquire)
+    pub fn has_unfinished_work(&self) -> bool {
+        self.unfinished.load(Acquire)
     }
 
     #[inline]
@@ -38,7 +38,7 @@ impl Lane {
         self.run(work)
     }
 
-    /// Does nothing if any thread is at work, be it this one, interrupted by a signal.
+    /// Does nothing if any thread is at work.
     #[inline]
     pub fn if_idle<T>(&self, work: impl FnOnce(&mut Engine) -> T) -> Option<T> {
         if self.users.load(Relaxed) != 0 || self.users.compare_exchange(0, 1, Relaxed, Relaxed).is_err() {
@@ -60,8 +60,8 @@ impl Lane {
     fn run<T>(&self, work: impl FnOnce(&mut Engine) -> T) -> T {
         let mut engine = self.engine.lock().expect("a thread panicked in the conduit");
         let outcome = work(&mut engine);
-        self.backlog.store(engine.has_backlog(), Release);
-        self.transmitting.store(engine.is_transmitting(), Release);
+        self.unfinished.store(engine.has_unfinished_work(), Release);
+        self.transmitting.store(engine.has_unfinished_work() || engine.is_retrying(), Release);
         drop(engine);
         self.users.fetch_sub(1, Release);
         outcome

@@ -5,7 +5,7 @@ mod connect;
 mod discovery;
 mod engine;
 mod fabric;
-mod frame;
+mod host_probe;
 mod lane;
 mod network;
 mod providers;

@@ -1,16 +1,19 @@
 //! The contract, over one engine that does everything and perhaps some more that only transmit.
 
 use std::os::fd::BorrowedFd;
+use std::sync::Mutex;
+use std::time::Duration;
 
-use gasnet_core::Result;
 use gasnet_core::conduit::{
     Access, Class, Intake, Limits, LocalKey, NativeAtomic, Network, Outgoing, PinLimit, Posted, Registration, Rest,
     Route, Sink, Transfer,
 };
+use gasnet_core::{Rank, Result};
 
 use crate::engine::{Arrival, Batch, Engine};
-use crate::frame;
+use crate::host_probe::HostProbes;
 use crate::lane::Lane;
+use crate::providers::Quirks;
 
 pub struct OfiNetwork {
     /// The first receives, holds the regions and sends the replies. Threads share out the rest of the work.
@@ -19,12 +22,15 @@ pub struct OfiNetwork {
     pin_limit: Option<PinLimit>,
     device: String,
     must_close: bool,
+    /// Present on tcp.
+    host_probes: Option<Mutex<HostProbes>>,
 }
 
 impl OfiNetwork {
-    pub fn new(engines: Vec<Engine>, limits: Limits, pin_limit: Option<PinLimit>, must_close: bool) -> Self {
+    pub fn new(engines: Vec<Engine>, limits: Limits, pin_limit: Option<PinLimit>, quirks: &Quirks) -> Self {
+        let (must_close, host_probes) = (quirks.leaves_files, quirks.uses_tcp.then(Mutex::default));
         let device = engines[0].endpoint.info.device();
-        Self { lanes: engines.into_iter().map(Lane::new).collect(), limits, pin_limit, device, must_close }
+        Self { lanes: engines.into_iter().map(Lane::new).collect(), limits, pin_limit, device, must_close, host_probes }
     }
 
     #[inline]
@@ -48,42 +54,21 @@ impl OfiNetwork {
     }
 
     #[inline]
-    fn poll_lane(&self, lane: &Lane, intake: Intake, sink: &dyn Sink) -> Result<bool> {
+    fn poll_lane(&self, lane: &Lane, sink: &dyn Sink) -> Result<bool> {
         let mut batch = Batch::default();
-        if !lane.if_idle(|engine| engine.collect(intake, &mut batch)).unwrap_or(Ok(false))? {
+        if !lane.if_idle(|engine| engine.collect(&mut batch)).unwrap_or(Ok(false))? {
             return Ok(false);
         }
-        self.deliver(&mut batch, intake, sink);
-        if batch.messages > 0 {
-            lane.with(|engine| engine.finish(&mut batch))?;
-        }
-        Ok(true)
-    }
-
-    fn deliver(&self, batch: &mut Batch, intake: Intake, sink: &dyn Sink) {
-        let (corks, mut left) = (batch.corks(), batch.messages);
-        let mut hand_over = |class: Class, message: &mut [u8]| {
-            left -= 1;
-            if corks && left == 0 {
-                self.main().with(Engine::uncork);
-            }
-            sink.message(class, message);
-        };
         for arrival in &mut batch.arrivals {
             match arrival {
                 Arrival::Completed(ticket) => sink.completed(*ticket),
-                Arrival::Held(class, message) => hand_over(*class, message.bytes()),
-                Arrival::Packet(packet) => {
-                    let (bytes, mut at) = (packet.bytes(), 0);
-                    while let Some((class, extent)) = frame::message_at(bytes, at) {
-                        at = extent.end;
-                        if intake.admits(class) {
-                            hand_over(class, &mut bytes[extent]);
-                        }
-                    }
-                }
+                Arrival::Packet(buffer, len) => sink.packet(&mut buffer.bytes()[..*len]),
             }
         }
+        if batch.has_packets {
+            lane.with(|engine| engine.finish(&mut batch))?;
+        }
+        Ok(true)
     }
 }
 
@@ -101,15 +86,14 @@ impl Network for OfiNetwork {
     }
 
     fn counters(&self) -> Vec<(&'static str, u64)> {
-        let sum = |count: fn(&mut Engine) -> u64| self.lanes.iter().map(|lane| lane.with(count)).sum();
-        vec![("messages", sum(|engine| engine.messages_committed)), ("packets", sum(|engine| engine.packets_sent))]
+        vec![("packets", self.lanes.iter().map(|lane| lane.with(|engine| engine.packets_sent)).sum())]
     }
 
     fn reserve(&self, route: Route, len: usize) -> Result<Option<Outgoing>> {
         self.lane(route.lane, Some(route.class)).with(|engine| engine.reserve(route, len))
     }
 
-    fn commit(&self, message: Outgoing, len: usize) -> Result<()> {
+    fn commit(&self, message: Outgoing, len: usize) -> Result<Option<Outgoing>> {
         self.lane(message.route.lane, Some(message.route.class)).with(|engine| engine.commit(message, len))
     }
 
@@ -117,32 +101,37 @@ impl Network for OfiNetwork {
         self.lane(message.route.lane, Some(message.route.class)).with(|engine| engine.cancel(message));
     }
 
-    fn has_backlog(&self) -> bool {
-        self.lanes.iter().any(Lane::has_backlog)
+    fn needs_polls(&self) -> bool {
+        self.lanes.iter().any(Lane::has_unfinished_work)
     }
 
-    fn poll(&self, intake: Intake, sink: &dyn Sink) -> Result<bool> {
+    fn poll(&self, _: Intake, sink: &dyn Sink) -> Result<bool> {
         let mut found = false;
         for lane in self.lanes[1..].iter().filter(|lane| lane.is_transmitting()) {
-            found |= self.poll_lane(lane, Intake::Nothing, sink)?;
+            found |= self.poll_lane(lane, sink)?;
         }
-        Ok(self.poll_lane(self.main(), intake, sink)? || found)
+        Ok(self.poll_lane(self.main(), sink)? || found)
+    }
+
+    fn silent_hosts(&self, peers: &[Rank], period: Duration) -> Vec<Rank> {
+        let Some(probes) = &self.host_probes else { return Vec::new() };
+        let address = |&peer: &Rank| Some((peer, self.main().with(|engine| engine.endpoint.socket_address(peer))?));
+        probes.lock().unwrap().silent(&Vec::from_iter(peers.iter().filter_map(address)), period)
     }
 
     fn close(&self) {
-        // The thread at work may be this one, interrupted by a signal, so the wait is bounded.
+        // A signal may have interrupted the thread at work for good, so the wait is bounded.
         for _ in 0..100 {
             if !self.must_close || self.main().close_if_idle() {
                 return;
             }
-            std::thread::sleep(std::time::Duration::from_millis(1));
+            std::thread::sleep(Duration::from_millis(1));
         }
     }
 
     fn rest(&self) -> Result<Rest<'_>> {
         Ok(self.main().with(|engine| match engine.endpoint.wait_descriptor() {
-            _ if engine.holds_messages() => Rest::Busy,
-            Some(_) if engine.must_retry() || self.lanes[1..].iter().any(Lane::is_transmitting) => Rest::Nap,
+            Some(_) if engine.lacks_receives() || self.lanes[1..].iter().any(Lane::is_transmitting) => Rest::Nap,
             Some(descriptor) if engine.endpoint.may_sleep() => {
                 // SAFETY: the queue owns the descriptor, and lives as long as we do.
                 Rest::Watch(unsafe { BorrowedFd::borrow_raw(descriptor) })

@@ -23,8 +23,11 @@ pub struct Quirks {
     pub since: Option<(Version, &'static str)>,
     /// A peer's traffic is one ordered stream, so `FI_ORDER_SAW` also orders the placing of data.
     pub one_stream: bool,
-    /// A send that does not fit the socket moves on only while the sender polls, and completes without the peer's help.
-    pub sends_need_polls: bool,
+    /// Its addresses are those of listening sockets. A send that does not fit its socket moves on only in polls, so each
+    /// needs a completion.
+    pub uses_tcp: bool,
+    /// The adapter does puts and gets, to any peer, without that peer's CPU.
+    pub offloads_rma: bool,
     pub atomics: AtomicSupport,
     /// The queue's descriptor can be trusted, and having one does not slow polling down.
     pub wait_object: bool,
@@ -41,7 +44,8 @@ const PLAIN: Quirks = Quirks {
     only_by_name: None,
     since: None,
     one_stream: false,
-    sends_need_polls: false,
+    uses_tcp: false,
+    offloads_rma: false,
     atomics: AtomicSupport::Software,
     wait_object: false,
     lanes: false,
@@ -49,13 +53,13 @@ const PLAIN: Quirks = Quirks {
     leaves_files: false,
 };
 
-const SOCKETS: Quirks = Quirks { one_stream: true, sends_need_polls: true, wait_object: true, ..PLAIN };
+const SOCKETS: Quirks = Quirks { one_stream: true, uses_tcp: true, wait_object: true, ..PLAIN };
 
 const UNKNOWN: Quirks = Quirks { only_by_name: Some("this conduit does not know it"), ..PLAIN };
 
 /// Best first.
 const KNOWN: &[Quirks] = &[
-    Quirks { name: "cxi", atomics: AtomicSupport::Hardware, ..PLAIN },
+    Quirks { name: "cxi", offloads_rma: true, atomics: AtomicSupport::Hardware, ..PLAIN },
     Quirks { name: "psm2", leaves_files: true, ..PLAIN },
     Quirks { name: "opx", leaves_files: true, ..PLAIN },
     Quirks { name: "efa", leaves_files: true, pins: true, ..PLAIN },

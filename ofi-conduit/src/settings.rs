@@ -77,7 +77,6 @@ impl Tuning {
             max_message: max_message()?,
             inject_limit: OFI_AM_INJECT_LIMIT.read()?.map_or(usize::MAX, |size| size.0),
             depth: match OFI_TX_CQ_SIZE.read()?.0 {
-                // Fewer than the buffers, so that messages can wait, and be combined, when the queue is full.
                 0 => 512,
                 depth => depth as usize,
             },

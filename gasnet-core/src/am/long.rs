@@ -16,6 +16,8 @@ use crate::{Caller, Rank, Span};
 const PACKED_LIMIT: usize = 8 * 1024;
 /// The same, where the announcement would have to wait a round trip for the put.
 const UNORDERED_PACKED_LIMIT: usize = 128 * 1024;
+/// The same, where that wait would last until the target polls.
+const UNPOLLED_PACKED_LIMIT: usize = 1 << 20;
 const LONG_WORDS: usize = 2;
 const PART_WORDS: usize = 4;
 
@@ -39,18 +41,23 @@ impl<S: SharedMemory> Caller<S> {
             let segment = self.job.segment_around(call, target, destination, source.len());
             match (segment.local_address(destination), segment.key) {
                 (Some(here), _) => self.copy_long(envelope, source, destination, here)?,
-                (None, Some(key)) if self.prefers_put(target.peer, source.len()) => {
+                (None, Some(key)) if self.prefers_put(target.peer, source.len(), operation.is_none()) => {
                     self.put_long(envelope, source, destination, key, operation)?
                 }
                 _ => self.pack_long(envelope, source, destination)?,
             }
         }
-        self.after_sending(target.peer, manner);
+        self.after_sending(manner);
         Ok(())
     }
 
-    fn prefers_put(&self, peer: Rank, len: usize) -> bool {
-        let limit = if self.link().limits.orders_put_before_message { PACKED_LIMIT } else { UNORDERED_PACKED_LIMIT };
+    fn prefers_put(&self, peer: Rank, len: usize, frees_source: bool) -> bool {
+        let limits = &self.link().limits;
+        let limit = match limits.orders_put_before_message {
+            is_ordered if limits.rma_needs_target_polls && (frees_source || !is_ordered) => UNPOLLED_PACKED_LIMIT,
+            true => PACKED_LIMIT,
+            false => UNORDERED_PACKED_LIMIT,
+        };
         len > limit && self.job.topology.neighbour(peer).is_none()
     }
 

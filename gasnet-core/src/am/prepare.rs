@@ -135,10 +135,7 @@ impl<S: SharedMemory> Caller<S> {
                 payload.read_into(&mut draft.body()[arguments_len(arguments.len())..]);
             }
             self.seal(draft, envelope, kind, len);
-            self.after_sending(
-                wish.target.peer,
-                Manner { immediate: manner.immediate || wish.manner.immediate, ..manner },
-            );
+            self.after_sending(Manner { immediate: manner.immediate || wish.manner.immediate, ..manner });
             return Ok(());
         }
         let operation = operation.filter(|_| wish.buffer.is_some());

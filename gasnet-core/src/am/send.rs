@@ -69,7 +69,7 @@ impl<S: SharedMemory> Caller<S> {
             }
         })?;
         checks::note_sent(envelope.manner.class);
-        self.after_sending(peer, envelope.manner);
+        self.after_sending(envelope.manner);
         Ok(())
     }
 

@@ -105,7 +105,7 @@ impl<S: SharedMemory> Caller<S> {
                 0,
             );
         }
-        self.after_sending(target.peer, manner);
+        self.after_sending(manner);
         Ok(())
     }
 

@@ -17,7 +17,7 @@ pub enum Class {
     Reply = 1,
 }
 
-/// Which messages a poll may deliver. The others stay queued. Completions are always reported.
+/// Which messages a poll may deliver. The others wait. Completions are always reported.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Intake {
     Everything,
@@ -33,7 +33,7 @@ impl Intake {
 }
 
 /// The most that core adds to a payload: its headers and 16 arguments.
-pub const MESSAGE_OVERHEAD: usize = 128;
+pub const MESSAGE_OVERHEAD: usize = 144;
 
 /// The default Medium limit of every conduit, and the most that shared memory carries.
 pub const DEFAULT_MAX_MEDIUM: usize = 64 * 1024;

@@ -1,10 +1,11 @@
 //! What a network conduit provides.
 //!
-//! Core does the rest once for all of them: message formats, credits, cutting transfers to size, bounce buffers,
-//! temporary registration, and put, get and atomics over messages where a conduit has no native form.
+//! Core does the rest once for all of them: packet formats, credits, queues, combining, loss detection, cutting
+//! transfers to size, bounce buffers, temporary registration, and put, get and atomics over messages where a conduit has no native form.
 
 use std::os::fd::BorrowedFd;
 use std::ptr::NonNull;
+use std::time::Duration;
 
 use super::{Class, Intake};
 use crate::bootstrap::Bootstrap;
@@ -38,13 +39,26 @@ pub type HostNames = std::sync::Arc<[std::sync::Arc<str>]>;
 /// Fixed for the job's life. Fields marked "agreed" are equal on all ranks.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
-    /// Agreed. The largest message: the Medium limit plus [`super::MESSAGE_OVERHEAD`].
+    /// Agreed. The largest packet: the Medium limit plus [`super::MESSAGE_OVERHEAD`].
     pub max_message: usize,
-    /// Agreed. Core keeps at most this many credits' worth of undelivered requests on the way to one peer.
-    /// It is at least the cost of the largest message.
+    /// Messages for one peer are combined into packets of up to this size.
+    pub max_combined: usize,
+    /// Whether a send is so dear that a burst should wait to be combined. If not, only what must wait is combined.
+    pub combines_bursts: bool,
+    /// Agreed. A request may start while fewer than this many credits are in use towards its peer.
     pub request_credits: u32,
     /// Agreed. A request of `n` bytes costs `n.div_ceil(credit_bytes)` credits.
     pub credit_bytes: usize,
+    /// How many replies can arrive between two polls, if that is bounded. It caps the credits in use towards all peers.
+    pub reply_buffers: Option<u32>,
+    /// Lanes that are equal modulo this number share their queues.
+    pub lanes: usize,
+    /// Agreed. A random number, by which another job's packets are told apart.
+    pub job_key: u32,
+    /// Whether a packet or transfer that cannot be delivered always fails a poll of its sender.
+    pub reports_losses: bool,
+    /// Whether a transfer may have to wait until its target polls.
+    pub rma_needs_target_polls: bool,
     /// The largest single put or get.
     pub max_transfer: usize,
     /// A put up to this size needs no local key, and its source is free when the call returns.
@@ -143,8 +157,6 @@ pub enum NativeAtomic {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub enum Posted {
-    /// Complete already. The ticket is not reported.
-    Done,
     /// A poll will report the ticket.
     Pending,
     /// Nothing happened. Polling will make room.
@@ -154,8 +166,8 @@ pub enum Posted {
 /// Receives what a poll finds. Its methods call back into the conduit: they send, transfer and poll for replies.
 /// So a conduit holds no lock and no `&mut` while it calls them.
 pub trait Sink {
-    /// `message` is aligned to [`super::MESSAGE_ALIGN`], and may have padding after the committed bytes.
-    fn message(&self, class: Class, message: &mut [u8]);
+    /// The bytes that were committed, aligned to [`super::MESSAGE_ALIGN`].
+    fn packet(&self, packet: &mut [u8]);
 
     /// A put is visible to every later access by any rank, or the data of a get or an atomic has arrived.
     fn completed(&self, ticket: Ticket);
@@ -172,7 +184,7 @@ pub enum Rest<'a> {
     Nap,
 }
 
-/// A connected network. Any thread may make any call at any time. Delivery is reliable, in any order.
+/// A connected network. Any thread may make any call at any time. Packets arrive whole and once, in any order.
 pub trait Network: Send + Sync {
     fn limits(&self) -> Limits;
 
@@ -187,22 +199,29 @@ pub trait Network: Send + Sync {
         Vec::new()
     }
 
-    /// Returns a buffer of at least `len` bytes, or `None` for try-again. A reply's buffer comes free by polling
-    /// with [`Intake::Replies`] alone, however many requests are stuck in either direction.
+    /// Returns a buffer of at least `len` bytes, or `None` for try-again. Peers that do not poll must not use up what
+    /// another peer needs, nor requests what a reply needs.
     fn reserve(&self, route: Route, len: usize) -> Result<Option<Outgoing>>;
 
-    /// Sends the first `len` bytes. It cannot be refused: what the device does not take now, polls hand over later.
-    fn commit(&self, message: Outgoing, len: usize) -> Result<()>;
+    /// Sends the first `len` bytes. If the device cannot take them now, the reservation comes back, still valid.
+    fn commit(&self, packet: Outgoing, len: usize) -> Result<Option<Outgoing>>;
 
-    fn cancel(&self, message: Outgoing);
+    fn cancel(&self, packet: Outgoing);
 
-    /// Whether some committed message still needs polls to reach the device. Core keeps polling until none does,
-    /// so that a message never waits for the client's next call.
-    fn has_backlog(&self) -> bool;
+    /// Whether some committed packet or posted transfer might stop moving if this rank stopped polling.
+    fn needs_polls(&self) -> bool {
+        false
+    }
 
-    /// Reports completions and delivers a bounded batch of messages. Returns whether it found any. A thread that
-    /// finds another at work returns at once. Must not block even when this thread was interrupted inside the conduit.
+    /// Reports completions and delivers a bounded batch of packets. Returns whether it found any. A thread that finds
+    /// another at work returns at once. Packets that `intake` does not admit may be left; if not, core copies them.
     fn poll(&self, intake: Intake, sink: &dyn Sink) -> Result<bool>;
+
+    /// Called once in each `period` with the peers that leave packets unacknowledged. Returns those whose host gave no
+    /// sign of life since the last call. The host of a rank that computes, or is stopped, still answers.
+    fn silent_hosts(&self, _peers: &[Rank], _period: Duration) -> Vec<Rank> {
+        Vec::new()
+    }
 
     /// Gives back what would outlive the process, once the job has ended well. Later calls may never return.
     fn close(&self) {}

@@ -34,8 +34,8 @@ pub trait Farewell: Sync {
     /// have not finished can still reach its memory. Called repeatedly until every rank is leaving. Never waits.
     fn linger(&self);
 
-    /// The job has ended well, and nobody needs this rank's network any more.
-    fn depart(&self);
+    /// Nobody needs this rank's network any more. Only the first call counts.
+    fn depart(&self, has_ended_well: bool);
 }
 
 /// The way to whatever supervises the job. A lone process has none.
@@ -101,6 +101,8 @@ pub fn exit_job_from_libc(status: i32) -> ! {
 pub fn await_job_end(status: i32) {
     let _restored_on_return = SignalsBlocked::new();
     sign_off(leave_by_choice(status, status != 0, None), false);
+    // The network's library has a destructor among what follows.
+    FAREWELL.get().filter(|_| !is_fork_child()).inspect(|farewell| farewell.depart(false));
 }
 
 /// Ends every rank with status 1 and this message.
@@ -211,7 +213,7 @@ fn await_release(status: i32, ends_job: bool, note: Option<&Line>, farewell: Opt
             Some(verdict) => {
                 system::flush_standard_streams();
                 if let Some(farewell) = farewell.filter(|_| verdict == 0 && status == 0) {
-                    farewell.depart();
+                    farewell.depart(true);
                 }
                 return if verdict == 0 { status } else { verdict };
             }

@@ -18,6 +18,8 @@ pub struct Caller<S: SharedMemory> {
     pub(crate) preparation: Preparation<S>,
     /// Requests sent since this thread last polled for its peers' sake.
     pub(crate) streak: Cell<u32>,
+    /// By the coarse clock.
+    pub(crate) last_request: Cell<std::time::Duration>,
     pub(crate) courtesy: Courtesy,
     pub(crate) notice: &'static Notice,
     pub(crate) peer_completion: Cell<Option<PeerCompletion>>,
@@ -50,6 +52,7 @@ impl<S: SharedMemory> Job<S> {
                 ledger: Ledger::default(),
                 preparation: Preparation::default(),
                 streak: Cell::new(0),
+                last_request: Cell::default(),
                 courtesy: Courtesy::default(),
                 notice: self.notices.add(),
                 peer_completion: Cell::new(None),

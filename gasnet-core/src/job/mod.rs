@@ -16,16 +16,17 @@ use crate::am::Inbound;
 use crate::conduit::SharedMemory;
 use crate::event::Spares;
 use crate::object::{Endpoint, Endpoints, RemoteSegments, Team};
-use crate::progress::{Chores, Notices, Waiting};
+use crate::progress::{Chores, FlusherThread, Notices, Waiting};
 use crate::team::Desks;
 use crate::topology::Topology;
-use crate::transport::Link;
+use crate::transport::NetworkTransport;
 
 /// What all of a rank's threads share. It lives as long as the process.
 pub struct Job<S: SharedMemory> {
     pub(crate) shared: S,
     /// The way to ranks outside the neighbourhood, if there are any.
-    pub link: Option<Link>,
+    pub link: Option<NetworkTransport>,
+    pub(crate) flusher: FlusherThread,
     pub topology: Topology,
     pub world: &'static Team,
     /// The endpoint that init makes.

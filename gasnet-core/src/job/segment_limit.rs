@@ -8,7 +8,7 @@ use crate::conduit::SharedMemory;
 use crate::settings::general::SegmentCap;
 use crate::system::memory;
 use crate::topology::Topology;
-use crate::transport::Link;
+use crate::transport::NetworkTransport;
 use crate::{PAGE, Result};
 
 pub struct SegmentLimit {
@@ -26,7 +26,7 @@ impl SegmentLimit {
         topology: &Topology,
         cap: SegmentCap,
         mode: SegmentMode,
-        link: &Option<Link>,
+        link: &Option<NetworkTransport>,
     ) -> Result<Self> {
         if mode == SegmentMode::Everything {
             return Ok(Self { local: usize::MAX, global: usize::MAX, origin: String::new() });

@@ -10,8 +10,8 @@ use crate::progress::Waiting;
 use crate::settings::general::{QUIET, SegmentCap, VIS_MAXCHUNK};
 use crate::team::Desks;
 use crate::topology::{Topology, Whereabouts};
-use crate::transport::Link;
-use crate::{Error, ErrorKind, Rank, Result, warn};
+use crate::transport::NetworkTransport;
+use crate::{Clock, Error, ErrorKind, Rank, Result, warn};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SegmentMode {
@@ -35,6 +35,7 @@ pub struct Config<'a> {
     pub segment_cap: SegmentCap,
     /// False when only one thread will ever communicate.
     pub threaded: bool,
+    pub clock: Clock,
 }
 
 impl<S: SharedMemory> Job<S> {
@@ -44,7 +45,10 @@ impl<S: SharedMemory> Job<S> {
         let topology = Topology::discover(bootstrap, &config.whereabouts, cap.unwrap_or(Rank::MAX))?;
         let needs_network = topology.neighbourhoods.count > 1 || cap == Some(1);
         let link = match find_adapter(config.probe, &topology, needs_network, config.threaded)? {
-            Some(adapter) => Some(Link::new(adapter.connect(bootstrap, topology.host_names.clone())?, topology.size)?),
+            Some(adapter) => {
+                let network = adapter.connect(bootstrap, topology.host_names.clone())?;
+                Some(NetworkTransport::new(network, topology.rank, topology.host_names.clone(), config.clock)?)
+            }
             None => None,
         };
         let max_message = link.as_ref().map_or(DEFAULT_MAX_MEDIUM + MESSAGE_OVERHEAD, |link| link.limits.max_message);
@@ -76,6 +80,7 @@ impl<S: SharedMemory> Job<S> {
             notices: Default::default(),
             spares: Default::default(),
             callers: Mutex::default(),
+            flusher: Default::default(),
             link,
             topology,
         }));

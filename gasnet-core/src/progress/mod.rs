@@ -3,6 +3,7 @@
 mod chores;
 mod courtesy;
 mod farewell;
+mod flushing;
 mod futex;
 mod notice;
 mod sleep;
@@ -11,6 +12,7 @@ mod threads;
 
 pub(crate) use chores::Chores;
 pub(crate) use courtesy::Courtesy;
+pub(crate) use flushing::FlusherThread;
 pub use notice::Awaited;
 pub(crate) use notice::{Notice, Notices};
 pub use sleep::{WaitMode, Waiting};
@@ -19,11 +21,7 @@ pub use threads::Role;
 use crate::conduit::{Helping, Intake, SharedMemory};
 use crate::report::OrFatal;
 use crate::trace::{Topic, Watch};
-use crate::transport::NetworkSink;
 use crate::{Caller, Job};
-
-/// Extra polls that hand a backlog of replies to the device. More would hold up a client's own poll.
-const BACKLOG_POLLS: usize = 64;
 
 /// `gasnetrs_patience_t`: how long one wait has been in vain. It starts as zeros.
 #[derive(Clone, Copy, Debug, Default)]
@@ -64,8 +62,6 @@ impl<S: SharedMemory> Caller<S> {
         if job.waiting.needs_attention() {
             moved |= self.poll_network(intake);
             moved |= intake == Intake::Everything && self.run_chores();
-            // A neighbour's message or a chore may have sent something too.
-            (0..BACKLOG_POLLS).take_while(|_| moved && self.has_backlog()).for_each(|_| _ = self.poll_network(intake));
         }
         if moved {
             job.wake_sleepers();
@@ -74,7 +70,7 @@ impl<S: SharedMemory> Caller<S> {
     }
 
     fn poll_network(&self, intake: Intake) -> bool {
-        self.job.link.as_ref().is_some_and(|link| link.network.poll(intake, &NetworkSink(self)).or_fatal())
+        self.job.link.as_ref().is_some_and(|link| link.poll(intake, self).or_fatal())
     }
 
     /// `gasnet_AMPoll`.

@@ -112,7 +112,7 @@ impl Waiting {
     }
 
     #[inline]
-    pub(super) fn needs_attention(&self) -> bool {
+    pub(crate) fn needs_attention(&self) -> bool {
         self.holds(HAS_NETWORK | HAS_CHORES)
     }
 
@@ -171,7 +171,7 @@ impl<S: SharedMemory> Job<S> {
     /// Sleeps on the bell and the network. Returns whether the network can end such a sleep.
     fn watch(&self, limit: Duration) -> bool {
         let bell = self.shared.bell();
-        let rest = self.link.as_ref().map_or(Rest::Watch(bell), |link| link.network.rest().or_fatal());
+        let rest = self.link.as_ref().map_or(Rest::Watch(bell), |link| link.rest().or_fatal());
         if !matches!(rest, Rest::Busy) {
             let network = if let Rest::Watch(network) = rest { network } else { bell };
             let mut watched = [bell, network].map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN));

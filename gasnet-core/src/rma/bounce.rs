@@ -1,8 +1,11 @@
 //! Registered buffers that stand in for local memory which is not.
 
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::free_list::FreeList;
 use crate::conduit::{Access, LocalKey, Network};
-use crate::{Result, Span};
+use crate::{Rank, Result, Span};
 
 pub const BOUNCE_BYTES: usize = 16 * 1024;
 const BUFFERS: u32 = 64;
@@ -13,14 +16,23 @@ struct Buffer(#[expect(dead_code, reason = "only the adapter and spans touch it"
 
 pub struct BouncePool {
     address: usize,
-    pub(super) key: LocalKey,
+    key: LocalKey,
     free: FreeList,
+    /// The peer that each buffer was last taken for.
+    peers: [AtomicU32; BUFFERS as usize],
 }
 
 /// One buffer, until it goes back to the pool.
 pub struct Bounce {
     pub span: Span,
-    index: u32,
+    pub key: LocalKey,
+    source: Source,
+}
+
+enum Source {
+    Pool(u32),
+    /// Registered for this one transfer.
+    Heap(#[expect(dead_code, reason = "it is only kept alive")] Box<[Buffer]>),
 }
 
 impl BouncePool {
@@ -29,18 +41,37 @@ impl BouncePool {
         let (start, len) = (buffers.as_mut_ptr().cast::<u8>(), size_of_val(buffers));
         // SAFETY: the memory is never freed.
         let registration = unsafe { network.register(start, len, Access::LocalWrite)? };
-        Ok(Self { address: start.expose_provenance(), key: registration.local, free: FreeList::new(BUFFERS) })
+        let (free, peers) = (FreeList::new(BUFFERS), std::array::from_fn(|_| AtomicU32::default()));
+        Ok(Self { address: start.expose_provenance(), key: registration.local, free, peers })
     }
 
-    /// The first `len` bytes of a free buffer, or all of it if that is less.
-    pub(super) fn take(&self, len: usize) -> Option<Bounce> {
-        let index = self.free.take()?;
-        // SAFETY: taking its index made the buffer this thread's.
-        let span = unsafe { Span::at(self.address + index as usize * BOUNCE_BYTES, len.min(BOUNCE_BYTES)) };
-        Some(Bounce { span, index })
+    /// The first `len` bytes of a free buffer, or all of it if that is less. Where peers `may_stall`, they may have
+    /// all of the pool for long, so a peer that has none of it gets a buffer of its own.
+    pub(super) fn take(&self, network: &dyn Network, peer: Rank, len: usize, may_stall: bool) -> Option<Bounce> {
+        let len = len.min(BOUNCE_BYTES);
+        if let Some(index) = self.free.take() {
+            self.peers[index as usize].store(peer, Relaxed);
+            // SAFETY: taking its index made the buffer this thread's.
+            let span = unsafe { Span::at(self.address + index as usize * BOUNCE_BYTES, len) };
+            return Some(Bounce { span, key: self.key, source: Source::Pool(index) });
+        }
+        if !may_stall || self.peers.iter().any(|holder| holder.load(Relaxed) == peer) {
+            return None;
+        }
+        let mut buffer = vec![Buffer([0; BOUNCE_BYTES])].into_boxed_slice();
+        // SAFETY: the bounce keeps the buffer until `give_back` has deregistered it.
+        unsafe {
+            let span = Span::new(buffer.as_mut_ptr().cast(), len);
+            let key = network.register(span.start(), len, Access::LocalWrite).ok()?.local;
+            Some(Bounce { span, key, source: Source::Heap(buffer) })
+        }
     }
 
-    pub(super) fn give_back(&self, bounce: Bounce) {
-        self.free.give_back(bounce.index);
+    pub(super) fn give_back(&self, network: &dyn Network, bounce: Bounce) {
+        match bounce.source {
+            Source::Pool(index) => self.free.give_back(index),
+            // SAFETY: the key's one transfer is over.
+            Source::Heap(_) => unsafe { network.deregister(bounce.key) },
+        }
     }
 }

@@ -57,7 +57,7 @@ impl<S: SharedMemory> Caller<S> {
             }
             (None, None) => self.put_packed(operation, to, source)?,
         }
-        self.after_sending(target.peer, manner);
+        self.after_sending(manner);
         Ok(())
     }
 
@@ -76,7 +76,7 @@ impl<S: SharedMemory> Caller<S> {
             (None, Some(key)) => self.get_native(operation, from, key, destination)?,
             (None, None) => self.get_packed(operation, from, destination)?,
         }
-        self.after_sending(from.target.peer, from.manner);
+        self.after_sending(from.manner);
         Ok(())
     }
 
@@ -90,7 +90,7 @@ impl<S: SharedMemory> Caller<S> {
             Some(here) => mapped::fill(unsafe { Span::at(here, len) }, byte),
             None => self.fill_packed(operation, to, byte, len)?,
         }
-        self.after_sending(to.target.peer, to.manner);
+        self.after_sending(to.manner);
         Ok(())
     }
 }

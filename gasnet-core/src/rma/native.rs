@@ -7,7 +7,7 @@ use crate::conduit::{Access, Class, LocalKey, NativeAtomic, Posted, RemoteKey, S
 use crate::event::{Attempt, Category, Operation};
 use crate::progress::Awaited;
 use crate::report::OrFatal;
-use crate::transport::Manner;
+use crate::transport::{Manner, Opcode};
 use crate::{Caller, ErrorKind, Rank, Span, exit};
 
 /// Up to here a copy costs less than waiting for completion or registering memory.
@@ -22,17 +22,11 @@ pub struct NativePut {
     pub manner: Manner,
 }
 
-#[derive(Clone, Copy)]
-enum Verb {
-    Put { precedes: Option<Class> },
-    Get,
-    Atomic(NativeAtomic),
-}
-
 /// One client call's transfer, which goes to the network in pieces.
 #[derive(Clone, Copy)]
 struct Movement {
-    verb: Verb,
+    opcode: Opcode,
+    precedes: Option<Class>,
     peer: Rank,
     key: RemoteKey,
     remote: usize,
@@ -61,8 +55,9 @@ impl<S: SharedMemory> Caller<S> {
     ) -> Attempt {
         let must_copy = release == Release::OnReturn && source.len() <= COPY_LIMIT;
         let categories = if release == Release::WithSource { category | Category::SOURCE } else { category };
-        let (verb, remote, local) = (Verb::Put { precedes }, destination, source);
-        let movement = Movement { verb, peer, key, remote, local, must_copy, manner, operation, categories };
+        let (opcode, remote, local) = (Opcode::Put, destination, source);
+        let movement =
+            Movement { opcode, precedes, peer, key, remote, local, must_copy, manner, operation, categories };
         if release == Release::OnReturn && !must_copy {
             let start = |operation| self.post_all(Movement { operation, ..movement });
             return self.blocking_with(manner.intake(), Awaited::Transfer(peer), start);
@@ -77,7 +72,7 @@ impl<S: SharedMemory> Caller<S> {
         key: RemoteKey,
         local: Span,
     ) -> Attempt {
-        self.post_all(Movement::fetch(Verb::Get, operation, Category::GET, from, key, local))
+        self.post_all(Movement::fetch(Opcode::Get, operation, Category::GET, from, key, local))
     }
 
     /// Needs [`crate::conduit::Limits::atomics`]. `old_value` is 8 aligned bytes of any memory.
@@ -90,7 +85,7 @@ impl<S: SharedMemory> Caller<S> {
         atomic: NativeAtomic,
         old_value: Span,
     ) -> Attempt {
-        self.post_all(Movement::fetch(Verb::Atomic(atomic), operation, category, at, key, old_value))
+        self.post_all(Movement::fetch(Opcode::Atomic(atomic), operation, category, at, key, old_value))
     }
 
     fn post_all(&self, mut movement: Movement) -> Attempt {
@@ -119,24 +114,15 @@ impl<S: SharedMemory> Caller<S> {
             remote: movement.remote,
             remote_key: movement.key,
             len: span.len(),
-            precedes: if let Verb::Put { precedes } = movement.verb { precedes } else { None },
+            precedes: movement.precedes,
             ticket,
         };
         // SAFETY: the client lends its memory until completion, and the ticket keeps any stand-in until then. The
         // network reports the ticket only if the transfer is pending.
         unsafe {
-            let posted = match movement.verb {
-                Verb::Put { .. } => link.network.put(&transfer),
-                Verb::Get => link.network.get(&transfer),
-                Verb::Atomic(atomic) => link.network.atomic(&transfer, atomic),
-            };
-            match posted.or_fatal() {
-                Posted::Pending => {}
-                Posted::Done => staging::redeem(link, ticket),
-                Posted::Again => {
-                    staging::revoke(link, ticket);
-                    return None;
-                }
+            if link.post(movement.opcode, &transfer).or_fatal() == Posted::Again {
+                staging::revoke(link, ticket);
+                return None;
             }
         }
         Some(span.len())
@@ -146,7 +132,7 @@ impl<S: SharedMemory> Caller<S> {
     fn stage(&self, movement: &Movement) -> Option<Piece> {
         let link = self.link();
         let span = movement.local.part(0, link.limits.max_transfer);
-        let is_put = matches!(movement.verb, Verb::Put { .. });
+        let is_put = movement.opcode == Opcode::Put;
         let key = self.job.local_key(span);
         let is_inline = is_put && span.len() <= link.limits.inline_put;
         if is_inline || !movement.must_copy && (key.is_some() || link.bounce.is_none()) {
@@ -168,18 +154,18 @@ impl<S: SharedMemory> Caller<S> {
                 Err(error) => exit::fail_with(&error),
             }
         }
-        let bounce = pool.take(span.len())?;
-        let (stand_in, original) = (bounce.span, span.part(0, bounce.span.len()));
+        let bounce = pool.take(&*link.network, movement.peer, span.len(), link.limits.rma_needs_target_polls)?;
+        let (key, stand_in, original) = (Some(bounce.key), bounce.span, span.part(0, bounce.span.len()));
         if is_put {
             stand_in.copy_from(original);
         }
-        Some(Piece { span: stand_in, key: Some(pool.key), stage: Stage::Bounce(bounce, (!is_put).then_some(original)) })
+        Some(Piece { span: stand_in, key, stage: Stage::Bounce(bounce, (!is_put).then_some(original)) })
     }
 }
 
 impl Movement {
     fn fetch(
-        verb: Verb,
+        opcode: Opcode,
         operation: &'static Operation,
         categories: Category,
         from: Remote,
@@ -187,6 +173,17 @@ impl Movement {
         local: Span,
     ) -> Self {
         let Remote { target, address, manner } = from;
-        Self { verb, peer: target.peer, key, remote: address, local, must_copy: false, manner, operation, categories }
+        Self {
+            opcode,
+            precedes: None,
+            peer: target.peer,
+            key,
+            remote: address,
+            local,
+            must_copy: false,
+            manner,
+            operation,
+            categories,
+        }
     }
 }

@@ -4,7 +4,7 @@ use super::bounce::Bounce;
 use crate::Span;
 use crate::conduit::{LocalKey, Ticket};
 use crate::event::Pledge;
-use crate::transport::Link;
+use crate::transport::NetworkTransport;
 
 /// What stands between the client's memory and the adapter.
 pub enum Stage {
@@ -36,7 +36,7 @@ pub fn ticket(pledge: Pledge, stage: Stage) -> Ticket {
 ///
 /// # Safety
 /// The ticket came from [`ticket`] or is a pledge's word, and is used once.
-pub unsafe fn redeem(link: &Link, ticket: Ticket) {
+pub unsafe fn redeem(link: &NetworkTransport, ticket: Ticket) {
     // SAFETY: the caller's promise.
     unsafe { close(link, ticket, true) }
 }
@@ -45,14 +45,14 @@ pub unsafe fn redeem(link: &Link, ticket: Ticket) {
 ///
 /// # Safety
 /// As for [`redeem`].
-pub unsafe fn revoke(link: &Link, ticket: Ticket) {
+pub unsafe fn revoke(link: &NetworkTransport, ticket: Ticket) {
     // SAFETY: the caller's promise.
     unsafe { close(link, ticket, false) }
 }
 
 /// # Safety
 /// As for [`redeem`].
-unsafe fn close(link: &Link, Ticket(word): Ticket, has_happened: bool) {
+unsafe fn close(link: &NetworkTransport, Ticket(word): Ticket, has_happened: bool) {
     if word & Pledge::SPARE_BIT == 0 {
         // SAFETY: without the bit, the word is a pledge's.
         return unsafe { Pledge::from_word(word) }.fulfil();
@@ -65,7 +65,7 @@ unsafe fn close(link: &Link, Ticket(word): Ticket, has_happened: bool) {
             if let Some(destination) = destination.filter(|_| has_happened) {
                 destination.copy_from(bounce.span);
             }
-            link.bounce.as_ref().expect("the buffer came from it").give_back(bounce);
+            link.bounce.as_ref().expect("the buffer came from it").give_back(&*link.network, bounce);
         }
         // SAFETY: the key's one transfer is over.
         Stage::Pinned(key) => unsafe { link.network.deregister(key) },

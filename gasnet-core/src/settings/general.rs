@@ -1,6 +1,6 @@
 //! The settings of core.
 
-use super::{Amount, Size, Value};
+use super::{Amount, Bounded, Size, Value};
 
 crate::choice! {
     pub enum ConduitName { Smp = "smp", Ibv = "ibv", Ofi = "ofi" }
@@ -50,6 +50,7 @@ crate::settings! {
     SUPERNODE_MAXSIZE: u32 = "0", "The most processes that share memory; 0 is no cap, and 1 forces the network.";
     HOST_DETECT: HostDetect = "conduit", "How hosts are told apart. `conduit` uses the name and the boot id.";
     HWLOC_QUERY: BindingQuery = "thread", "Whose CPU binding chooses a network adapter.";
+    PEER_TIMEOUT: Bounded<3, 86400> = "60", "Seconds without an answer from a peer's host that end the job.";
     RCV_THREAD: bool = "0", "Run a progress thread that handles messages.";
     SND_THREAD: bool = "0", "Run a progress thread that only completes transfers.";
     THREAD_STACK_MIN: Size = "0", "The least stack of a progress thread.";

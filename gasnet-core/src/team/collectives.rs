@@ -48,7 +48,7 @@ impl<S: SharedMemory> Link for Courier<'_, S> {
 
     #[inline]
     fn complete(&mut self, pledge: SolePledge) {
-        if self.caller.has_backlog() { self.caller.fulfil_after_backlog(pledge) } else { pledge.fulfil() }
+        pledge.fulfil()
     }
 
     fn fail(&self, text: fmt::Arguments<'_>) -> ! {
@@ -87,13 +87,6 @@ impl<S: SharedMemory> Caller<S> {
         let mut courier = Courier { caller: self, members: &session.members, has_sent: false, was_refused: false };
         work(&mut session.executor, &mut courier);
         (courier.has_sent, courier.was_refused)
-    }
-
-    /// A member that has finished may never poll again, so the others' messages must have left first.
-    #[cold]
-    fn fulfil_after_backlog(&self, pledge: SolePledge) {
-        let mut pledge = Some(pledge);
-        self.defer(move |caller| pledge.take_if(|_| !caller.has_backlog()).map(SolePledge::fulfil).is_some());
     }
 
     /// A chore that gets a message out ends, and leaves the rest to a new one, so that its poll counts as progress.
@@ -143,7 +136,7 @@ impl<S: SharedMemory> Caller<S> {
         );
         assert!(is_known, "a collective was called on a team that has been destroyed");
         if self.is_behind() {
-            self.catch_up(Awaited::Collective);
+            self.catch_up();
         }
         event
     }

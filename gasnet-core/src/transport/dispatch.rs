@@ -2,9 +2,9 @@
 
 use super::frame::{Header, split_words};
 use super::service::{self, damaged};
-use super::{Delivery, Kind};
-use crate::conduit::{Class, SharedMemory, Sink, Ticket};
-use crate::{Caller, Rank, atomic, rma, vis};
+use super::{Delivery, Kind, Receiver};
+use crate::conduit::{Class, SharedMemory, Ticket};
+use crate::{Caller, atomic, rma, vis};
 
 impl<S: SharedMemory> Caller<S> {
     #[inline(always)]
@@ -32,7 +32,7 @@ impl<S: SharedMemory> Caller<S> {
         let (words, payload) = split_words(body, header.count()).unwrap_or_else(|| damaged(source));
         let delivery = Delivery { source, words, payload };
         match kind {
-            Kind::Short | Kind::Medium | Kind::Long | Kind::LongPart | Kind::Collective | Kind::Credits => {}
+            Kind::Short | Kind::Medium | Kind::Long | Kind::LongPart | Kind::Collective => {}
             Kind::Done => service::on_done(&delivery),
             Kind::Put => self.on_put(&delivery),
             Kind::Fill => self.on_fill(&delivery),
@@ -46,28 +46,16 @@ impl<S: SharedMemory> Caller<S> {
             Kind::Fetched => atomic::on_fetched(&delivery),
         }
     }
-
-    /// False if credits are due to the peer and there is no room to return them.
-    fn try_repay(&self, peer: Rank) -> bool {
-        !self.link().is_debt_due(peer) || self.try_send_service(peer, Class::Reply, Kind::Credits, [], &[])
-    }
 }
 
-/// Takes what a network's poll finds.
-pub struct NetworkSink<'a, S: SharedMemory>(pub &'a Caller<S>);
-
-impl<S: SharedMemory> Sink for NetworkSink<'_, S> {
+impl<S: SharedMemory> Receiver for Caller<S> {
+    #[inline]
     fn message(&self, class: Class, message: &mut [u8]) {
-        let (peer, frame) = self.0.link().receive(class, message);
-        self.0.dispatch(class, frame);
-        // Waiting for room would hold this rank up for as long as the peer, which may need no credits, does not poll.
-        if class == Class::Request && !self.0.try_repay(peer) {
-            self.0.defer(move |caller| caller.try_repay(peer));
-        }
+        self.dispatch(class, message);
     }
 
     fn completed(&self, ticket: Ticket) {
         // SAFETY: the network reports each ticket once.
-        unsafe { rma::redeem(self.0.link(), ticket) };
+        unsafe { rma::redeem(self.link(), ticket) };
     }
 }

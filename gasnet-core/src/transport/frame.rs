@@ -1,7 +1,7 @@
 //! The layout of a message, on every conduit:
 //!
 //! ```text
-//! [network only: length, credits] [header] [words, padded to 16 bytes] [payload]
+//! [header] [words, padded to 16 bytes] [payload]
 //! ```
 
 use crate::Rank;
@@ -35,8 +35,6 @@ kinds! {
     Long,
     /// Carries a Long's payload, or a part of it.
     LongPart,
-    /// Only returns credits.
-    Credits,
     /// A reply whose one word is a pledge to fulfil.
     Done,
     Put,

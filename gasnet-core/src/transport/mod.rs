@@ -1,28 +1,45 @@
 //! Messages to any rank: through shared memory to a neighbour, and over the network to the rest.
 
-mod account;
+mod credits;
 mod dispatch;
+mod flusher;
 pub mod frame;
-mod link;
+mod losses;
+mod network;
+mod packet;
+mod peer;
+mod queue;
+mod receiving;
+mod sending;
+mod sequence;
 mod service;
+mod transfers;
 
 use std::ptr::NonNull;
 
-pub(crate) use dispatch::NetworkSink;
+use credits::Turn;
+pub use flusher::Flusher;
 use frame::{HEADER_BYTES, Header};
 pub use frame::{Kind, MAX_WORDS};
-pub use link::Link;
-use link::{LinkDraft, PREFIX_BYTES};
+pub use network::NetworkTransport;
+pub use receiving::Receiver;
+use sending::Reservation;
 pub(crate) use service::damaged;
 pub use service::{Delivery, ServiceDraft};
+pub(crate) use transfers::Opcode;
 
 use crate::conduit::{Class, Intake, Route, SharedMemory, Slot};
 use crate::event::{Attempt, Refused};
 use crate::progress::Awaited;
+use crate::report::OrFatal;
 use crate::{Caller, Rank, trace};
 
-/// A sender of requests polls after this many, so that its peers' requests are not starved.
+/// A sender polls the network after this many requests, and whenever the coarse clock has moved.
 const REQUESTS_PER_POLL: u32 = 64;
+/// This many bytes count as one more request, since only a poll frees the conduit's buffers.
+const BYTES_PER_REQUEST: usize = 4096;
+/// Further polls for replies, where their buffers are bounded.
+const REPLY_POLLS: usize = 8;
 
 /// How a call behaves when there is no room.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,7 +75,7 @@ pub struct Draft<S: SharedMemory> {
 
 enum Way<S: SharedMemory> {
     Shared(S::Slot),
-    Network(LinkDraft),
+    Network(Reservation),
 }
 
 impl<S: SharedMemory> Draft<S> {
@@ -72,7 +89,7 @@ impl<S: SharedMemory> Draft<S> {
 
 impl<S: SharedMemory> Caller<S> {
     #[inline]
-    pub fn link(&self) -> &'static Link {
+    pub fn link(&self) -> &'static NetworkTransport {
         self.job.link.as_ref().expect("a job with several neighbourhoods has a network")
     }
 
@@ -118,21 +135,28 @@ impl<S: SharedMemory> Caller<S> {
 
     #[inline(always)]
     pub(crate) fn try_draft(&self, peer: Rank, class: Class, body_len: usize) -> Option<Draft<S>> {
+        self.try_draft_in(&mut None, peer, class, body_len)
+    }
+
+    #[inline(always)]
+    fn try_draft_in(&self, turn: &mut Option<Turn>, peer: Rank, class: Class, body_len: usize) -> Option<Draft<S>> {
         let len = HEADER_BYTES + body_len;
         if let Some(neighbour) = self.job.topology.neighbour(peer) {
             let slot = self.job.shared.reserve(&self.sender, neighbour, class, len)?;
             return Some(Draft { frame: slot.bytes(), body_len, way: Way::Shared(slot) });
         }
-        let draft = self.link().reserve(Route { peer, class, lane: self.lane }, len)?;
-        // SAFETY: the link reserved its prefix besides `len`.
-        Some(Draft { frame: unsafe { draft.outgoing.bytes.add(PREFIX_BYTES) }, body_len, way: Way::Network(draft) })
+        let mut room = self.link().reserve(Route { peer, class, lane: self.lane }, len, turn).or_fatal()?;
+        let weight = if room.was_declined() { REQUESTS_PER_POLL } else { (len / BYTES_PER_REQUEST) as u32 };
+        self.streak.update(|streak| streak.saturating_add(weight));
+        Some(Draft { frame: room.message(), body_len, way: Way::Network(room) })
     }
 
     #[inline(always)]
     pub(crate) fn draft(&self, peer: Rank, manner: Manner, body_len: usize) -> Attempt<Draft<S>> {
-        match self.try_draft(peer, manner.class, body_len) {
+        let mut turn = None;
+        match self.try_draft_in(&mut turn, peer, manner.class, body_len) {
             Some(draft) => Ok(draft),
-            None => self.await_room(peer, manner, move || self.try_draft(peer, manner.class, body_len)),
+            None => self.await_room(peer, manner, move || self.try_draft_in(&mut turn, peer, manner.class, body_len)),
         }
     }
 
@@ -153,7 +177,7 @@ impl<S: SharedMemory> Caller<S> {
         unsafe { draft.frame.cast().write(header.to_bytes()) };
         match draft.way {
             Way::Shared(slot) => self.job.shared.commit(slot, HEADER_BYTES + body_len),
-            Way::Network(draft) => self.link().commit(draft, HEADER_BYTES + body_len),
+            Way::Network(draft) => self.link().commit(draft, HEADER_BYTES + body_len).or_fatal(),
         }
     }
 
@@ -166,29 +190,35 @@ impl<S: SharedMemory> Caller<S> {
 
     /// Ends a client's call that sent something. A reply needs nothing: the poll that ran its handler sees to it.
     #[inline(always)]
-    pub fn after_sending(&self, peer: Rank, manner: Manner) {
-        // Clients count on a request to their own rank running without a poll of theirs.
-        if manner == Manner::REQUEST && (self.is_behind() || peer == self.job.topology.rank) {
-            self.catch_up(Awaited::Room(peer));
+    pub fn after_sending(&self, manner: Manner) {
+        // Clients count on a request to their own rank running without a poll of theirs, which this sees to as well.
+        if manner == Manner::REQUEST && self.is_behind() {
+            self.catch_up();
         }
     }
 
     /// Counts a call that sent requests, and says whether it must end with `catch_up`.
     #[inline(always)]
     pub(crate) fn is_behind(&self) -> bool {
-        self.streak.set(self.streak.get() + 1);
-        self.streak.get() >= REQUESTS_PER_POLL || self.has_backlog()
-    }
-
-    #[inline]
-    pub(crate) fn has_backlog(&self) -> bool {
-        self.job.link.as_ref().is_some_and(|link| link.network.has_backlog())
+        self.streak.update(|streak| streak.wrapping_add(1));
+        self.job.shared.has_mail() || self.job.waiting.needs_attention() && self.is_poll_due()
     }
 
     #[inline(never)]
-    pub(crate) fn catch_up(&self, awaited: Awaited) {
+    fn is_poll_due(&self) -> bool {
+        let has_time_passed = |link: &NetworkTransport| {
+            let now = (link.clock.coarse)();
+            self.last_request.replace(now) != now
+        };
+        self.job.link.as_ref().is_none_or(has_time_passed) || self.streak.get() >= REQUESTS_PER_POLL
+    }
+
+    #[inline(never)]
+    pub(crate) fn catch_up(&self) {
         self.streak.set(0);
-        self.poll(Intake::Everything);
-        self.wait_until(Intake::Everything, awaited, || !self.has_backlog());
+        let moved = self.poll(Intake::Everything);
+        if moved && self.job.link.as_ref().is_some_and(|link| link.limits.reply_buffers.is_some()) {
+            (0..REPLY_POLLS).all(|_| self.poll(Intake::Replies));
+        }
     }
 }

@@ -81,7 +81,7 @@ impl<S: SharedMemory> Caller<S> {
         let event = self.explicit(put);
         if self.test(event) {
             send(self.service(target.peer, Manner::REQUEST, 1, payload.len()).expect("a patient request waits"));
-            return self.after_sending(target.peer, Manner::REQUEST);
+            return self.after_sending(Manner::REQUEST);
         }
         // The client's operation stays open until the news is sent, so its waits supply the polls.
         let (mut pledge, mut is_in_place) =

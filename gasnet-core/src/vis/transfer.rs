@@ -56,7 +56,7 @@ impl<S: SharedMemory> Caller<S> {
         }
         let segment = self.job.segment_of(target);
         // SAFETY: the caller's promise, and a message has room for its description and its data.
-        self.each_step(target, manner, shape, |step, manner| unsafe {
+        self.each_step(manner, shape, |step, manner| unsafe {
             match step {
                 Step::Contiguous { to, from, len } if segment.contains(to, len) => {
                     self.put(operation, Remote { target, address: to, manner }, Span::at(from, len), release)
@@ -99,7 +99,7 @@ impl<S: SharedMemory> Caller<S> {
         }
         let segment = self.job.segment_of(target);
         // SAFETY: the caller's promise, and a message has room for its description.
-        self.each_step(target, manner, shape, |step, manner| unsafe {
+        self.each_step(manner, shape, |step, manner| unsafe {
             match step {
                 Step::Contiguous { to, from, len } if segment.contains(from, len) => {
                     self.get(operation, Remote { target, address: from, manner }, Span::at(to, len))
@@ -126,7 +126,6 @@ impl<S: SharedMemory> Caller<S> {
     #[inline(never)]
     fn each_step(
         &self,
-        target: Target,
         mut manner: Manner,
         shape: &Shape<'_>,
         mut take: impl FnMut(Step<'_>, Manner) -> Attempt,
@@ -135,7 +134,7 @@ impl<S: SharedMemory> Caller<S> {
         shape.steps(self.job.longest_packed, self.job.max_medium, |step| {
             take(step, manner).inspect(|()| manner = manner.patient())
         })?;
-        self.after_sending(target.peer, first_manner);
+        self.after_sending(first_manner);
         Ok(())
     }
 

@@ -2,7 +2,6 @@
 //! Each model compiles the library's source file with loom's atomics.
 #![cfg(loom)]
 
-mod credits;
 mod events;
 mod locks;
 mod mapped;

@@ -13,9 +13,10 @@ use super::Job;
 pub const PATIENCE: Duration = Duration::from_secs(120);
 
 /// The start of every message. The rest is `pattern(tag)`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Note {
     pub from: Rank,
+    pub class: Class,
     pub len: usize,
     pub tag: usize,
     /// The length of the reply that the handler must send, or zero.
@@ -26,14 +27,16 @@ impl Note {
     pub const LEN: usize = 16;
 
     fn encode(self) -> Vec<u8> {
-        let words = [self.from, self.len as u32, self.tag as u32, self.reply_len as u32].map(u32::to_le_bytes);
+        let words = [self.from << 1 | self.class as u32, self.len as u32, self.tag as u32, self.reply_len as u32]
+            .map(u32::to_le_bytes);
         [words.as_flattened(), &pattern(self.tag, self.len - Self::LEN)].concat()
     }
 
     fn decode(message: &[u8]) -> Self {
         let word = |i: usize| u32::from_le_bytes(message.as_chunks().0[i]);
-        let note = Self { from: word(0), len: word(1) as usize, tag: word(2) as usize, reply_len: word(3) as usize };
-        assert!(message.get(..note.len) == Some(&note.encode()), "damaged: {note:?} in {} bytes", message.len());
+        let (from, class) = (word(0) >> 1, [Class::Request, Class::Reply][word(0) as usize & 1]);
+        let note = Self { from, class, len: word(1) as usize, tag: word(2) as usize, reply_len: word(3) as usize };
+        assert!(message == note.encode(), "damaged: {note:?} in {} bytes", message.len());
         note
     }
 }
@@ -56,27 +59,23 @@ pub struct Driver<'a> {
     /// Whether each ticket, counted from 1, is pending.
     pending: Mutex<Vec<bool>>,
     replies_sent: AtomicUsize,
+    unexpected: Mutex<Vec<Note>>,
 }
 
 /// A sink that also knows what its poll may deliver.
 struct Polling<'a>(&'a Driver<'a>, Intake);
 
 impl Sink for Polling<'_> {
-    fn message(&self, class: Class, message: &mut [u8]) {
+    fn packet(&self, packet: &mut [u8]) {
         let Self(driver, intake) = *self;
-        assert!(intake.admits(class), "a {class:?} was delivered under {intake:?}");
-        assert!(message.as_ptr().addr().is_multiple_of(MESSAGE_ALIGN), "a misaligned message");
-        let note = Note::decode(message);
-        if class == Class::Request {
-            driver.job.credits[note.from as usize][driver.rank as usize].fetch_sub(driver.cost(note.len), SeqCst);
+        assert!(packet.as_ptr().addr().is_multiple_of(MESSAGE_ALIGN), "a misaligned packet");
+        let note = Note::decode(packet);
+        if intake.admits(note.class) {
+            driver.handle(note);
+            assert_eq!(Note::decode(packet), note, "a packet changed while its handler ran");
+        } else {
+            driver.unexpected.lock().unwrap().push(note);
         }
-        if note.reply_len > 0 {
-            let lane = driver.replies_sent.fetch_add(1, SeqCst);
-            let route = Route { peer: note.from, class: Class::Reply, lane };
-            driver.wait(Intake::Replies, || driver.try_send(route, note.reply_len, note.tag, 0));
-            assert_eq!(Note::decode(message), note, "a message changed while its handler ran");
-        }
-        driver.received[class as usize].lock().unwrap().push(note);
     }
 
     fn completed(&self, ticket: Ticket) {
@@ -86,16 +85,35 @@ impl Sink for Polling<'_> {
 
 impl<'a> Driver<'a> {
     pub(super) fn new(network: &'a dyn Network, Position { rank, size, .. }: Position, job: &'a Job) -> Self {
-        let (received, pending, replies_sent) = Default::default();
-        Self { network, limits: network.limits(), rank, size, job, received, pending, replies_sent }
+        let (received, pending, replies_sent, unexpected) = Default::default();
+        Self { network, limits: network.limits(), rank, size, job, received, pending, replies_sent, unexpected }
     }
 
     pub fn next_rank(&self) -> Rank {
         (self.rank + 1) % self.size
     }
 
+    fn handle(&self, note: Note) {
+        if note.class == Class::Request {
+            self.job.credits[note.from as usize][self.rank as usize].fetch_sub(self.cost(note.len), SeqCst);
+        }
+        if note.reply_len > 0 {
+            let route = Route { peer: note.from, class: Class::Reply, lane: self.replies_sent.fetch_add(1, SeqCst) };
+            self.wait(Intake::Replies, || self.try_send(route, note.reply_len, note.tag, 0));
+        }
+        self.received[note.class as usize].lock().unwrap().push(note);
+    }
+
     pub fn poll(&self, intake: Intake) -> bool {
-        self.network.poll(intake, &Polling(self, intake)).unwrap()
+        let admitted: Vec<_> =
+            self.unexpected.lock().unwrap().extract_if(.., |note| intake.admits(note.class)).collect();
+        admitted.iter().for_each(|&note| self.handle(note));
+        self.network.poll(intake, &Polling(self, intake)).unwrap() || !admitted.is_empty()
+    }
+
+    /// Whether a poll has work, whatever the network says.
+    pub fn has_unexpected(&self) -> bool {
+        !self.unexpected.lock().unwrap().is_empty()
     }
 
     pub fn wait(&self, intake: Intake, mut done: impl FnMut() -> bool) {
@@ -133,7 +151,7 @@ impl<'a> Driver<'a> {
 
     /// Sends a message of `len` bytes, at least 16, unless credits or buffers are lacking.
     pub fn try_send(&self, route: Route, len: usize, tag: usize, reply_len: usize) -> bool {
-        self.try_send_in(len, route, Note { from: self.rank, len, tag, reply_len })
+        self.try_send_in(len, route, Note { from: self.rank, class: route.class, len, tag, reply_len })
     }
 
     pub(super) fn try_send_in(&self, room: usize, route: Route, note: Note) -> bool {
@@ -153,7 +171,11 @@ impl<'a> Driver<'a> {
             message.bytes.write_bytes(0xEE, room);
             message.bytes.as_ptr().copy_from(note.encode().as_ptr(), note.len);
         }
-        self.network.commit(message, note.len).unwrap();
+        if let Some(declined) = self.network.commit(message, note.len).unwrap() {
+            self.network.cancel(declined);
+            credits.fetch_sub(cost, SeqCst);
+            return false;
+        }
         true
     }
 
@@ -172,7 +194,7 @@ impl<'a> Driver<'a> {
         self.wait(intake, || received.lock().unwrap().len() >= count);
         let mut notes = std::mem::take(&mut *received.lock().unwrap());
         assert_eq!(notes.len(), count, "too many messages of class {class:?}");
-        notes.sort();
+        notes.sort_by_key(|note| (note.from, note.len, note.tag));
         notes.iter().map(|note| (note.from, note.len, note.tag)).collect()
     }
 
@@ -192,7 +214,7 @@ impl<'a> Driver<'a> {
     }
 
     pub(super) fn finish(self) {
-        self.wait(Intake::Everything, || !self.network.has_backlog());
+        self.wait(Intake::Everything, || !self.network.needs_polls());
         self.barrier(Intake::Everything);
         assert!(self.received.iter().all(|notes| notes.lock().unwrap().is_empty()), "a message too many");
         self.barrier(Intake::Nothing);

@@ -43,7 +43,7 @@ pub fn cancelled_and_shortened(driver: &Driver<'_>) {
             let cancel = |message| driver.network.cancel(message);
             driver.wait(Intake::Everything, || driver.network.reserve(route, len).unwrap().map(cancel).is_some());
         }
-        let note = Note { from: driver.rank, len: 40, tag: 7, reply_len: 0 };
+        let note = Note { from: driver.rank, class, len: 40, tag: 7, reply_len: 0 };
         driver.wait(Intake::Everything, || driver.try_send_in(most, route, note));
         let previous = (driver.rank + driver.size - 1) % driver.size;
         assert_eq!(driver.take(Intake::Everything, class, 1), [(previous, 40, 7)]);
@@ -107,7 +107,10 @@ pub fn rest_ends_when_work_arrives(driver: &Driver<'_>) {
     let rest_until = |done: &dyn Fn() -> bool| {
         driver.wait(Intake::Everything, || {
             let finished = done();
-            if !finished && let Rest::Watch(descriptor) = driver.network.rest().unwrap() {
+            if !finished
+                && !driver.has_unexpected()
+                && let Rest::Watch(descriptor) = driver.network.rest().unwrap()
+            {
                 let limit = PATIENCE.try_into().unwrap();
                 let ready = rustix::event::poll(&mut [PollFd::new(&descriptor, PollFlags::IN)], Some(&limit));
                 assert_ne!(ready, Ok(0), "rank {} slept through its work", driver.rank);

@@ -88,21 +88,18 @@ fn transfer(driver: &Driver<'_>, local: *mut u8, len: usize, remote: Place) -> T
     Transfer { peer, lane: len, local, local_key: None, remote, remote_key, len, precedes: None, ticket }
 }
 
-fn post(driver: &Driver<'_>, transfer: &Transfer, call: impl Fn() -> Result<Posted>) {
-    driver.wait(Intake::Nothing, || match call().unwrap() {
-        Posted::Done => driver.settle(transfer.ticket),
-        posted => posted == Posted::Pending,
-    });
+fn post(driver: &Driver<'_>, call: impl Fn() -> Result<Posted>) {
+    driver.wait(Intake::Nothing, || call().unwrap() == Posted::Pending);
 }
 
 fn put(driver: &Driver<'_>, transfer: Transfer) {
     // SAFETY: each check keeps its sources until its transfers are complete.
-    post(driver, &transfer, || unsafe { driver.network.put(&transfer) });
+    post(driver, || unsafe { driver.network.put(&transfer) });
 }
 
 fn get(driver: &Driver<'_>, transfer: Transfer) {
     // SAFETY: each check keeps its destinations, unread, until its transfers are complete.
-    post(driver, &transfer, || unsafe { driver.network.get(&transfer) });
+    post(driver, || unsafe { driver.network.get(&transfer) });
 }
 
 /// Odd lengths at odd addresses, to this rank and to another. The bytes on both sides must stay as they were.
@@ -213,7 +210,7 @@ pub fn atomics(driver: &Driver<'_>) {
     let atomic = |slot: usize, place, operation| {
         let transfer = local.transfer(8 * slot, 8, place);
         // SAFETY: each slot is used once, and read after completion.
-        post(driver, &transfer, || unsafe { driver.network.atomic(&transfer, operation) });
+        post(driver, || unsafe { driver.network.atomic(&transfer, operation) });
     };
     (0..EACH).for_each(|slot| atomic(slot, place, NativeAtomic::FetchAdd(STEP)));
     atomic(EACH, place.plus(8), NativeAtomic::CompareSwap { expected: 0, new: STEP + u64::from(driver.rank) });

@@ -41,7 +41,7 @@ impl Area {
 }
 
 impl Sink for Rig {
-    fn message(&self, _: Class, bytes: &mut [u8]) {
+    fn packet(&self, bytes: &mut [u8]) {
         assert_eq!([bytes[0], bytes[bytes.len() - 1]], [self.rank as u8; 2], "the message is another rank's");
         self.messages.update(|count| count + 1);
     }

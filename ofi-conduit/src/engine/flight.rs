@@ -1,6 +1,7 @@
-//! The operations that the provider has. Their number is bounded, so the completion queue cannot overrun.
+//! The operations that the provider has. Each peer has a bounded share of them, so those that stall leave room for others.
 
 use std::cell::UnsafeCell;
+use std::collections::BTreeMap;
 
 use gasnet_core::Rank;
 use gasnet_core::conduit::Ticket;
@@ -8,75 +9,92 @@ use gasnet_core::conduit::Ticket;
 use crate::buffers::Buffer;
 use crate::fabric::Context;
 
+/// What the sends in flight to one peer may hold, in buffers.
+const SEND_BYTES_PER_PEER: usize = 512 << 10;
+
 #[derive(Debug)]
 pub enum Operation {
     Receive(Buffer),
-    Send {
-        peer: Rank,
-        buffer: Buffer,
-        may_stall: bool,
-    },
+    Send(Rank, Buffer),
     /// With the buffer of its inline data or operands.
     Transfer(Rank, Ticket, Option<Buffer>),
 }
 
-impl Operation {
-    fn may_stall(&self) -> bool {
-        matches!(self, Self::Send { may_stall: true, .. })
-    }
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Share {
+    sends: usize,
+    send_bytes: usize,
+    transfers: usize,
 }
 
 pub struct Flight {
-    /// The provider writes to these.
-    contexts: Box<[UnsafeCell<Context>]>,
-    operations: Box<[Option<Operation>]>,
+    /// The provider writes to these, so they never move. Each block is as long as the first.
+    contexts: Vec<Box<[UnsafeCell<Context>]>>,
+    operations: Vec<Option<Operation>>,
     idle: Vec<usize>,
     depth: usize,
+    /// Whether a peer with nothing in flight may start something beyond the depth.
+    grows: bool,
+    /// Of the peers that have anything in flight.
+    shares: BTreeMap<Rank, Share>,
     pub receives_wanted: usize,
     pub receives: usize,
-    pub sends: usize,
-    /// The sends that may need polls to go on.
-    pub stallable_sends: usize,
-    pub transfers: usize,
+    /// Sends and transfers.
+    pub transmits: usize,
 }
 
 impl Flight {
-    pub fn new(depth: usize, receives_wanted: usize) -> Self {
-        let slots = 0..depth + receives_wanted;
-        Self {
-            contexts: slots.clone().map(|_| UnsafeCell::default()).collect(),
-            operations: slots.clone().map(|_| None).collect(),
-            idle: slots.rev().collect(),
-            depth,
-            receives_wanted,
-            receives: 0,
-            sends: 0,
-            stallable_sends: 0,
-            transfers: 0,
+    pub fn new(depth: usize, receives_wanted: usize, grows: bool) -> Self {
+        let (contexts, operations, idle, shares) = Default::default();
+        Self { contexts, operations, idle, depth, grows, shares, receives_wanted, receives: 0, transmits: 0 }
+    }
+
+    fn share(&self, peer: Rank) -> Share {
+        self.shares.get(&peer).copied().unwrap_or_default()
+    }
+
+    /// A peer may hold a quarter of what is left. The last quarter of the depth is for peers that hold nothing.
+    fn has_room(&self, held: usize) -> bool {
+        match held {
+            0 => self.grows || self.transmits < self.depth,
+            _ => 4 * held < (self.depth - self.depth / 4).saturating_sub(self.transmits),
         }
     }
 
-    /// The context of the next operation, if a send or a transfer may start.
     #[inline]
-    pub fn transmit_context(&self) -> Option<*mut Context> {
-        (self.sends + self.transfers < self.depth).then(|| self.next_context())
+    pub fn is_sending_to(&self, peer: Rank) -> bool {
+        self.share(peer).sends > 0
     }
 
-    /// The context of the next operation, if a receive is wanted.
     #[inline]
-    pub fn receive_context(&self) -> Option<*mut Context> {
-        (self.receives < self.receives_wanted).then(|| self.next_context())
+    pub fn may_send(&self, peer: Rank) -> bool {
+        let share = self.share(peer);
+        share.send_bytes < SEND_BYTES_PER_PEER && self.has_room(share.sends)
     }
 
-    fn next_context(&self) -> *mut Context {
-        self.contexts[self.idle[self.idle.len() - 1]].get()
+    #[inline]
+    pub fn may_transfer(&self, peer: Rank) -> bool {
+        self.has_room(self.share(peer).transfers)
+    }
+
+    /// The context of the next operation.
+    #[inline]
+    pub fn next_context(&mut self) -> *mut Context {
+        let block = self.depth + self.receives_wanted;
+        if self.idle.is_empty() {
+            let slots = self.operations.len()..self.operations.len() + block;
+            self.contexts.push(slots.clone().map(|_| UnsafeCell::default()).collect());
+            self.operations.resize_with(slots.end, || None);
+            self.idle.extend(slots.rev());
+        }
+        let slot = self.idle[self.idle.len() - 1];
+        self.contexts[slot / block][slot % block].get()
     }
 
     /// Notes that the provider took an operation with the next context.
     #[inline]
     pub fn begin(&mut self, operation: Operation) {
-        *self.count(&operation) += 1;
-        self.stallable_sends += usize::from(operation.may_stall());
+        self.count(&operation, |count, by| *count += by);
         let slot = self.idle.pop().expect("a context was given out");
         self.operations[slot] = Some(operation);
     }
@@ -84,19 +102,30 @@ impl Flight {
     /// `None` if the context is not that of an operation in flight.
     #[inline]
     pub fn end(&mut self, context: *mut Context) -> Option<Operation> {
-        let slot = context.addr().checked_sub(self.contexts.as_ptr().addr())? / size_of::<Context>();
-        let operation = self.operations.get_mut(slot)?.take()?;
-        *self.count(&operation) -= 1;
-        self.stallable_sends -= usize::from(operation.may_stall());
+        let slot = self.contexts.iter().enumerate().find_map(|(number, block)| {
+            let index = context.addr().checked_sub(block.as_ptr().addr())? / size_of::<Context>();
+            (index < block.len()).then(|| number * block.len() + index)
+        })?;
+        let operation = self.operations[slot].take()?;
+        self.count(&operation, |count, by| *count -= by);
         self.idle.push(slot);
         Some(operation)
     }
 
-    fn count(&mut self, operation: &Operation) -> &mut usize {
-        match operation {
-            Operation::Receive(_) => &mut self.receives,
-            Operation::Send { .. } => &mut self.sends,
-            Operation::Transfer(..) => &mut self.transfers,
+    fn count(&mut self, operation: &Operation, change: impl Fn(&mut usize, usize)) {
+        let (Operation::Send(peer, _) | Operation::Transfer(peer, ..)) = *operation else {
+            return change(&mut self.receives, 1);
+        };
+        change(&mut self.transmits, 1);
+        let share = self.shares.entry(peer).or_default();
+        if let Operation::Send(_, buffer) = operation {
+            change(&mut share.sends, 1);
+            change(&mut share.send_bytes, buffer.capacity());
+        } else {
+            change(&mut share.transfers, 1);
+        }
+        if *share == Share::default() {
+            self.shares.remove(&peer);
         }
     }
 }

@@ -51,9 +51,11 @@ impl Engine {
         with_buffer: bool,
         post: impl FnOnce(&mut Endpoint, *mut Context, Remote, Option<&Buffer>) -> Result<bool>,
     ) -> Result<Posted> {
-        let Some(context) = self.flight.transmit_context() else { return Ok(Posted::Again) };
+        if !self.flight.may_transfer(transfer.peer) {
+            return Ok(Posted::Again);
+        }
+        let context = self.flight.next_context();
         let buffer = if with_buffer { self.pool.take(&mut self.endpoint, Use::Operand, SMALL)? } else { None };
-        self.injection.note_transfer(transfer.peer);
         let RemoteKey([key, base, ..]) = transfer.remote_key;
         let remote = Remote { peer: transfer.peer, address: transfer.remote as u64 - base, key };
         if post(&mut self.endpoint, context, remote, buffer.as_ref())? {

@@ -1,11 +1,15 @@
 //! An open endpoint with its domain, queue and address table.
 
 use std::collections::HashMap;
+use std::mem::MaybeUninit;
+use std::net::SocketAddr;
 use std::os::fd::RawFd;
 use std::ptr::{NonNull, null_mut};
 
 use gasnet_core::conduit::HostNames;
 use gasnet_core::{Error, Rank, Result};
+use rustix::net::SocketAddrAny;
+use rustix::net::addr::SocketAddrStorage;
 
 use super::{Info, call, sys};
 
@@ -128,6 +132,19 @@ impl Endpoint {
         }
         self.addresses.push(added);
         Ok(())
+    }
+
+    /// For providers whose addresses are those of sockets.
+    pub fn socket_address(&self, peer: Rank) -> Option<SocketAddr> {
+        let mut storage = MaybeUninit::<SocketAddrStorage>::zeroed();
+        let mut len = size_of::<SocketAddrStorage>();
+        // SAFETY: the provider writes at most `len` bytes, and the rest are zeros.
+        let address = unsafe {
+            let peer = self.addresses[peer as usize];
+            let code = call!(self.table, ops => lookup(peer, storage.as_mut_ptr().cast(), &mut len));
+            (code == 0).then(|| SocketAddrAny::new(storage, len.min(size_of::<SocketAddrStorage>()) as u32))
+        };
+        address?.try_into().ok()
     }
 
     /// Whether the provider has both 64-bit atomics of the contract.

@@ -51,14 +51,6 @@ fn a_library_that_is_not_libfabric_is_named() {
 }
 
 #[test]
-fn a_damaged_or_truncated_packet_is_not_dispatched() {
-    for fault in ["damage", "truncate"] {
-        let job = on(&checks(), StrictDouble, "cxi").env("DOUBLE_FAULT", fault);
-        assert_refused(job, &["provider cxi on device double0 delivered a damaged or foreign packet"]);
-    }
-}
-
-#[test]
 fn a_queue_error_gives_the_providers_own_text() {
     let job = on(&checks(), StrictDouble, "psm2").env("DOUBLE_FAULT", "error");
     assert_refused(job, &["cannot receive a message", "the provider says: the cable is cut, code 77"]);

@@ -1,4 +1,4 @@
-//! On tcp, a message that is not in the backlog arrives although its sender makes no further call.
+//! What a peer that does not read its socket does to a sender on tcp.
 
 use std::sync::OnceLock;
 
@@ -7,9 +7,11 @@ use gasnet_sim::contract::{Check, Driver, check};
 
 use crate::{child, on_both_versions};
 
-const STREAM: usize = 300;
+fn on_tcp(ranks: u32, body: Check) {
+    on_both_versions(child(|| check(ranks, ofi_conduit::probe, &[("stalled ranks", body)])), "tcp");
+}
 
-/// Lets rank 0 go on, even if rank 1 fails.
+/// Lets the others go on, even if this rank fails.
 struct Release(&'static OnceLock<()>);
 
 impl Drop for Release {
@@ -18,68 +20,68 @@ impl Drop for Release {
     }
 }
 
-/// After a stream of small requests, rank 0 sends to a rank that is not reading until it is refused or has a backlog.
-fn send_to_a_stalled_rank(driver: &Driver<'_>, class: Class, len: usize) {
-    static COUNTS: OnceLock<(usize, usize)> = OnceLock::new();
-    static ARRIVED: OnceLock<()> = OnceLock::new();
-    (0..STREAM).for_each(|tag| driver.request(driver.next_rank(), 0, 16, tag, 0));
-    driver.take(Intake::Everything, Class::Request, STREAM);
+fn connect_to_all(driver: &Driver<'_>) {
+    (0..driver.size).for_each(|peer| driver.request(peer, 0, 16, 0, 0));
+    driver.take(Intake::Everything, Class::Request, driver.size as usize);
+    driver.wait(Intake::Nothing, || !driver.network.needs_polls());
     driver.barrier(Intake::Nothing);
-    if driver.rank == 0 {
-        let (mut sent, mut stuck) = (0, false);
-        while !stuck && driver.try_send(Route { peer: 1, class, lane: 0 }, len, sent, 0) {
-            sent += 1;
-            while driver.network.has_backlog() && driver.poll(Intake::Nothing) {}
-            stuck = driver.network.has_backlog();
+}
+
+fn reply(driver: &Driver<'_>, peer: u32, len: usize) -> bool {
+    driver.try_send(Route { peer, class: Class::Reply, lane: 0 }, len, 0, 0)
+}
+
+#[test]
+fn a_packet_that_needs_no_polls_arrives_without_any() {
+    static HANDED_OVER: OnceLock<usize> = OnceLock::new();
+    static ARRIVED: OnceLock<()> = OnceLock::new();
+    static IS_IDLE: OnceLock<()> = OnceLock::new();
+    on_tcp(2, |driver| {
+        connect_to_all(driver);
+        if driver.rank == 0 {
+            IS_IDLE.wait();
+            let mut sent = 0;
+            while !driver.network.needs_polls() {
+                assert!(reply(driver, 1, 100));
+                sent += 1;
+                while driver.network.needs_polls() && driver.poll(Intake::Nothing) {}
+            }
+            HANDED_OVER.set(sent - 1).unwrap();
+            ARRIVED.wait();
+        } else {
+            IS_IDLE.set(()).unwrap();
+            let (release, handed_over) = (Release(&ARRIVED), *HANDED_OVER.wait());
+            assert!(handed_over >= 100);
+            driver.wait(Intake::Everything, || driver.received(Class::Reply) >= handed_over);
+            drop(release);
+            driver.take(Intake::Everything, Class::Reply, handed_over + 1);
         }
-        COUNTS.set((sent, sent - usize::from(stuck))).unwrap();
-        ARRIVED.wait();
-    } else {
-        let (release, (sent, handed_over)) = (Release(&ARRIVED), *COUNTS.wait());
-        assert!(handed_over >= 100);
-        driver.wait(Intake::Everything, || driver.received(class) >= handed_over);
-        drop(release);
-        driver.take(Intake::Everything, class, sent);
-    }
-}
-
-fn on_tcp(body: Check) {
-    on_both_versions(child(|| check(2, ofi_conduit::probe, &[("a stalled rank", body)])), "tcp");
-}
-
-#[test]
-fn replies_that_fill_the_socket() {
-    on_tcp(|driver| send_to_a_stalled_rank(driver, Class::Reply, 100));
-}
-
-#[test]
-fn a_window_of_small_requests() {
-    on_tcp(|driver| send_to_a_stalled_rank(driver, Class::Request, 240));
-}
-
-#[test]
-fn a_stream_of_requests_too_large_to_inject_needs_no_polls() {
-    on_tcp(|driver| {
-        (0..STREAM).for_each(|tag| driver.request(driver.next_rank(), 0, 200, tag, 0));
-        while driver.network.has_backlog() {
-            driver.poll(Intake::Nothing);
-        }
-        driver.request(driver.next_rank(), 0, 200, STREAM, 0);
-        assert!(!driver.network.has_backlog());
-        driver.take(Intake::Everything, Class::Request, STREAM + 1);
     });
 }
 
 #[test]
-fn messages_that_wait_for_one_peer_share_packets() {
-    const BURST: usize = 3000;
-    on_tcp(|driver| {
-        // With no poll to read completions, the provider's queue fills.
-        let route = Route { peer: driver.next_rank(), class: Class::Reply, lane: 0 };
-        (0..BURST).for_each(|tag| assert!(driver.try_send(route, 100, tag, 0)));
-        driver.wait(Intake::Everything, || !driver.network.has_backlog());
-        let [("messages", messages), ("packets", packets)] = driver.network.counters()[..] else { unreachable!() };
-        assert!(messages >= BURST as u64 && packets < messages / 2, "{packets} packets for {messages} messages");
-        driver.take(Intake::Everything, Class::Reply, BURST);
+fn stalled_peers_leave_room_for_another() {
+    const RANKS: u32 = 8;
+    static SENT: OnceLock<Vec<usize>> = OnceLock::new();
+    static ARRIVED: OnceLock<()> = OnceLock::new();
+    on_tcp(RANKS, |driver| {
+        connect_to_all(driver);
+        let len = driver.limits.max_message;
+        if driver.rank == 0 {
+            let fill = |peer| {
+                let is_sent = || reply(driver, peer, len) || driver.poll(Intake::Nothing) && reply(driver, peer, len);
+                std::iter::repeat_with(is_sent).take(2000).filter(|&is_sent| is_sent).count()
+            };
+            SENT.set((2..RANKS).map(fill).collect()).unwrap();
+            (0..10).for_each(|_| driver.wait(Intake::Nothing, || reply(driver, 1, len)));
+        } else if driver.rank == 1 {
+            let _release = Release(&ARRIVED);
+            driver.take(Intake::Everything, Class::Reply, 10);
+        } else {
+            ARRIVED.wait();
+            let sent = SENT.wait()[driver.rank as usize - 2];
+            assert!(sent < 2000, "the socket never filled");
+            driver.take(Intake::Everything, Class::Reply, sent);
+        }
     });
 }
