@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
+use std::time::Duration;
 
 use corosensei::{Coroutine, Yielder};
 use gasnet_core::bootstrap::Bootstrap;
@@ -9,6 +10,16 @@ use gasnet_core::{Rank, Result};
 
 thread_local! {
     static RUNNING: Cell<*const Yielder<(), ()>> = const { Cell::new(std::ptr::null()) };
+    static TURNS: Cell<u64> = const { Cell::new(0) };
+}
+
+/// Each turn takes a microsecond.
+pub fn now() -> Duration {
+    Duration::from_micros(TURNS.get())
+}
+
+pub fn reset_clock() {
+    TURNS.set(0);
 }
 
 pub struct Thread {
@@ -29,6 +40,7 @@ impl Thread {
 
     /// Returns the thread unless it has ended.
     pub fn run_turn(mut self) -> Option<Self> {
+        TURNS.set(TURNS.get() + 1);
         if self.coroutine.resume(()).as_yield().is_some() {
             return Some(self);
         }

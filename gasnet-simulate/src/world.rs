@@ -2,12 +2,12 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::time::Duration;
 
 use fastrand::Rng;
 use gasnet_core::job::Config;
 use gasnet_core::settings::general::MAX_SEGSIZE;
 use gasnet_core::topology::Whereabouts;
+use gasnet_core::transport::Flusher;
 use gasnet_core::{Clock, Job, Rank};
 use gasnet_sim::SimulatedFabric;
 use smp_conduit::Smp;
@@ -15,7 +15,7 @@ use smp_conduit::Smp;
 use crate::actor::Actor;
 use crate::atomics::Counter;
 use crate::scenario::Scenario;
-use crate::schedule::{LockstepBootstrap, Thread};
+use crate::schedule::{self, LockstepBootstrap, Thread};
 use crate::{letters, plot};
 
 /// A job that passes no check in this many turns is stuck.
@@ -61,7 +61,9 @@ pub fn run(scenario: Scenario) -> Tally {
     let ranks = (0..scenario.ranks).map(|_| RankState::default()).collect();
     let world = Rc::new(World { scenario, ranks, checks: Cell::new(0) });
     letters::forget_all();
-    start(&world);
+    schedule::reset_clock();
+    let mut flushers: Vec<_> = (0..scenario.ranks).map(|rank| flusher(world.clone(), rank)).collect();
+    start(&world, &mut flushers);
     let random = &mut Rng::with_seed(!scenario.seed);
     let mut threads = Vec::new();
     for (rank, state) in (0..).zip(&world.ranks) {
@@ -82,6 +84,8 @@ pub fn run(scenario: Scenario) -> Tally {
             turns += 1;
         }
         threads.extend(thread);
+        let flusher = flushers.swap_remove(random.usize(..flushers.len()));
+        flushers.extend(if world.is_dead(flusher.rank) { Some(flusher) } else { flusher.run_turn() });
         if world.checks.get() != last_check.1 {
             last_check = (turns, world.checks.get());
         }
@@ -96,8 +100,23 @@ pub fn run(scenario: Scenario) -> Tally {
     Tally { turns, checks: world.checks.get(), has_death }
 }
 
+fn flusher(world: Rc<World>, rank: Rank) -> Thread {
+    Thread::new(rank, move || {
+        let mut flusher = None;
+        loop {
+            if let Some(job) = world.ranks[rank as usize].job.get() {
+                let flusher = flusher.get_or_insert_with(|| Flusher::new(job.link.as_ref().expect("it has a network")));
+                if flusher.is_due() {
+                    job.flush_step(flusher).expect("nothing is lost");
+                }
+            }
+            schedule::pause();
+        }
+    })
+}
+
 /// In rank order, since a neighbourhood's first rank must send its memory before the others block for it.
-fn start(world: &Rc<World>) {
+fn start(world: &Rc<World>, flushers: &mut Vec<Thread>) {
     let Scenario { ranks, network, .. } = world.scenario;
     let fabric = SimulatedFabric::new(ranks, network);
     let table = Rc::new(RefCell::new(vec![Vec::new(); ranks as usize]));
@@ -108,6 +127,7 @@ fn start(world: &Rc<World>) {
     let mut threads: Vec<_> = (0..ranks).map(thread).collect();
     for _ in 0..STUCK_TURNS {
         threads = threads.into_iter().filter_map(Thread::run_turn).collect();
+        *flushers = flushers.drain(..).filter_map(Thread::run_turn).collect();
         if threads.is_empty() {
             return;
         }
@@ -125,14 +145,14 @@ fn start_rank(world: &World, fabric: &SimulatedFabric, bootstrap: &LockstepBoots
         segment_mode,
         segment_cap: MAX_SEGSIZE.get(),
         threaded: true,
-        clock: Clock { precise: || Duration::ZERO, coarse: || Duration::ZERO },
+        clock: Clock { precise: schedule::now, coarse: schedule::now },
     };
     let job = Job::<Smp>::start(bootstrap, config).expect("the job starts");
+    world.ranks[bootstrap.rank as usize].job.set(Some(job));
     letters::register(job.primary);
     let (caller, len) = (job.enter(), plot::segment_len(&world.scenario));
     let segment = caller.attach(len, |_| {}).map(|segment| segment.start);
     let state = &world.ranks[bootstrap.rank as usize];
     state.segment.set(segment.unwrap_or_else(|| vec![0u64; len / 8].leak().as_mut_ptr().expose_provenance()));
-    state.job.set(Some(job));
     job.leave(caller);
 }
