@@ -142,7 +142,7 @@ impl Rig {
         let Some(message) = self.network.reserve(route, len)? else { return Ok(false) };
         // SAFETY: the reservation has that many bytes.
         unsafe { message.bytes.write_bytes(peer as u8, len) };
-        self.network.commit(message, len).map(|()| true)
+        self.network.commit(message, len).map(|declined| declined.is_none())
     }
 
     pub fn counter(&self, name: &str) -> u64 {
