@@ -53,6 +53,7 @@ fn packets(case: &str) -> [u64; 2] {
 fn the_contract_holds() {
     for case in ["two rails", "on demand", "starved"] {
         outcome(case).assert_status(0).assert_says(&["checking atomics"]);
+        assert!(!outcome(case).stderr.contains("offers atomics, but"), "{}", outcome(case));
     }
 }
 
