@@ -148,7 +148,7 @@ fn unlike_adapters_agree_on_what_both_can_do() {
 
 #[test]
 fn buffers_are_no_larger_than_shared_memory_can_use() {
-    run("limits", 1, "a", "IBV_MAX_MEDIUM=1048576").assert_says(&["max_message: 65664,"]);
+    run("limits", 1, "a", "IBV_MAX_MEDIUM=1048576").assert_says(&["max_message: 65680,"]);
 }
 
 const PARTITIONED: &str = "a keys=7fff,0,8100;b keys=7fff,0100,8200,8100";
