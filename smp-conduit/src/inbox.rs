@@ -1,5 +1,6 @@
 //! The receiving side of a mailbox.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicU32};
 use std::time::Instant;
@@ -7,7 +8,7 @@ use std::time::Instant;
 use gasnet_core::conduit::{Apart, Class, Helping, Intake};
 
 use crate::hint;
-use crate::mailbox::{CLASSES, COMMON_RINGS, Mailbox, Mailboxes, RINGS, Status};
+use crate::mailbox::{CLASSES, COMMON_RINGS, Mailbox, Mailboxes, RINGS};
 use crate::overflow::{Block, QueueReader};
 use crate::ring::{Reader, Ring, Word};
 
@@ -32,7 +33,7 @@ pub struct Inbox {
     arrivals: Apart<AtomicU32>,
     mailboxes: Mailboxes,
     /// This rank's place in the neighbourhood.
-    pub index: usize,
+    index: usize,
     queue_readers: [Apart<QueueReader>; 2],
 }
 
@@ -86,23 +87,18 @@ impl Inbox {
     }
 
     #[inline(always)]
-    fn has_stamp(&self, first: usize) -> bool {
-        (first..first + GROUP).fold(0, |stamps, index| stamps | self.peek(index)) != 0
+    fn has_stamp(&self, rings: Range<usize>) -> bool {
+        rings.fold(0, |stamps, index| stamps | self.peek(index)) != 0
     }
 
-    /// The first ring of each group but the first that has an open one.
-    #[inline(always)]
-    fn later_groups(status: Status) -> impl Iterator<Item = usize> {
-        (1..(COMMON_RINGS + status.open_lanes()).div_ceil(GROUP)).map(|group| group % (RINGS / GROUP) * GROUP)
-    }
-
+    /// It has no loop and no call, either of which would cost an idle poll a stack frame.
     #[inline(always)]
     pub fn has_mail(&self) -> bool {
-        self.has_stamp(0) || {
+        self.has_stamp(0..GROUP) || {
             let status = self.mailbox.status();
             !status.is_within(GROUP)
-                && (CLASSES.iter().any(|&class| status.has_overflow(class))
-                    || Self::later_groups(status).any(|first| self.has_stamp(first)))
+                && (self.has_stamp(GROUP..RINGS / 2)
+                    || !status.is_within(RINGS / 2) && (status.has_any_overflow() || self.has_stamp(RINGS / 2..RINGS)))
         }
     }
 
@@ -113,13 +109,14 @@ impl Inbox {
             |first: usize| (first..first + GROUP).fold(0, |due, index| due | u32::from(self.peek(index) != 0) << index);
         let (status, mut due, mut moved) = (self.mailbox.status(), group(0), false);
         if !status.is_within(GROUP) {
-            due = Self::later_groups(status).fold(due, |due, first| due | group(first));
+            let groups = (COMMON_RINGS + status.open_lanes()).div_ceil(GROUP);
+            due = (1..groups).fold(due, |due, index| due | group(index % (RINGS / GROUP) * GROUP));
         }
         while due != 0 {
             moved |= self.drain(due.trailing_zeros() as usize % RINGS, intake, helping, deliver);
             due &= due - 1;
         }
-        if CLASSES.iter().any(|&class| status.has_overflow(class)) {
+        if status.has_any_overflow() {
             moved |= self.drain_overflow(intake, helping, deliver);
         }
         if moved {

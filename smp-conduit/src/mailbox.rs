@@ -119,6 +119,11 @@ impl Status {
         self.0 & Self::overflow_bit(class) != 0
     }
 
+    #[inline(always)]
+    pub fn has_any_overflow(self) -> bool {
+        self.0 >> Self::LANE_BITS != 0
+    }
+
     /// Whether every message is in the first `rings` rings.
     #[inline(always)]
     pub fn is_within(self, rings: usize) -> bool {

@@ -10,14 +10,16 @@ use gasnet_core::{Rank, Result};
 
 use crate::arena::Arena;
 use crate::inbox::Inbox;
-use crate::mailbox::{CLASSES, Mailbox, Mailboxes};
+use crate::mailbox::{CLASSES, Mailbox};
 use crate::outlet::Outlet;
-use crate::reservation::{Place, Reservation};
+use crate::reservation::{OverflowRoute, Place, Reservation};
 use crate::socket::{Address, Socket};
 
 pub struct Smp {
     inbox: Box<Inbox>,
-    mailboxes: Mailboxes,
+    mailboxes: &'static [Mailbox],
+    /// By neighbour and class. Like the mailboxes, they are never freed.
+    routes: &'static [[OverflowRoute; 2]],
     addresses: Box<[Address]>,
     socket: Socket,
     arena: Arena,
@@ -32,16 +34,9 @@ pub struct Sender {
 
 impl Smp {
     #[cold]
-    fn allocate_overflow(&self, neighbour: usize, class: Class, len: usize) -> Option<Reservation> {
-        let (queue, area) = self.mailboxes.overflow(self.inbox.index, neighbour, class);
-        let place = Place::Overflow(area, queue, class, area.pool.allocate(len, neighbour)?);
-        Some(Reservation { mailbox: &self.mailboxes.all[neighbour], len, place })
-    }
-
-    #[cold]
     fn ring_bell(&self, mailbox: &Mailbox) {
         if mailbox.bell_armed.0.swap(false, Relaxed) {
-            self.socket.ring(self.addresses[self.mailboxes.all.element_offset(mailbox).expect("it is a neighbour's")]);
+            self.socket.ring(self.addresses[self.mailboxes.element_offset(mailbox).expect("it is a neighbour's")]);
         }
     }
 }
@@ -67,11 +62,16 @@ unsafe impl SharedMemory for Smp {
             Arena::adopt(socket.receive_file()?, neighbours.len())
         };
         let mailboxes = arena.map_mailboxes()?;
-        Ok(Self { inbox: Inbox::new(mailboxes, index), mailboxes, addresses, socket, arena })
+        let route = |neighbour: usize, class| {
+            let (queue, area) = mailboxes.overflow(index, neighbour, class);
+            OverflowRoute { area, queue, flag: mailboxes.all[neighbour].overflow_flag(class) }
+        };
+        let routes = Vec::from_iter((0..neighbours.len()).map(|to| CLASSES.map(|class| route(to, class)))).leak();
+        Ok(Self { inbox: Inbox::new(mailboxes, index), mailboxes: mailboxes.all, routes, addresses, socket, arena })
     }
 
     fn sender(&self) -> Sender {
-        let outlets = self.mailboxes.all.iter().map(|mailbox| CLASSES.map(|class| Outlet::new(mailbox, class)));
+        let outlets = self.mailboxes.iter().map(|mailbox| CLASSES.map(|class| Outlet::new(mailbox, class)));
         Sender { outlets: outlets.collect(), next_checked: Cell::new(0) }
     }
 
@@ -87,16 +87,18 @@ unsafe impl SharedMemory for Smp {
         CLASSES.into_iter().for_each(|class| sender.outlets[neighbour][class as usize].release_recalled_lane(class));
     }
 
-    #[inline]
+    #[inline(always)]
     fn reserve(&self, sender: &Sender, neighbour: usize, class: Class, len: usize) -> Option<Reservation> {
         assert!(len <= Self::MAX_MESSAGE, "a message is too long for shared memory");
         let outlet = &sender.outlets[neighbour][class as usize];
-        self.reserve_at_once(sender, neighbour, class, len)
-            .or_else(|| {
-                self.release_recalled_lanes(sender);
-                outlet.reserve(len, class, self.inbox.arrivals())
-            })
-            .or_else(|| self.allocate_overflow(neighbour, class, len))
+        if let Some(slot) =
+            outlet.reserve_at_once(len, class).or_else(|| outlet.reserve(len, class, self.inbox.arrivals()))
+        {
+            return Some(slot);
+        }
+        let route = &self.routes[neighbour][class as usize];
+        let place = Place::Overflow(route, route.area.pool.allocate(len, neighbour)?);
+        Some(Reservation { mailbox: &self.mailboxes[neighbour], len, place })
     }
 
     #[inline(always)]

@@ -2,10 +2,10 @@
 
 use std::ptr::NonNull;
 
-use gasnet_core::conduit::{Class, Slot};
+use gasnet_core::conduit::Slot;
 
 use crate::mailbox::{Mailbox, OverflowArea, SharedRing};
-use crate::overflow::{Block, Queue};
+use crate::overflow::{Block, Flag, Queue};
 use crate::ring::Claim;
 
 pub struct Reservation {
@@ -16,7 +16,7 @@ pub struct Reservation {
 
 pub enum Place {
     Ring(&'static SharedRing, Claim),
-    Overflow(&'static OverflowArea, &'static Queue, Class, Block),
+    Overflow(&'static OverflowRoute, Block),
 }
 
 impl Reservation {
@@ -26,23 +26,32 @@ impl Reservation {
         assert!(len <= self.len, "a message is longer than its reservation");
         match self.place {
             Place::Ring(ring, claim) => claim.publish(ring, len),
-            Place::Overflow(area, queue, class, block) => enqueue(self.mailbox, area, queue, class, block, len),
+            Place::Overflow(route, block) => route.publish(block, len),
         }
     }
 }
 
-#[cold]
-fn enqueue(mailbox: &Mailbox, area: &OverflowArea, queue: &Queue, class: Class, block: Block, len: usize) {
-    if len == 0 { area.pool.free(block) } else { queue.push(&area.pool, block, len, mailbox.overflow_flag(class)) }
+/// The way from this rank's overflow area of one class to one receiver.
+pub struct OverflowRoute {
+    pub area: &'static OverflowArea,
+    pub queue: &'static Queue,
+    pub flag: Flag<'static>,
+}
+
+impl OverflowRoute {
+    #[cold]
+    fn publish(&self, block: Block, len: usize) {
+        if len == 0 { self.area.pool.free(block) } else { self.queue.push(&self.area.pool, block, len, self.flag) }
+    }
 }
 
 // SAFETY: a claim or a block is as long as was asked for, and is its holder's alone until it is published.
 unsafe impl Slot for Reservation {
-    #[inline]
+    #[inline(always)]
     fn bytes(&self) -> NonNull<u8> {
         match &self.place {
             Place::Ring(ring, claim) => ring.message(claim.position),
-            Place::Overflow(area, _, _, block) => area.message(block),
+            Place::Overflow(route, block) => route.area.message(block),
         }
     }
 }

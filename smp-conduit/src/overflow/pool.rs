@@ -24,16 +24,24 @@ const fn pages_for(len: usize) -> usize {
 }
 
 /// Consecutive pages, which belong to the holder until it frees or queues them.
+///
+/// It is one word, so that a reservation stays in registers: the first page, and above it the number of pages.
 #[derive(Debug)]
-pub struct Block {
-    first: u16,
-    pages: u8,
-}
+pub struct Block(usize);
 
 impl Block {
+    fn new(first_page: usize, pages: usize) -> Self {
+        Self(first_page | pages << 16)
+    }
+
     #[inline]
     pub fn first_page(&self) -> usize {
-        self.first.into()
+        self.0 & 0xffff
+    }
+
+    #[inline]
+    pub(super) fn pages(&self) -> usize {
+        self.0 >> 16
     }
 }
 
@@ -76,11 +84,12 @@ fn find_run(used: u64, pages: usize) -> Option<usize> {
 }
 
 impl Pool {
+    #[cold]
     pub fn allocate(&self, len: usize, receiver: usize) -> Option<Block> {
         let pages = pages_for(len);
         assert!(pages <= LARGEST);
         let first = self.take_pages(pages).or_else(|| self.take_spare(pages, receiver))?;
-        Some(Block { first: first as u16, pages: pages as u8 })
+        Some(Block::new(first, pages))
     }
 
     /// The lowest pages first, so that few are ever touched.
@@ -108,27 +117,25 @@ impl Pool {
     pub fn free(&self, block: Block) {
         let first = block.first_page();
         match first.checked_sub(BITMAP_PAGES) {
-            None => _ = self.used[first / 64].fetch_and(!mask(first, block.pages.into()), Release),
+            None => _ = self.used[first / 64].fetch_and(!mask(first, block.pages()), Release),
             Some(offset) => self.spares[offset / LARGEST].store(0, Release),
         }
     }
 
     /// Records an entry, and returns the link to it.
     pub(super) fn link(&self, Entry { block, len, next }: &Entry) -> u16 {
-        let word = u64::from(*len) << 32 | u64::from(block.pages) << 16 | u64::from(*next);
+        let word = u64::from(*len) << 32 | (block.pages() as u64) << 16 | u64::from(*next);
         self.entries[block.first_page()].store(word, Relaxed);
-        block.first + 1
+        block.first_page() as u16 + 1
     }
 
     pub(super) fn follow(&self, link: u16) -> Option<Entry> {
-        let first = link.checked_sub(1)?;
-        let word = self.entries[usize::from(first)].load(Relaxed);
-        Some(Entry { block: Block { first, pages: (word >> 16) as u8 }, len: (word >> 32) as u32, next: word as u16 })
-    }
-}
-
-impl Entry {
-    pub fn pages(&self) -> usize {
-        self.block.pages.into()
+        let first = usize::from(link.checked_sub(1)?);
+        let word = self.entries[first].load(Relaxed);
+        Some(Entry {
+            block: Block::new(first, usize::from((word >> 16) as u16)),
+            len: (word >> 32) as u32,
+            next: word as u16,
+        })
     }
 }

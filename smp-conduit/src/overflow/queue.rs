@@ -100,7 +100,7 @@ impl QueueReader {
             let turn_end = pages + turn;
             while let Some(entry) = pool.follow(link).filter(|_| pages < turn_end) {
                 deliver(sender, &entry.block, entry.len as usize);
-                (link, pages) = (entry.next, pages + entry.pages());
+                (link, pages) = (entry.next, pages + entry.block.pages());
                 pool.free(entry.block);
             }
             self.taken[sender].store(link, Relaxed);
