@@ -1,14 +1,28 @@
 //! A link goes silent in the middle of a job. The timers of ssh and TCP are shortened, so that it takes seconds.
 
-use gasnet_testkit::Outcome;
+use gasnet_testkit::{Job, Outcome};
 
 use crate::cluster::{Cluster, eventually};
-use crate::programs::program;
+use crate::programs::{Printed, program};
 
-/// Runs a rank on each of node1 and node2, and `cut` on the login host once they talk.
-fn job_cut_by(cluster: &Cluster, cut: &str) -> Outcome {
-    let job = cluster.launch("gasnetrun_ofi -n 2").arg(program("endless"));
-    let job = job.envs([("GASNET_SSH_SERVERS", "node1 node2"), ("GASNET_SSH_ALIVE_INTERVAL", "3")]);
+const BOTH_RANKS: [&str; 2] = ["rank 0 on node1", "rank 1 on node2"];
+/// TCP then gives a connection up within 15 s.
+const FEW_RETRIES: &str =
+    "for n in 1 2; do nsenter --net=/run/netns/node$n sh -c 'echo 4 >/proc/sys/net/ipv4/tcp_retries2'; done";
+
+/// With `on`, node1 and node2 reach the login host but not each other.
+fn isolate(state: &str) -> String {
+    format!("for n in 1 2; do ip link set port$n type bridge_slave isolated {state}; done")
+}
+
+/// A rank on each of node1 and node2.
+fn on_two_hosts(cluster: &Cluster, name: &str) -> Job {
+    let job = cluster.launch("gasnetrun_ofi -n 2").arg(program(name));
+    job.envs([("GASNET_SSH_SERVERS", "node1 node2"), ("GASNET_SSH_ALIVE_INTERVAL", "3")])
+}
+
+/// Runs `cut` on the login host once the ranks talk.
+fn job_cut_by(cluster: &Cluster, job: Job, cut: &str) -> Outcome {
     std::thread::scope(|scope| {
         let outcome = scope.spawn(|| job.run());
         assert!(eventually(|| cluster.home().join("running").exists()), "the job did not start");
@@ -20,7 +34,8 @@ fn job_cut_by(cluster: &Cluster, cut: &str) -> Outcome {
 #[test]
 fn a_host_that_is_cut_off_is_named_and_ends_its_own_ranks() {
     let cluster = Cluster::with_ssh();
-    job_cut_by(&cluster, "ip link set port2 nomaster").assert_failure().assert_says(&["node2"]);
+    let job = on_two_hosts(&cluster, "endless");
+    job_cut_by(&cluster, job, "ip link set port2 nomaster").assert_failure().assert_says(&["node2"]);
     // sshd itself stays until its connection fails.
     let only_sshd_is_left = || cluster.processes().iter().all(|process| process.name.starts_with("sshd"));
     assert!(eventually(only_sshd_is_left), "left running: {:?}", cluster.processes());
@@ -44,10 +59,45 @@ fn a_host_waits_for_a_parent_that_is_only_suspended() {
 #[test]
 fn ranks_that_lose_each_other_but_not_the_launcher_name_the_peer() {
     let cluster = Cluster::with_ssh();
-    let cut = "for n in 1 2; do
-        nsenter --net=/run/netns/node$n sh -c 'echo 4 >/proc/sys/net/ipv4/tcp_retries2'
-        ip link set port$n type bridge_slave isolated on
-    done";
-    job_cut_by(&cluster, cut).assert_failure().assert_says(&["rank 0 on node1", "rank 1 on node2"]);
+    let cut = format!("{FEW_RETRIES}; {}", isolate("on"));
+    job_cut_by(&cluster, on_two_hosts(&cluster, "endless"), &cut).assert_failure().assert_says(&BOTH_RANKS);
     cluster.assert_nothing_left();
+}
+
+#[test]
+fn an_outage_that_breaks_the_connection_loses_nothing_in_silence() {
+    let cluster = Cluster::with_ssh();
+    let outage = format!("{FEW_RETRIES}; sleep 1; {}; sleep 15; {}; touch finish", isolate("on"), isolate("off"));
+    let outcome = job_cut_by(&cluster, on_two_hosts(&cluster, "paced").arg("one-way"), &outage);
+    if outcome.status == 0 {
+        outcome.assert_lines(["rank 0 ran 24", "rank 1 ran 24"]);
+    } else {
+        outcome.assert_says(&BOTH_RANKS);
+    }
+    cluster.assert_nothing_left();
+}
+
+/// TCP's own timers are left alone, and would take a quarter of an hour.
+#[test]
+fn a_link_that_is_lost_for_good_ends_the_job() {
+    let cluster = Cluster::with_ssh();
+    let job = on_two_hosts(&cluster, "paced").arg("replies").settings("PEER_TIMEOUT=3").seconds(50);
+    job_cut_by(&cluster, job, &isolate("on")).assert_failure().assert_says(&BOTH_RANKS);
+    cluster.assert_nothing_left();
+}
+
+fn assert_waited_for(absence: &str) {
+    let cluster = Cluster::with_ssh();
+    let job = on_two_hosts(&cluster, "paced").args([absence, "10"]).settings("PEER_TIMEOUT=3");
+    job.run().assert_lines(["400 answered"]);
+}
+
+#[test]
+fn a_rank_that_computes_for_longer_than_the_peer_timeout_is_waited_for() {
+    assert_waited_for("compute");
+}
+
+#[test]
+fn a_rank_that_is_stopped_for_longer_than_the_peer_timeout_is_waited_for() {
+    assert_waited_for("stop");
 }
