@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fs;
 
-use gasnet_testkit::{Job, Program, install, source_root};
+use gasnet_testkit::{Job, Network, Program, install, source_root};
 
 const VALUES: &str = "tests/conformance/alone/values.c";
 
@@ -15,6 +15,12 @@ fn values_hold_in_strict_c99_and_cxx11() {
             Job::new(program.build(conduit)).run().assert_success();
         }
     }
+}
+
+#[test]
+fn an_inline_get_comes_before_later_loads() {
+    let program = Program::new("tests/conformance/alone/get_order.c").flag("-O3");
+    program.job(Network::Smp, 2).run().assert_status(0).assert_says(&["data = 7"]);
 }
 
 #[test]

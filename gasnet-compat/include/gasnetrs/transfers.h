@@ -48,15 +48,6 @@ GASNETRS_INLINE int gasnetrs_put_mapped(gex_TM_t _tm, gex_Rank_t _rank, void *_t
 GASNETRS_INLINE int gasnetrs_get_mapped(gex_TM_t _tm, gex_Rank_t _rank, void *_to, const void *_from, size_t _bytes) {
   void *_here;
   if (!gasnetrs_find_mapped(_tm, _rank, _from, _bytes, &_here)) return 0;
-#ifdef __x86_64__
-  /* The CPU keeps reads in order, and without the fence a loop of gets keeps the window in registers. */
-  if (__builtin_constant_p(_bytes) && _bytes == 8) {
-    typedef uint64_t __attribute__((__may_alias__, __aligned__(1))) _any_word;
-    uint64_t _word = *(const volatile _any_word *)_here;
-    __builtin_memcpy(_to, &_word, 8);
-    return 1;
-  }
-#endif
   gasnetrs_copy(_to, _here, _bytes);
   gasnett_local_rmb();
   return 1;
