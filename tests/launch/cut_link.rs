@@ -68,7 +68,9 @@ fn ranks_that_lose_each_other_but_not_the_launcher_name_the_peer() {
 fn an_outage_that_breaks_the_connection_loses_nothing_in_silence() {
     let cluster = Cluster::with_ssh();
     let outage = format!("{FEW_RETRIES}; sleep 1; {}; sleep 15; {}; touch finish", isolate("on"), isolate("off"));
-    let outcome = job_cut_by(&cluster, on_two_hosts(&cluster, "paced").arg("one-way"), &outage);
+    // Longer than the outage, so that only the count of packets can find the loss.
+    let job = on_two_hosts(&cluster, "paced").arg("one-way").settings("PEER_TIMEOUT=24");
+    let outcome = job_cut_by(&cluster, job, &outage);
     if outcome.status == 0 {
         outcome.assert_lines(["rank 0 ran 24", "rank 1 ran 24"]);
     } else {

@@ -20,8 +20,6 @@ static void one_way(void) {
   for (int sent = 0; sent < ONE_WAY; sent++) gex_AM_RequestShort0(team, !rank, COUNT_INDEX, 0), poll_for(500);
   while (access("finish", F_OK)) poll_for(5);
   barrier();
-  /* A barrier does not flush requests, so those that are only late get their time. */
-  for (int waited = 0; handled < ONE_WAY && waited < 30; waited++) poll_for(1000);
   printf("rank %u ran %d\n", rank, handled);
 }
 
