@@ -2,6 +2,7 @@
  * With no name it runs every ordinary case. Rank 0 prints a line for each, and "N cases passed" at the end.
  *   --gasnet1        start with gasnet_init and gasnet_attach
  *   --defer-threads  start the progress threads from the client
+ *   --unconnected    leave `base` unset, so that most pairs of ranks have exchanged nothing
  *   --spin, --spin-block, --block  choose the wait mode */
 #include "harness.h"
 
@@ -110,10 +111,11 @@ static void start(int *argc, char ***argv) {
 }
 
 int main(int argc, char **argv) {
-  int wait_mode = -1, named = 0;
+  int wait_mode = -1, named = 0, unconnected = 0;
   for (int i = 1; i < argc; i++) {
     if (!strcmp(argv[i], "--gasnet1")) started_as_gasnet1 = 1;
     else if (!strcmp(argv[i], "--defer-threads")) deferred_threads = 1;
+    else if (!strcmp(argv[i], "--unconnected")) unconnected = 1;
     else if (!strcmp(argv[i], "--spin")) wait_mode = GASNET_WAIT_SPIN;
     else if (!strcmp(argv[i], "--spin-block")) wait_mode = GASNET_WAIT_SPINBLOCK;
     else if (!strcmp(argv[i], "--block")) wait_mode = GASNET_WAIT_BLOCK;
@@ -125,9 +127,9 @@ int main(int argc, char **argv) {
   if (wait_mode >= 0) CHECK_OK(gasnet_set_waitmode(wait_mode));
   barrier();
 #if GASNET_SEGMENT_EVERYTHING
-  share_address(aligned_alloc(GASNET_PAGESIZE, SEGMENT_BYTES), base);
+  if (!unconnected) share_address(aligned_alloc(GASNET_PAGESIZE, SEGMENT_BYTES), base);
 #else
-  share_address(gex_Segment_QueryAddr(segment), base);
+  if (!unconnected) share_address(gex_Segment_QueryAddr(segment), base);
 #endif
 
   int passed = 0;
