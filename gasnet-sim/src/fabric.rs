@@ -22,8 +22,24 @@ pub struct SimulatedFabric {
 impl SimulatedFabric {
     pub fn new(size: Rank, behaviour: Behaviour) -> Self {
         let hosts = (0..size).map(|_| Host::default()).collect();
-        let state = State { behaviour, random: fastrand::Rng::with_seed(behaviour.seed), hosts, serial: 0 };
+        let state = State {
+            behaviour,
+            random: fastrand::Rng::with_seed(behaviour.seed),
+            hosts,
+            serial: 0,
+            packets_before_loss: None,
+            has_lost: false,
+        };
         Self { behaviour, state: Arc::new(Mutex::new(state)) }
+    }
+
+    /// Has it drop one packet in silence, once this many more have been sent.
+    pub fn lose_a_packet_after(&self, packets: u64) {
+        self.state.lock().unwrap().packets_before_loss = Some(packets);
+    }
+
+    pub fn has_lost_a_packet(&self) -> bool {
+        self.state.lock().unwrap().has_lost
     }
 
     /// Its `connect` makes no call to the bootstrap, so one thread can connect every rank.
@@ -89,6 +105,8 @@ pub(crate) struct State {
     pub random: fastrand::Rng,
     pub hosts: Vec<Host>,
     serial: usize,
+    packets_before_loss: Option<u64>,
+    has_lost: bool,
 }
 
 impl State {
@@ -104,6 +122,21 @@ impl State {
 
     pub fn refuses(&mut self) -> bool {
         self.random.f64() < self.behaviour.refusals
+    }
+
+    /// Counts a committed packet, and says whether it is the one to drop.
+    pub fn loses(&mut self) -> bool {
+        let is_lost = self.packets_before_loss == Some(0);
+        self.packets_before_loss = self.packets_before_loss.and_then(|packets| packets.checked_sub(1));
+        self.has_lost |= is_lost;
+        is_lost
+    }
+
+    /// Whether the rank's reply buffers, if they are bounded, all hold a packet.
+    pub fn lacks_reply_buffer(&self, rank: Rank) -> bool {
+        let is_reply = |packet: &&Packet| matches!(packet, Packet::Message(Message { class: Class::Reply, .. }));
+        let replies = self.hosts[rank as usize].inbox.values().filter(is_reply);
+        self.behaviour.limits.reply_buffers.is_some_and(|buffers| replies.count() >= buffers as usize)
     }
 
     pub fn send(&mut self, to: Rank, packet: Packet) {

@@ -5,8 +5,8 @@ use std::sync::{MutexGuard, TryLockError};
 
 use gasnet_core::bootstrap::Bootstrap;
 use gasnet_core::conduit::{
-    Access, Adapter, HostNames, Intake, Limits, LocalKey, MESSAGE_ALIGN, NativeAtomic, Network, Outgoing, PinLimit,
-    Posted, Registration, Rest, Route, Sink, Transfer,
+    Access, Adapter, Class, HostNames, Intake, Limits, LocalKey, MESSAGE_ALIGN, NativeAtomic, Network, Outgoing,
+    PinLimit, Posted, Registration, Rest, Route, Sink, Transfer,
 };
 use gasnet_core::{Error, Rank, Result};
 
@@ -105,10 +105,10 @@ impl Network for SimulatedNetwork {
     fn commit(&self, packet: Outgoing, len: usize) -> Result<Option<Outgoing>> {
         let Outgoing { handle, route, .. } = packet;
         let mut state = self.state();
-        if state.refuses() {
+        if state.refuses() || route.class == Class::Reply && state.lacks_reply_buffer(route.peer) {
             return Ok(Some(packet));
         }
-        let refused = state.refuses();
+        let (refused, is_lost) = (state.refuses(), state.loses());
         let host = state.host(self.rank);
         let (reserved, mut words) = host.reserved.remove(&handle).expect("a commit without a reservation");
         assert!(len <= reserved, "{len} bytes committed of {reserved} reserved");
@@ -117,7 +117,9 @@ impl Network for SimulatedNetwork {
         let precedes = |(_, put): &(_, &_)| **put == (route.peer, route.lane % self.limits().lanes, Some(route.class));
         let after = host.unlanded.iter().filter(precedes).map(|(&serial, _)| serial).collect();
         let message = Message { from: self.rank, class: route.class, words, len, after };
-        if refused {
+        if is_lost {
+            *host.buffers_out.entry((route.peer, route.class as usize)).or_default() -= 1;
+        } else if refused {
             host.backlog.push((route.peer, message));
         } else {
             state.send(route.peer, Packet::Message(message));
@@ -139,7 +141,7 @@ impl Network for SimulatedNetwork {
     }
 
     fn poll(&self, intake: Intake, sink: &dyn Sink) -> Result<bool> {
-        let mut found = self.fabric.behaviour.before_poll.map(|pause| pause()).is_some();
+        let mut found = self.fabric.behaviour.before_poll.map(|pause| pause(intake)).is_some();
         for _ in 0..self.begin_poll() {
             let Some(mut state) = self.state_if_free() else { break };
             let Some(packet) = state.receive(self.rank, intake) else { break };

@@ -3,13 +3,14 @@
 use std::ops::Range;
 
 use fastrand::Rng;
-use gasnet_core::Span;
 use gasnet_core::conduit::Intake;
 use gasnet_core::event::{Attempt, Category, Event, Operation, Refused};
 use gasnet_core::progress::Awaited;
 use gasnet_core::transport::Manner;
+use gasnet_core::{Rank, Span};
 
-use crate::plot::{Plot, assert_holds};
+use crate::liveness::{self, Ranks, set_of, within};
+use crate::plot::{PLOTS_PER_PEER, Plot, assert_holds};
 use crate::world::World;
 use crate::{Caller, letters, schedule};
 
@@ -18,9 +19,10 @@ pub struct Actor<'a> {
     pub caller: &'a Caller,
     pub random: Rng,
     pub plots: Vec<Plot>,
-    thread: usize,
+    pub rank: Rank,
+    pub thread: usize,
     /// For each plot.
-    pending: Vec<Option<Pending>>,
+    pub pending: Vec<Option<Pending>>,
 }
 
 /// How the end of an operation shows.
@@ -41,8 +43,10 @@ pub struct Pending {
 
 impl<'a> Actor<'a> {
     pub fn new(world: &'a World, caller: &'a Caller, thread: usize, random: Rng) -> Self {
-        let plots = Plot::all_of(world, caller.job.topology.rank, thread);
-        Self { world, caller, random, pending: plots.iter().map(|_| None).collect(), plots, thread }
+        let rank = caller.job.topology.rank;
+        let plots =
+            if thread < world.scenario.actors_per_rank() { Plot::all_of(world, rank, thread) } else { Vec::new() };
+        Self { world, caller, random, pending: plots.iter().map(|_| None).collect(), plots, rank, thread }
     }
 
     pub fn play(mut self) {
@@ -63,9 +67,39 @@ impl<'a> Actor<'a> {
         self.plots.iter().for_each(|plot| plot.check_around(&(0..plot.model.len())));
     }
 
-    fn step(&mut self) {
-        let index = self.random.usize(..self.plots.len());
+    pub fn plot_on(&self, rank: Rank) -> usize {
+        rank as usize * PLOTS_PER_PEER
+    }
+
+    /// The ranks that an operation on a plot needs.
+    fn ends(&self, index: usize) -> Ranks {
+        set_of([self.rank, self.plots[index].rank])
+    }
+
+    pub fn poll(&self) {
+        liveness::bounded_poll(|| self.caller.poll_for_client());
+    }
+
+    pub fn await_letter(&self, (number, to): (usize, Rank)) {
+        within("a message arrives", set_of([self.rank, to]), || self.wait_for(Completion::Letter(number)));
+    }
+
+    pub fn step(&mut self) {
+        let peer = self.world.scenario.pick_peer(&mut self.random);
+        let index = self.plot_on(peer) + self.random.usize(..PLOTS_PER_PEER);
         self.settle(index);
+        within("a call returns", self.ends(index), || self.call(index));
+        match self.random.u8(..24) {
+            0..4 => self.settle(index),
+            4..8 => self.poll(),
+            8..11 => schedule::pause(),
+            // It computes.
+            11 => (0..self.random.u8(..50)).for_each(|_| schedule::pause()),
+            _ => {}
+        }
+    }
+
+    fn call(&mut self, index: usize) {
         let manner = Manner { immediate: self.random.u8(..5) == 0, ..Manner::REQUEST };
         let range = self.plots[index].range(&mut self.random);
         let started = match self.random.u8(..16) {
@@ -75,18 +109,12 @@ impl<'a> Actor<'a> {
             7 => return self.burst(index),
             8 => self.put_scattered(index, range, manner),
             9 => self.get_scattered(index, range, manner),
-            10 | 11 => return self.count(manner),
+            10 | 11 => return self.count(self.plots[index].rank, manner),
             _ => self.send_letter(index, range, manner),
         };
         assert!(started.is_ok() || manner.immediate, "a patient call was refused");
         // A refused call must have done nothing, which the plot's later checks would show.
         self.pending[index] = started.ok();
-        match self.random.u8(..6) {
-            0 => self.settle(index),
-            1 => self.caller.poll_for_client(),
-            2 => schedule::pause(),
-            _ => {}
-        }
     }
 
     /// Starts an operation in one of the ways that a client can: blocking, with an event, in a region, or implicit.
@@ -125,9 +153,9 @@ impl<'a> Actor<'a> {
         self.caller.wait_until(Intake::Everything, Awaited::Condition, is_over);
     }
 
-    fn settle(&mut self, index: usize) {
+    pub fn settle(&mut self, index: usize) {
         let Some(Pending { completion, range, fetched }) = self.pending[index].take() else { return };
-        self.wait_for(completion);
+        within("an operation finishes", self.ends(index), || self.wait_for(completion));
         self.plots[index].check_around(&range);
         if let Some((destination, expected)) = fetched {
             assert_holds("the destination of a get", destination, &expected);
@@ -135,22 +163,27 @@ impl<'a> Actor<'a> {
         self.world.count_check();
     }
 
-    /// Each operation is checked as soon as a wait for many events says that it is complete.
-    fn settle_all(&mut self) {
+    /// Each operation is checked as soon as a wait for many events says that it is complete. Those on absent ranks
+    /// are left.
+    pub fn settle_all(&mut self) {
+        let scenario = &self.world.scenario;
+        let due: Vec<_> = (0..self.plots.len()).filter(|&index| !scenario.is_absent(self.plots[index].rank)).collect();
         let event_of = |pending: &Option<Pending>| match pending {
             Some(Pending { completion: Completion::Event(event), .. }) => *event,
             _ => Event::DONE,
         };
-        let mut events: Vec<_> = self.pending.iter().map(event_of).collect();
+        let mut events: Vec<_> = due.iter().map(|&index| event_of(&self.pending[index])).collect();
         while events.iter().any(|&event| event != Event::DONE) {
-            self.caller.wait_many(&mut events, self.random.bool());
-            for index in (0..events.len()).filter(|&index| events[index] == Event::DONE) {
+            let open = due.iter().zip(&events).filter(|&(_, &event)| event != Event::DONE);
+            let ranks = open.fold(0, |ranks, (&index, _)| ranks | self.ends(index));
+            within("an operation finishes", ranks, || self.caller.wait_many(&mut events, self.random.bool()));
+            for (&index, _) in due.iter().zip(&events).filter(|&(_, &event)| event == Event::DONE) {
                 if let Some(Pending { completion: Completion::Event(event), .. }) = &mut self.pending[index] {
                     *event = Event::DONE;
                     self.settle(index);
                 }
             }
         }
-        (0..self.plots.len()).for_each(|index| self.settle(index));
+        due.into_iter().for_each(|index| self.settle(index));
     }
 }

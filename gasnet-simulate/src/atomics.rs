@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 
+use gasnet_core::Rank;
 use gasnet_core::arithmetic::DataType;
 use gasnet_core::atomic::{Call, Rules};
 use gasnet_core::event::Category;
@@ -24,9 +25,8 @@ pub struct Counter {
 
 impl Actor<'_> {
     /// The old value is new to the job, counts every addition that had finished, and none that has not begun.
-    pub fn count(&mut self, manner: Manner) {
+    pub fn count(&mut self, rank: Rank, manner: Manner) {
         let (caller, world, job) = (self.caller, self.world, self.caller.job);
-        let rank = self.random.u32(..world.scenario.ranks);
         let (state, type_bits) = (&world.ranks[rank as usize], DataType::U64.bits());
         let rules = Rules::new(type_bits, FETCH_AND_ADD).expect("the operation suits the type");
         let domain = job.new_domain(job.world, rules, 0, world.scenario.seed.is_multiple_of(4));

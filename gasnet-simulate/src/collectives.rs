@@ -7,6 +7,7 @@ use gasnet_core::event::Event;
 
 use crate::Caller;
 use crate::actor::Actor;
+use crate::liveness::within;
 use crate::plot::noise;
 use crate::scenario::{length, pick};
 use crate::world::World;
@@ -20,7 +21,16 @@ pub struct Collective {
 
 impl Collective {
     pub fn finish(self, world: &World, caller: &Caller) {
-        caller.wait(self.event);
+        within("a collective finishes", world.scenario.all_ranks(), || caller.wait(self.event));
+        self.check(world);
+    }
+
+    /// Not to be called again once it is true.
+    pub fn test(&self, caller: &Caller) -> bool {
+        caller.test(self.event)
+    }
+
+    pub fn check(self, world: &World) {
         assert!(self.result == self.expected, "{:?} of {} bytes is wrong", self.kind, self.result.len());
         world.count_check();
     }
@@ -36,8 +46,13 @@ impl Actor<'_> {
     fn start_collective(&self, random: &mut Rng) -> Collective {
         let team = self.caller.job.world;
         let (members, me, root) = (team.size as usize, team.rank as usize, random.u32(..team.size));
-        let (kind, bytes) = (pick(random, Kind::ALL), length(random, self.world.scenario.plot_len) / 8 * 8 + 8);
-        let sources: Vec<_> = (0..members).map(|_| aligned_noise(random, members * bytes)).collect();
+        let (kind, plot_len) = (pick(random, Kind::ALL), self.world.scenario.plot_len);
+        let kind = if self.world.scenario.load.is_some() && random.bool() { Kind::Broadcast } else { kind };
+        // The model of any other kind costs the square of the members.
+        let most = if kind == Kind::Broadcast { plot_len } else { plot_len.min(plot_len * 25 / members.pow(2)) };
+        let bytes = length(random, most) / 8 * 8 + 8;
+        let sources: Vec<_> =
+            (0..members).map(|_| aligned_noise(random, kind.blocks(members, true).0 * bytes)).collect();
         let block = |member: usize, index: usize| &sources[member][index * bytes..][..bytes];
         let mut expected: Vec<u8> = match kind {
             Kind::Barrier => Vec::new(),
@@ -65,7 +80,8 @@ impl Actor<'_> {
                 _ => Operation::moving(kind, if kind.has_root() { root } else { 0 }, destination, source, bytes),
             }
         };
-        Collective { kind, event: self.caller.collective(team, operation), result, expected }
+        let event = within("a collective's call returns", 1 << self.rank, || self.caller.collective(team, operation));
+        Collective { kind, event, result, expected }
     }
 
     /// No rank passes a barrier that another, dead or alive, has not entered.
@@ -73,7 +89,9 @@ impl Actor<'_> {
         let (job, ranks) = (self.caller.job, &self.world.ranks);
         let state = &ranks[job.topology.rank as usize];
         state.entered_barriers.update(|entered| entered + 1);
-        self.caller.wait(self.caller.barrier(job.world));
+        within("a collective finishes", self.world.scenario.all_ranks(), || {
+            self.caller.wait(self.caller.barrier(job.world))
+        });
         let entered = state.entered_barriers.get();
         assert!(ranks.iter().all(|rank| rank.entered_barriers.get() >= entered), "a barrier was passed too early");
         state.passed_barriers.set(entered);

@@ -13,7 +13,7 @@ use smp_conduit::Smp;
 
 use crate::plot::{assert_holds, noise, span_of};
 use crate::transfers::SCRIBBLE;
-use crate::{Caller, schedule};
+use crate::{Caller, flood, liveness, schedule};
 
 const FIRST_HANDLER: u8 = 128;
 
@@ -75,20 +75,35 @@ pub fn register(endpoint: &Endpoint) {
         client_data: std::ptr::null(),
         name: std::ptr::null(),
     };
-    // SAFETY: `Letter::send` picks the handler that fits.
-    unsafe { endpoint.register(&mut (FIRST_HANDLER..).zip(functions).map(entry).collect::<Vec<_>>()) }.unwrap();
-}
-
-pub fn forget_all() {
-    LETTERS.take();
+    let table = (FIRST_HANDLER..).zip(functions).chain([(flood::HANDLER_INDEX, &flood::HANDLER)]);
+    // SAFETY: each sender picks the handler that fits.
+    unsafe { endpoint.register(&mut table.map(entry).collect::<Vec<_>>()) }.unwrap();
 }
 
 pub fn has_arrived(number: usize) -> bool {
     letter(number).fate == Fate::Arrived
 }
 
-pub fn check_all_arrived() {
-    let lost = LETTERS.with_borrow(|letters| letters.iter().position(|letter| letter.fate == Fate::Sent));
+/// Whether the rank has sent a reply.
+pub fn has_answered(rank: Rank) -> bool {
+    let is_answered = |letter: &Letter| letter.to == rank && letter.reply.is_some() && letter.fate == Fate::Arrived;
+    LETTERS.with_borrow(|letters| letters.iter().any(is_answered))
+}
+
+/// Whether the rank has had all the letters that were sent to it.
+pub fn is_all_in(rank: Rank) -> bool {
+    LETTERS.with_borrow(|letters| !letters.iter().any(|letter| letter.to == rank && letter.fate == Fate::Sent))
+}
+
+/// The number and the receiver of each letter that is on its way from a rank to some others.
+pub fn in_flight(from: Rank, is_receiver: impl Fn(Rank) -> bool) -> Vec<(usize, Rank)> {
+    let is_wanted = |letter: &&Letter| letter.from == from && letter.fate == Fate::Sent && is_receiver(letter.to);
+    LETTERS.with_borrow(|letters| letters.iter().filter(is_wanted).map(|letter| (letter.number, letter.to)).collect())
+}
+
+pub fn check_all_arrived(is_receiver: impl Fn(Rank) -> bool) {
+    let is_lost = |letter: &Letter| letter.fate == Fate::Sent && is_receiver(letter.to);
+    let lost = LETTERS.with_borrow(|letters| letters.iter().position(is_lost));
     assert_eq!(lost, None, "a letter was lost");
 }
 
@@ -103,6 +118,9 @@ fn advance(number: usize, from: Fate, to: Fate) {
 
 fn arrive(token: &Token<'_, Smp>, payload: Span, arguments: &[i32]) {
     let letter = letter(arguments[0] as usize);
+    if letter.class == Class::Request {
+        liveness::count_request_handler();
+    }
     if letter.dawdles {
         schedule::pause();
     }

@@ -5,27 +5,29 @@
 
 mod actor;
 mod atomics;
+mod child;
+mod clock;
 mod collectives;
+mod flood;
 mod letters;
+mod liveness;
+mod load;
 mod messages;
 mod plot;
+mod roles;
 mod scattered;
 mod scenario;
 mod schedule;
+mod tally;
 mod transfers;
 mod world;
 
-use std::process::{Command, ExitCode};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::process::ExitCode;
 
 use scenario::Scenario;
+use tally::Tally;
 
 type Caller = gasnet_core::Caller<smp_conduit::Smp>;
-
-/// A job never frees its memory or its descriptors, so a process runs no more than this many.
-const SEEDS_PER_PROCESS: u64 = 50;
-
-static SEED: AtomicU64 = AtomicU64::new(0);
 
 fn main() -> ExitCode {
     let numbers: Result<Vec<u64>, _> = std::env::args().skip(1).map(|word| word.parse()).collect();
@@ -33,44 +35,33 @@ fn main() -> ExitCode {
         eprintln!("usage: gasnet-simulate FIRST COUNT");
         return ExitCode::from(2);
     };
-    if count <= SEEDS_PER_PROCESS {
-        run_here(first, count);
-        return ExitCode::SUCCESS;
-    }
-    let passes = |start: u64| {
-        let batch = [start, SEEDS_PER_PROCESS.min(first + count - start)].map(|number| number.to_string());
-        let status = std::env::current_exe().and_then(|program| Command::new(program).args(&batch).status());
-        let status = status.expect("this program can start itself");
-        if !status.success() {
-            eprintln!("`gasnet-simulate {}` ended with {status}", batch.join(" "));
-        }
-        status.success()
-    };
-    if (first..first + count).step_by(SEEDS_PER_PROCESS as usize).all(passes) {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
-    }
-}
-
-fn run_here(first: u64, count: u64) {
-    let describe_panic = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| {
-        describe_panic(panic);
-        print_seed();
-        std::process::exit(1)
-    }));
-    gasnet_core::exit::set_crash_hook(print_seed);
-    let (mut turns, mut checks, mut deaths) = (0, 0, 0);
+    // Made once, for all the children.
+    std::sync::LazyLock::force(&plot::NOISE);
+    let (mut total, mut failures) = (Tally::default(), 0);
     for seed in first..first + count {
-        SEED.store(seed, Relaxed);
-        let tally = world::run(Scenario::new(seed));
-        (turns, checks, deaths) = (turns + tally.turns, checks + tally.checks, deaths + u64::from(tally.has_death));
+        let scenario = Scenario::new(seed);
+        match run(scenario) {
+            Ok(tally) => total.add(tally),
+            Err(cause) => {
+                eprintln!("{cause}\nseed {seed} failed; repeat it with `gasnet-simulate {seed} 1`\n{scenario:?}\n");
+                failures += 1;
+            }
+        }
     }
-    println!("{count} seeds from {first} passed: {turns} turns, {checks} checks, {deaths} deaths");
+    println!("{} of {count} seeds from {first} passed: {total}", count - failures);
+    if failures == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-fn print_seed() {
-    let seed = SEED.load(Relaxed);
-    eprintln!("seed {seed} failed; repeat it with `gasnet-simulate {seed} 1`\n{:?}", Scenario::new(seed));
+fn run(scenario: Scenario) -> Result<Tally, String> {
+    let (status, text) = child::run(|| {
+        let describe_panic = std::panic::take_hook();
+        // A handler cannot be unwound.
+        std::panic::set_hook(Box::new(move |panic| {
+            describe_panic(panic);
+            std::process::exit(1)
+        }));
+        eprintln!("{}", world::run(scenario).encode());
+    });
+    let tally = text.lines().last().and_then(Tally::decode).filter(|_| status.success());
+    tally.ok_or_else(|| format!("{}\n{status}", text.trim()))
 }

@@ -55,7 +55,15 @@ impl Actor<'_> {
         let (me, place) = (caller.job.topology.rank, plot.memory.part(0, length(random, plot.memory.len())));
         let is_near = caller.job.topology.neighbour(plot.rank).is_some();
         let mut sent = Vec::new();
-        for _ in 0..random.usize(..if is_near { 80 } else { 8 }) {
+        // Under load the floods do that, and each of these would wait behind them.
+        let most = if self.world.scenario.load.is_some() {
+            3
+        } else if is_near {
+            80
+        } else {
+            8
+        };
+        for _ in 0..random.usize(..most) {
             let reply = Letter::write(random, caller, [plot.rank, me], Class::Reply, Kind::Medium, place).file(None);
             let request = Letter::write(random, caller, [me, plot.rank], Class::Request, Kind::Medium, place);
             let request = request.file(Some(reply));

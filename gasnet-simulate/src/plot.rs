@@ -10,7 +10,7 @@ use gasnet_core::{PAGE, Rank, Span};
 use crate::scenario::{Scenario, length};
 use crate::world::World;
 
-const PLOTS_PER_PEER: usize = 2;
+pub const PLOTS_PER_PEER: usize = 2;
 /// Bytes on each side of an operation's range that are checked too.
 const MARGIN: usize = 64;
 
@@ -21,16 +21,17 @@ pub fn segment_len(scenario: &Scenario) -> usize {
 }
 
 fn plots_per_segment(scenario: &Scenario) -> usize {
-    scenario.ranks as usize * scenario.threads * PLOTS_PER_PEER
+    scenario.ranks as usize * scenario.actors_per_rank() * PLOTS_PER_PEER
 }
+
+pub static NOISE: LazyLock<Vec<u8>> = LazyLock::new(|| {
+    let mut bytes = vec![0; 1 << 21];
+    Rng::with_seed(0).fill(&mut bytes);
+    bytes
+});
 
 /// Random bytes that never change or move.
 pub fn noise(random: &mut Rng, len: usize) -> &'static [u8] {
-    static NOISE: LazyLock<Vec<u8>> = LazyLock::new(|| {
-        let mut bytes = vec![0; 1 << 21];
-        Rng::with_seed(0).fill(&mut bytes);
-        bytes
-    });
     &NOISE[random.usize(..NOISE.len() - len)..][..len]
 }
 
@@ -62,7 +63,7 @@ pub struct Plot {
 
 impl Plot {
     pub fn all_of(world: &World, user: Rank, thread: usize) -> Vec<Self> {
-        let Scenario { ranks, threads, plot_len, .. } = world.scenario;
+        let (Scenario { ranks, plot_len, .. }, threads) = (world.scenario, world.scenario.actors_per_rank());
         let place = |host: Rank, first: usize, other: Rank, index: usize| {
             let number = first + (other as usize * threads + thread) * PLOTS_PER_PEER + index;
             // SAFETY: the range is within the host's segment, which is never freed.

@@ -2,11 +2,13 @@
 
 use fastrand::Rng;
 use gasnet_core::Rank;
-use gasnet_core::conduit::{Limits, MESSAGE_OVERHEAD};
+use gasnet_core::conduit::{DEFAULT_MAX_MEDIUM, Limits, MESSAGE_OVERHEAD};
 use gasnet_core::job::SegmentMode;
 use gasnet_sim::Behaviour;
 
-use crate::{plot, schedule};
+use crate::liveness::{self, Ranks, set_of};
+use crate::load::Load;
+use crate::plot;
 
 /// What core registers for itself on a network that needs local keys.
 const BOUNCE_POOL: usize = 1 << 20;
@@ -25,6 +27,10 @@ pub struct Scenario {
     /// The rank that stops for good, and after how many of the job's checks.
     pub death: Option<(Rank, u64)>,
     pub network: Behaviour,
+    /// The packets that the network delivers before it drops one.
+    pub loses_after: Option<u64>,
+    pub nanos_per_turn: u64,
+    pub load: Option<Load>,
 }
 
 pub fn pick<T: Copy, const N: usize>(random: &mut Rng, choices: [T; N]) -> T {
@@ -61,13 +67,77 @@ impl Scenario {
             steps_per_phase: random.usize(2..if is_large { 8 } else { 24 }),
             death: (random.u8(..10) == 0).then(|| (random.u32(..ranks), random.u64(..40))),
             network: network(random, seed),
+            nanos_per_turn: pick(random, [100, 1000, 10_000, 100_000, 5_000_000]),
+            loses_after: None,
+            load: None,
         };
+        if random.bool() {
+            scenario.add_load(random);
+        }
+        // A rank that never calls again cannot be asked what it sent.
+        let all_stay = scenario.death.is_none() && !(0..scenario.ranks).any(|rank| scenario.is_gone(rank));
+        if all_stay && !scenario.network.limits.reports_losses && random.u8(..4) == 0 {
+            scenario.loses_after = Some(length(random, 300) as u64);
+        }
         if !scenario.network.limits.registers_address_space && random.bool() {
             // Too little for a large transfer to pin its buffer, or for a large segment to be pinned at all.
             let segment = if scenario.segment_mode == SegmentMode::Fast { plot::segment_len(&scenario) } else { 0 };
             scenario.network.pin_limit = Some(BOUNCE_POOL + segment + random.usize(..150_000));
         }
         scenario
+    }
+
+    /// Large jobs are rare, because they are dear.
+    fn add_load(&mut self, random: &mut Rng) {
+        (self.ranks, self.threads) = match random.u8(..100) {
+            0 => (64, 1),
+            1 => (random.u32(25..64), 1),
+            2..8 => (random.u32(7..25), 1),
+            8..12 => (3, random.usize(8..=12)),
+            _ => (random.u32(3..=6), pick(random, [1, 1, 2])),
+        };
+        // More senders than a mailbox has lanes.
+        let is_crowd = self.ranks as usize * self.threads > 17 && random.bool();
+        self.neighbourhood_cap = if is_crowd { 0 } else { pick(random, [0, 0, 0, 1, 4]) };
+        while is_crowd && self.network.limits.max_message < DEFAULT_MAX_MEDIUM {
+            self.network = network(random, self.seed);
+        }
+        self.plot_len = pick(random, [600, 20_000, 40_000]);
+        (self.phases, self.steps_per_phase, self.death) = (1, random.usize(1..6), None);
+        self.load = Some(Load::new(random, self.ranks, is_crowd));
+    }
+
+    /// Threads that have plots.
+    pub fn actors_per_rank(&self) -> usize {
+        if self.load.is_some() { 1 } else { self.threads }
+    }
+
+    pub fn all_ranks(&self) -> Ranks {
+        set_of(0..self.ranks)
+    }
+
+    pub fn is_absent(&self, rank: Rank) -> bool {
+        self.load.is_some_and(|load| load.is_absent(rank))
+    }
+
+    pub fn is_gone(&self, rank: Rank) -> bool {
+        self.load.is_some_and(|load| load.is_gone(rank))
+    }
+
+    /// A rank that polls, and often the one that is flooded.
+    pub fn pick_peer(&self, random: &mut Rng) -> Rank {
+        let rank = random.u32(..self.ranks);
+        self.load.filter(|load| load.is_absent(rank) || random.bool()).map_or(rank, |load| load.server)
+    }
+
+    /// The most rounds that an operation may take: a round trip for each of its packets, behind one of every other
+    /// thread's. No term depends on how long a flood or an absence lasts.
+    pub fn most_rounds(&self) -> u64 {
+        let Behaviour { limits, longest_delay, refusals, .. } = self.network;
+        let round_trip = 2.0 * (longest_delay as f64 + 2.0) / (1.0 - refusals);
+        let packets = 8 + self.plot_len / limits.max_message.min(limits.max_transfer);
+        let threads = 4 + self.ranks as usize * self.threads;
+        500 + round_trip as u64 * (packets * threads) as u64 / 2
     }
 }
 
@@ -78,9 +148,9 @@ fn network(random: &mut Rng, seed: u64) -> Behaviour {
         max_message,
         request_credits: max_message.div_ceil(credit_bytes) as u32 * pick(random, [1, 2, 8]) + random.u32(..2),
         credit_bytes,
-        max_combined: 1024,
+        max_combined: pick(random, [0, 1024, max_message.min(8192)]),
         combines_bursts: random.bool(),
-        reply_buffers: pick(random, [None, Some(2), Some(64)]),
+        reply_buffers: pick(random, [None, None, Some(2), Some(64)]),
         lanes: pick(random, [1, 2]),
         job_key: seed as u32,
         reports_losses: random.bool(),
@@ -99,6 +169,6 @@ fn network(random: &mut Rng, seed: u64) -> Behaviour {
         longest_delay: pick(random, [0, 4, 20]),
         buffers: pick(random, [1, 2, 32]),
         pin_limit: None,
-        before_poll: Some(schedule::pause),
+        before_poll: Some(liveness::before_poll),
     }
 }

@@ -2,7 +2,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
-use std::time::Duration;
 
 use corosensei::{Coroutine, Yielder};
 use gasnet_core::bootstrap::Bootstrap;
@@ -10,16 +9,6 @@ use gasnet_core::{Rank, Result};
 
 thread_local! {
     static RUNNING: Cell<*const Yielder<(), ()>> = const { Cell::new(std::ptr::null()) };
-    static TURNS: Cell<u64> = const { Cell::new(0) };
-}
-
-/// Each turn takes a microsecond.
-pub fn now() -> Duration {
-    Duration::from_micros(TURNS.get())
-}
-
-pub fn reset_clock() {
-    TURNS.set(0);
 }
 
 pub struct Thread {
@@ -40,7 +29,6 @@ impl Thread {
 
     /// Returns the thread unless it has ended.
     pub fn run_turn(mut self) -> Option<Self> {
-        TURNS.set(TURNS.get() + 1);
         if self.coroutine.resume(()).as_yield().is_some() {
             return Some(self);
         }

@@ -56,6 +56,26 @@ impl Actor<'_> {
         Ok(Pending { completion, range, fetched })
     }
 
+    /// Starts a put or a get that has an event, and waits for nothing.
+    pub fn start_transfer(&mut self, index: usize, len: usize) {
+        let range = self.plots[index].range(&mut self.random);
+        let range = range.start..range.end.min(range.start + len);
+        let (caller, remote) = (self.caller, self.remote(index, &range, Manner::REQUEST));
+        let (random, plot) = (&mut self.random, &mut self.plots[index]);
+        let (local, is_put) = (plot.local(random, range.len()), random.bool());
+        let data = noise(random, range.len());
+        local.write(data);
+        let event = caller.explicit(|operation| match is_put {
+            true => caller.put(operation, remote, local, Release::WithCompletion),
+            false => caller.get(operation, remote, local),
+        });
+        if is_put {
+            plot.model[range.clone()].copy_from_slice(data);
+        }
+        let fetched = (!is_put).then(|| (local, plot.model[range.clone()].to_vec()));
+        self.pending[index] = Some(Pending { completion: Completion::Event(event), range, fetched });
+    }
+
     pub fn fill(&mut self, index: usize, range: Range<usize>, manner: Manner) -> Attempt<Pending> {
         let (caller, to, byte) = (self.caller, self.remote(index, &range, manner), self.random.u8(..));
         let completion = self.start(Category::PUT, |operation| caller.fill(operation, to, byte, range.len()))?;
