@@ -1,6 +1,6 @@
 //! The state of a simulated network: a test double that is as unkind as the contract allows.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
@@ -19,6 +19,13 @@ pub struct SimulatedFabric {
     pub(crate) state: Arc<Mutex<State>>,
 }
 
+/// Of the packets with up to `longest` bytes, the one that follows the next `after`.
+#[derive(Clone, Copy, Debug)]
+pub struct Loss {
+    pub after: usize,
+    pub longest: usize,
+}
+
 impl SimulatedFabric {
     pub fn new(size: Rank, behaviour: Behaviour) -> Self {
         let hosts = (0..size).map(|_| Host::default()).collect();
@@ -27,15 +34,15 @@ impl SimulatedFabric {
             random: fastrand::Rng::with_seed(behaviour.seed),
             hosts,
             serial: 0,
-            packets_before_loss: None,
+            loss: None,
             has_lost: false,
         };
         Self { behaviour, state: Arc::new(Mutex::new(state)) }
     }
 
-    /// Has it drop one packet in silence, once this many more have been sent.
-    pub fn lose_a_packet_after(&self, packets: u64) {
-        self.state.lock().unwrap().packets_before_loss = Some(packets);
+    /// Has it drop one packet in silence, as `loss` says.
+    pub fn lose_a_packet(&self, loss: Loss) {
+        self.state.lock().unwrap().loss = Some(loss);
     }
 
     pub fn has_lost_a_packet(&self) -> bool {
@@ -91,7 +98,7 @@ pub(crate) struct Host {
     pub polls: u64,
     /// By the poll at which each is due, then by serial number.
     pub inbox: BTreeMap<(u64, usize), Packet>,
-    pub backlog: Vec<(Rank, Message)>,
+    pub backlog: VecDeque<(Rank, Message)>,
     pub reserved: HashMap<usize, (usize, Vec<u128>)>,
     /// By peer and class.
     pub buffers_out: HashMap<(Rank, usize), usize>,
@@ -105,7 +112,7 @@ pub(crate) struct State {
     pub random: fastrand::Rng,
     pub hosts: Vec<Host>,
     serial: usize,
-    packets_before_loss: Option<u64>,
+    loss: Option<Loss>,
     has_lost: bool,
 }
 
@@ -125,9 +132,10 @@ impl State {
     }
 
     /// Counts a committed packet, and says whether it is the one to drop.
-    pub fn loses(&mut self) -> bool {
-        let is_lost = self.packets_before_loss == Some(0);
-        self.packets_before_loss = self.packets_before_loss.and_then(|packets| packets.checked_sub(1));
+    pub fn loses(&mut self, len: usize) -> bool {
+        let Some(loss) = self.loss.take_if(|loss| len <= loss.longest) else { return false };
+        let is_lost = loss.after == 0;
+        self.loss = loss.after.checked_sub(1).map(|after| Loss { after, ..loss });
         self.has_lost |= is_lost;
         is_lost
     }

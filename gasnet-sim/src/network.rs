@@ -58,7 +58,7 @@ impl SimulatedNetwork {
         let Some(mut state) = self.state_if_free() else { return 0 };
         state.host(self.rank).polls += 1;
         while !state.refuses()
-            && let Some((peer, message)) = state.host(self.rank).backlog.pop()
+            && let Some((peer, message)) = state.host(self.rank).backlog.pop_front()
         {
             state.send(peer, Packet::Message(message));
         }
@@ -108,7 +108,7 @@ impl Network for SimulatedNetwork {
         if state.refuses() || route.class == Class::Reply && state.lacks_reply_buffer(route.peer) {
             return Ok(Some(packet));
         }
-        let (refused, is_lost) = (state.refuses(), state.loses());
+        let (refused, is_lost) = (state.refuses(), state.loses(len));
         let host = state.host(self.rank);
         let (reserved, mut words) = host.reserved.remove(&handle).expect("a commit without a reservation");
         assert!(len <= reserved, "{len} bytes committed of {reserved} reserved");
@@ -120,7 +120,7 @@ impl Network for SimulatedNetwork {
         if is_lost {
             *host.buffers_out.entry((route.peer, route.class as usize)).or_default() -= 1;
         } else if refused {
-            host.backlog.push((route.peer, message));
+            host.backlog.push_back((route.peer, message));
         } else {
             state.send(route.peer, Packet::Message(message));
         }

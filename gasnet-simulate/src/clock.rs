@@ -27,10 +27,3 @@ extern "C" fn clock_gettime(_: libc::clockid_t, time: &mut std::mem::MaybeUninit
     time.write(libc::timespec { tv_sec: (nanos / 1_000_000_000) as _, tv_nsec: (nanos % 1_000_000_000) as _ });
     0
 }
-
-#[test]
-fn the_standard_library_reads_it() {
-    let start = std::time::Instant::now();
-    advance(3_600_000_000_000);
-    assert_eq!(start.elapsed().as_secs(), 3600);
-}

@@ -223,7 +223,9 @@ impl Player<'_> {
 
     fn new_flood(&mut self, to: Rank) -> Rc<Flood> {
         let (load, random) = (self.load, &mut self.actor.random);
-        let reply_len = pick(random, [None, None, Some(0), Some(load.flood_len)]);
+        // Large replies fill their queue, so that the requests behind them must wait.
+        let large = if random.u8(..8) == 0 { self.actor.caller.job.max_medium.min(20_000) } else { load.flood_len };
+        let reply_len = pick(random, [None, None, Some(0), Some(large)]);
         let reply = reply_len.map(|len| noise(random, len));
         Flood::new([self.actor.rank, to], noise(random, load.flood_len), reply, load.handlers_per_turn)
     }

@@ -4,7 +4,7 @@ use fastrand::Rng;
 use gasnet_core::Rank;
 use gasnet_core::conduit::{DEFAULT_MAX_MEDIUM, Limits, MESSAGE_OVERHEAD};
 use gasnet_core::job::SegmentMode;
-use gasnet_sim::Behaviour;
+use gasnet_sim::{Behaviour, Loss};
 
 use crate::liveness::{self, Ranks, set_of};
 use crate::load::Load;
@@ -12,6 +12,9 @@ use crate::plot;
 
 /// What core registers for itself on a network that needs local keys.
 const BOUNCE_POOL: usize = 1 << 20;
+
+/// A packet this short has no message, only credits or an acknowledgement.
+const BARE_PACKET: usize = 24;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Scenario {
@@ -27,8 +30,7 @@ pub struct Scenario {
     /// The rank that stops for good, and after how many of the job's checks.
     pub death: Option<(Rank, u64)>,
     pub network: Behaviour,
-    /// The packets that the network delivers before it drops one.
-    pub loses_after: Option<u64>,
+    pub loss: Option<Loss>,
     pub nanos_per_turn: u64,
     pub load: Option<Load>,
 }
@@ -68,7 +70,7 @@ impl Scenario {
             death: (random.u8(..10) == 0).then(|| (random.u32(..ranks), random.u64(..40))),
             network: network(random, seed),
             nanos_per_turn: pick(random, [100, 1000, 10_000, 100_000, 5_000_000]),
-            loses_after: None,
+            loss: None,
             load: None,
         };
         if random.bool() {
@@ -77,7 +79,8 @@ impl Scenario {
         // A rank that never calls again cannot be asked what it sent.
         let all_stay = scenario.death.is_none() && !(0..scenario.ranks).any(|rank| scenario.is_gone(rank));
         if all_stay && !scenario.network.limits.reports_losses && random.u8(..4) == 0 {
-            scenario.loses_after = Some(length(random, 300) as u64);
+            let (most, longest) = pick(random, [(300, usize::MAX), (20, BARE_PACKET)]);
+            scenario.loss = Some(Loss { after: length(random, most), longest });
         }
         if !scenario.network.limits.registers_address_space && random.bool() {
             // Too little for a large transfer to pin its buffer, or for a large segment to be pinned at all.
@@ -102,6 +105,9 @@ impl Scenario {
         while is_crowd && self.network.limits.max_message < DEFAULT_MAX_MEDIUM {
             self.network = network(random, self.seed);
         }
+        // A packet that takes a fair part of `GASNET_PEER_TIMEOUT` to arrive would rightly count as lost.
+        self.nanos_per_turn = self.nanos_per_turn.min(100_000);
+        self.network.limits.request_credits = pick(random, [1, 4, 12, 100]);
         self.plot_len = pick(random, [600, 20_000, 40_000]);
         (self.phases, self.steps_per_phase, self.death) = (1, random.usize(1..6), None);
         self.load = Some(Load::new(random, self.ranks, is_crowd));
@@ -131,13 +137,14 @@ impl Scenario {
     }
 
     /// The most rounds that an operation may take: a round trip for each of its packets, behind one of every other
-    /// thread's. No term depends on how long a flood or an absence lasts.
+    /// thread's, and behind a full window of a flood's. No term depends on how long a flood or an absence lasts.
     pub fn most_rounds(&self) -> u64 {
         let Behaviour { limits, longest_delay, refusals, .. } = self.network;
         let round_trip = 2.0 * (longest_delay as f64 + 2.0) / (1.0 - refusals);
         let packets = 8 + self.plot_len / limits.max_message.min(limits.max_transfer);
         let threads = 4 + self.ranks as usize * self.threads;
-        500 + round_trip as u64 * (packets * threads) as u64 / 2
+        let window = if self.load.is_some() { limits.request_credits as usize } else { 0 };
+        500 + round_trip as u64 * (packets * threads / 2 + 2 * window) as u64
     }
 }
 

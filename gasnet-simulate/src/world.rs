@@ -85,7 +85,7 @@ pub fn run(scenario: Scenario) -> Tally {
     let world =
         Rc::new(World { scenario, ranks, fabric, stage, playing, is_loss_reported, checks, turns, last_progress });
     start(&world);
-    scenario.loses_after.into_iter().for_each(|packets| world.fabric.lose_a_packet_after(packets));
+    scenario.loss.into_iter().for_each(|loss| world.fabric.lose_a_packet(loss));
     let random = &mut Rng::with_seed(!scenario.seed);
     let mut threads = client_threads(&world, random);
     world.playing.set(threads.len());
@@ -140,7 +140,7 @@ fn client_threads(world: &Rc<World>, random: &mut Rng) -> Vec<Thread> {
                 }
                 world.playing.update(|playing| playing - 1);
                 // As in an exit, a rank still answers when it is asked what it sent.
-                let may_lose = thread == 0 && world.scenario.loses_after.is_some();
+                let may_lose = thread == 0 && world.scenario.loss.is_some();
                 while may_lose && (world.playing.get() > 0 || world.fabric.has_lost_a_packet()) {
                     caller.poll_for_client();
                 }

@@ -10,11 +10,13 @@ fn simulate(first: u32, count: u32) -> String {
 }
 
 #[test]
-fn random_programs_agree_with_the_model() {
-    assert_eq!(simulate(0, 500).matches("50 seeds").count(), 10);
+fn random_programs_agree_with_the_model_and_finish_in_their_turn() {
+    let summary = simulate(0, 500);
+    assert!(summary.starts_with("500 of 500 seeds"), "{summary}");
+    assert!(!summary.contains(", 0 "), "some kind of job never ran: {summary}");
 }
 
 #[test]
 fn a_seed_repeats_exactly() {
-    assert_eq!(simulate(1000, 20), simulate(1000, 20));
+    assert_eq!(simulate(1000, 60), simulate(1000, 60));
 }
