@@ -77,6 +77,7 @@ impl<S: SharedMemory> Caller<S> {
     #[inline(always)]
     pub fn poll_for_client(&self) {
         let watch = Watch::new("gasnet_AMPoll", Topic::Poll, None, 0);
+        self.job.waiting.note_poll();
         let has_sent = self.streak.replace(0) > 0;
         if watch.keep_if(self.job.may_have_work() && self.poll(Intake::Everything)) || has_sent {
             self.courtesy.renew();
@@ -105,6 +106,7 @@ impl<S: SharedMemory> Caller<S> {
     /// Polls once, and gives way to other threads if the wait has been in vain for long.
     #[inline]
     pub fn wait_step(&self, intake: Intake, awaited: Awaited, patience: &mut Patience) {
+        self.job.waiting.note_poll();
         self.wait_step_in(None, intake, awaited, patience);
     }
 

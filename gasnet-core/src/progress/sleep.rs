@@ -40,6 +40,8 @@ const LONG_NAP_MICROS: u32 = 8000;
 const HAS_NETWORK: u32 = 1;
 const HAS_CHORES: u32 = 2;
 const IS_CROWDED: u32 = 4;
+/// The next poll or wait of the client is to be noted, by clearing this.
+const AWAITS_POLL: u32 = 1 << 31;
 
 pub struct Waiting {
     attention: AtomicU32,
@@ -95,6 +97,18 @@ impl Waiting {
         // the senders are on other CPUs, and a yield would cost a turn of every thread here.
         self.first_spins.store(if is_crowded { spins / 512 } else { spins }, Relaxed);
         self.spins.store(if is_crowded { spins / 4 } else { spins }, Relaxed);
+    }
+
+    /// Whether a client's thread has polled or waited since the previous call.
+    pub fn has_polled(&self) -> bool {
+        self.attention.fetch_or(AWAITS_POLL, Relaxed) & AWAITS_POLL == 0
+    }
+
+    #[inline]
+    pub(crate) fn note_poll(&self) {
+        if self.holds(AWAITS_POLL) {
+            self.set(AWAITS_POLL, false);
+        }
     }
 
     pub(super) fn set_has_chores(&self, holds: bool) {
