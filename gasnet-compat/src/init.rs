@@ -10,7 +10,7 @@ use gasnet_core::report::OrFatal;
 use gasnet_core::settings::general::{CONDUIT, ConduitName, MAX_SEGSIZE, SUPERNODE_MAXSIZE, SegmentCap};
 use gasnet_core::settings::{Value, audit};
 use gasnet_core::topology::Whereabouts;
-use gasnet_core::{Clock, Result, exit, fatal, trace};
+use gasnet_core::{Clock, Result, exit, fatal, system, trace};
 
 use crate::codes::{ERR_NOT_INIT, OK, code, require};
 use crate::convert::{Flags, Out, client_data, queries};
@@ -64,7 +64,7 @@ unsafe extern "C" fn gasnetrs_init(
             _ => SegmentMode::Everything,
         },
     };
-    let job = start(&choices, flags).or_fatal();
+    let job = system::adopting_threads(|| start(&choices, flags)).or_fatal();
     client.set(job);
     endpoint.set(job.primary);
     world.set(job.world);
@@ -113,6 +113,7 @@ pub fn start_job(
     job.start_flusher()?;
     state::set_job(job);
     exit::set_farewell(job);
+    exit::set_poll_detector(|| state::job().waiting.has_polled());
     exit::set_wait_reporter(|| state::job().describe_waits());
     Ok(job)
 }

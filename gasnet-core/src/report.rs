@@ -45,15 +45,26 @@ impl Line {
     /// `gasnet: LABEL: rank 3 on HOST: TEXT` and a newline.
     pub fn new(label: &str, text: fmt::Arguments<'_>) -> Self {
         let mut line = Self { bytes: [0; Self::CAPACITY], len: 0 };
+        line.compose(label, text);
+        line
+    }
+
+    /// Lends the line instead of returning it, which takes half as much of a stack that may be small.
+    pub fn with<R>(label: &str, text: fmt::Arguments<'_>, take: impl FnOnce(&Self) -> R) -> R {
+        let mut line = Self { bytes: [0; Self::CAPACITY], len: 0 };
+        line.compose(label, text);
+        take(&line)
+    }
+
+    fn compose(&mut self, label: &str, text: fmt::Arguments<'_>) {
         let system = rustix::system::uname();
         let host = system.nodename().to_bytes().escape_ascii();
         let _ = match rank() {
-            Some(rank) => write!(line, "gasnet: {label}: rank {rank} on {host}: {text}"),
-            None => write!(line, "gasnet: {label}: on {host}: {text}"),
+            Some(rank) => write!(self, "gasnet: {label}: rank {rank} on {host}: {text}"),
+            None => write!(self, "gasnet: {label}: on {host}: {text}"),
         };
-        line.bytes[line.len] = b'\n';
-        line.len += 1;
-        line
+        self.bytes[self.len] = b'\n';
+        self.len += 1;
     }
 
     pub fn as_bytes(&self) -> &[u8] {
@@ -78,13 +89,13 @@ impl Write for Line {
 #[cold]
 #[inline(never)]
 pub fn say(label: &str, text: fmt::Arguments<'_>) {
-    Line::new(label, text).print();
+    Line::with(label, text, Line::print);
 }
 
 #[cold]
 #[inline(never)]
 pub fn fatal(text: fmt::Arguments<'_>) -> ! {
-    exit::fail(&Line::new("FATAL ERROR", text))
+    Line::with("FATAL ERROR", text, |line| exit::fail(line))
 }
 
 /// Ends the job for an error that nothing can recover from.

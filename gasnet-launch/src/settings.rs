@@ -67,7 +67,8 @@ gasnet_core::settings! {
     NO_CATCH_SIGNAL: SignalSet = "", "Signals to leave alone.";
     STATUS_SIGNAL: Signal = "SIGUSR2", "The signal that makes each rank say what it waits for.";
     EXITTIMEOUT: Option<Seconds> = "",
-        "How long ranks may run on after one exits with status 0, and how long a `SIGQUIT` handler may take.";
+        "How long ranks may run on after one exits with status 0, and how long a `SIGQUIT` handler may take. \
+         If unset, a rank at work outside GASNet gets longer.";
     EXITTIMEOUT_MIN: Seconds = "2", "The constant term of the default `GASNET_EXITTIMEOUT`.";
     EXITTIMEOUT_FACTOR: Seconds = "0.1", "What each rank adds to it.";
     EXITTIMEOUT_MAX: Seconds = "480", "Its cap.";

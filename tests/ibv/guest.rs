@@ -13,6 +13,7 @@ static GUEST: LazyLock<Cases> = LazyLock::new(|| {
     let in_mode = |mode| conformance().flag("-O0").flag(format!("-DGASNET_SEGMENT_{mode}"));
     let segment = |mebibytes: u32| memory().job(Network::Ibv, 2).arg(mebibytes.to_string());
     let beyond = memory().flag("-DGASNET_SEGMENT_LARGE").job(Network::Ibv, 2).arg("64");
+    let process = |case| Program::new("tests/launch/programs/process.c").job(Network::Ibv, 2).arg(case);
     Cases::run_in_guest([
         (
             "on demand",
@@ -32,6 +33,9 @@ static GUEST: LazyLock<Cases> = LazyLock::new(|| {
         ("over the setting", segment(64).settings("PHYSMEM_MAX=16M")),
         ("beyond", beyond.with_locked_memory(32768)),
         ("work", Program::new("bench/verbs_work.c").job(Network::Ibv, 2).arg("64").settings("IBV_PORTS=rxe0")),
+        ("pthread_exit", process("pthread_exit").settings("CONNECT_STATIC=0")),
+        ("closed", process("closed")),
+        ("small-stack", process("small-stack").arg("16").behind(["prlimit", "--stack=65536"])),
         ("info", Job::new(install().bin("gasnet-info"))),
     ])
 });
@@ -68,4 +72,11 @@ fn a_small_operation_is_one_work_request() {
 #[test]
 fn gasnet_info_shows_the_ports() {
     GUEST.outcome("info").assert_status(0).assert_says(&["rxe0:1", "rxe1:1", "RoCE v2"]);
+}
+
+#[test]
+fn a_rank_may_outlive_main_lack_standard_descriptors_or_have_small_stacks() {
+    for case in ["pthread_exit", "closed", "small-stack"] {
+        GUEST.outcome(case).assert_success().assert_says(&["rank 0 finished", "rank 1 finished"]);
+    }
 }

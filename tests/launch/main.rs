@@ -8,6 +8,8 @@ mod managers;
 mod own_spawners;
 mod placement;
 mod pmi_server;
+mod processes;
 mod programs;
 mod random_kills;
 mod slurm;
+mod stragglers;

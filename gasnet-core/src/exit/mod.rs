@@ -8,6 +8,7 @@ mod fortran;
 mod state;
 mod system;
 
+use std::fmt;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
@@ -16,7 +17,9 @@ use crate::{Error, ErrorKind};
 pub use fortran::FortranUnits;
 use state::Turn;
 pub use state::{adopt_process, dismiss, is_fork_child, is_leaving, release};
-pub use system::{SignalsBlocked, buffer_stdout_by_line, die_by_signal, end_process, flush_all_streams};
+pub use system::{
+    SignalsBlocked, buffer_stdout_by_line, die_by_signal, end_process, flush_all_streams, output_is_stalled,
+};
 
 /// How long a lost peer's own fate may take to arrive.
 const PEER_REPORT_DELAY: Duration = Duration::from_secs(1);
@@ -53,6 +56,7 @@ pub trait Herald: Sync {
 static FAREWELL: OnceLock<&'static dyn Farewell> = OnceLock::new();
 static HERALD: OnceLock<&'static dyn Herald> = OnceLock::new();
 static CRASH_HOOK: OnceLock<fn()> = OnceLock::new();
+static POLL_DETECTOR: OnceLock<fn() -> bool> = OnceLock::new();
 static WAIT_REPORTER: OnceLock<fn()> = OnceLock::new();
 
 pub fn set_farewell(farewell: &'static dyn Farewell) {
@@ -73,6 +77,16 @@ pub fn set_wait_reporter(reporter: fn()) {
     let _ = WAIT_REPORTER.set(reporter);
 }
 
+/// `detector` says whether the client has polled or waited since it was last called.
+pub fn set_poll_detector(detector: fn() -> bool) {
+    let _ = POLL_DETECTOR.set(detector);
+}
+
+/// Whether the client has polled or waited inside the library since the previous call. Init counts as a wait.
+pub fn has_polled() -> bool {
+    POLL_DETECTOR.get().is_none_or(|detector| detector())
+}
+
 pub fn report_waits() {
     match WAIT_REPORTER.get() {
         _ if is_leaving() => report::say("status", format_args!("has exited, and waits for the other ranks to")),
@@ -83,17 +97,19 @@ pub fn report_waits() {
 
 /// Ends every rank. The first failure in the job decides its status.
 pub fn exit_job(status: i32) -> ! {
-    let note = Line::new("note", format_args!("called gasnet_exit({status}), so the other ranks were told to quit"));
-    finish(leave_by_choice(status, true, (status != 0).then_some(&note)))
+    let note = format_args!("called gasnet_exit({status}), so the other ranks were told to quit");
+    finish(match status {
+        0 => leave_by_choice(status, true, None),
+        _ => leave_with_note(status, note),
+    })
 }
 
 /// [`exit_job`] for a plain `exit` or a return from `main`.
 pub fn exit_job_from_libc(status: i32) -> ! {
-    let note = Line::new(
-        "note",
+    finish(leave_with_note(
+        status,
         format_args!("exited with status {status} while other ranks were still running, so they were told to quit"),
-    );
-    finish(leave_by_choice(status, true, Some(&note)))
+    ))
 }
 
 /// Waits until every rank is leaving, and returns so that the remaining `atexit` handlers run. Status 0 hurries
@@ -167,14 +183,25 @@ fn take_turn(status: i32) {
     }
 }
 
+#[inline(never)]
+fn leave_with_note(status: i32, note: fmt::Arguments<'_>) -> i32 {
+    Line::with("note", note, |note| leave_by_choice(status, true, Some(note)))
+}
+
 fn leave_by_choice(status: i32, ends_job: bool, note: Option<&Line>) -> i32 {
     // A dismissed rank is probably in a signal handler, which may have interrupted the network's own code.
     let farewell = FAREWELL.get().copied().filter(|_| state::dismissal().is_none() && !is_fork_child());
-    if let Some(fault) = farewell.filter(|_| status == 0).and_then(Farewell::unreported_fault) {
-        fail(&fault);
-    }
+    farewell.filter(|_| status == 0).into_iter().for_each(fail_if_faulty);
     take_turn(status);
     await_release(state::dismissal().unwrap_or(status), ends_job, note, farewell)
+}
+
+// Not inlined, so that the rest of the exit does not run with this line on the stack.
+#[inline(never)]
+fn fail_if_faulty(farewell: &dyn Farewell) {
+    if let Some(fault) = &farewell.unreported_fault() {
+        fail(fault);
+    }
 }
 
 fn leave_by_force(status: i32, cause: Option<&Line>, is_crash: bool) -> i32 {
@@ -197,12 +224,12 @@ fn leave_by_force(status: i32, cause: Option<&Line>, is_crash: bool) -> i32 {
 /// Returns the job's status, which every rank takes as its own because a foreign launcher may report any rank's.
 fn await_release(status: i32, ends_job: bool, note: Option<&Line>, farewell: Option<&dyn Farewell>) -> i32 {
     let Some(herald) = herald() else {
-        flush_all_streams();
+        system::flush_pending_output();
         return status;
     };
-    // Announced first: a stream that another thread has locked must not keep the job alive.
+    // Announced first: a stream whose reader has stalled must not keep the job alive.
     herald.announce(status, ends_job, note);
-    flush_all_streams();
+    system::flush_pending_output();
     let start = Instant::now();
     let mut nap = FIRST_NAP;
     loop {

@@ -1,6 +1,6 @@
 //! The C library's streams and signal masks.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 use std::ptr::null_mut;
 use std::time::Duration;
@@ -20,6 +20,13 @@ unsafe extern "C" {
     fn ftrylockfile(stream: *mut FILE) -> c_int;
     fn funlockfile(stream: *mut FILE);
     fn __fbufsize(stream: *mut FILE) -> usize;
+    fn __fpending(stream: *mut FILE) -> usize;
+    fn _IO_list_lock();
+    fn _IO_list_unlock();
+    fn _IO_iter_begin() -> *mut c_void;
+    fn _IO_iter_end() -> *mut c_void;
+    fn _IO_iter_next(place: *mut c_void) -> *mut c_void;
+    fn _IO_iter_file(place: *mut c_void) -> *mut FILE;
     fn __fsetlocking(stream: *mut FILE, mode: c_int) -> c_int;
 }
 
@@ -35,33 +42,70 @@ pub fn buffer_stdout_by_line() {
     }
 }
 
-/// Never waits long for a lock, whose holder may be a thread that was stopped in the middle of a `printf`.
 pub(super) fn flush_standard_streams() {
-    // SAFETY: these are libc's own streams. One is flushed without its lock only when the holder has stalled.
+    // SAFETY: these are libc's own streams.
     unsafe {
-        // A thread that waits for input holds this lock for ever, and flushing all streams would queue behind it.
+        // A thread that waits for input holds this lock for ever, and a later `fflush(NULL)` would queue behind it.
         __fsetlocking(stdin, LOCKING_BY_CALLER);
-        for stream in [stdout, stderr] {
-            let locked = (0..LOCK_ATTEMPTS).any(|_| {
-                ftrylockfile(stream) == 0 || {
-                    std::thread::sleep(LOCK_RETRY);
-                    false
-                }
-            });
-            if locked {
-                libc::fflush(stream);
-                funlockfile(stream);
-            } else {
-                __fsetlocking(stream, LOCKING_BY_CALLER);
-                libc::fflush(stream);
-            }
-        }
+        flush(stdout);
+        flush(stderr);
     }
 }
 
 pub fn flush_all_streams() {
     // SAFETY: a null stream asks libc to flush every stream.
     unsafe { libc::fflush(null_mut()) };
+}
+
+/// Unlike [`flush_all_streams`], it waits for no stream's lock for long, and so suits only a process that is ending.
+pub(super) fn flush_pending_output() {
+    // SAFETY: while the list is locked, no stream on it is freed.
+    unsafe {
+        _IO_list_lock();
+        let mut place = _IO_iter_begin();
+        while place != _IO_iter_end() {
+            let stream = _IO_iter_file(place);
+            if __fpending(stream) > 0 {
+                flush(stream);
+            }
+            place = _IO_iter_next(place);
+        }
+        _IO_list_unlock();
+    }
+}
+
+/// Never waits long for the lock. Its holder may be waiting for another, such as `malloc`'s, which the code that a
+/// signal interrupted holds.
+///
+/// # Safety
+/// The stream is open.
+unsafe fn flush(stream: *mut FILE) {
+    // SAFETY: the caller's promise. A stream is flushed without its lock only when the holder has stalled.
+    unsafe {
+        let mut attempts = 0;
+        while ftrylockfile(stream) != 0 {
+            attempts += 1;
+            if attempts == LOCK_ATTEMPTS {
+                __fsetlocking(stream, LOCKING_BY_CALLER);
+                libc::fflush(stream);
+                return;
+            }
+            std::thread::sleep(LOCK_RETRY);
+        }
+        libc::fflush(stream);
+        funlockfile(stream);
+    }
+}
+
+/// Whether a write to stdout or stderr would wait for its reader.
+pub fn output_is_stalled() -> bool {
+    is_stalled(libc::STDOUT_FILENO) || is_stalled(libc::STDERR_FILENO)
+}
+
+fn is_stalled(descriptor: c_int) -> bool {
+    let mut interest = libc::pollfd { fd: descriptor, events: libc::POLLOUT, revents: 0 };
+    // SAFETY: the call fills in one entry, and takes a closed descriptor too.
+    descriptor >= 0 && unsafe { libc::poll(&mut interest, 1, 0) } == 0
 }
 
 /// Ends this process at once, without `atexit` handlers.

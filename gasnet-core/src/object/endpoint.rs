@@ -9,6 +9,7 @@ use std::sync::{Mutex, OnceLock};
 use super::{Segment, Team};
 use crate::am::MAX_ARGUMENTS;
 use crate::conduit::SharedMemory;
+use crate::system::memory::boxed_array;
 use crate::{Error, Job, Result};
 
 /// `GASNET_MAXEPS`.
@@ -53,7 +54,7 @@ pub struct Endpoint {
     pub flags: u32,
     pub client_data: AtomicPtr<()>,
     segment: AtomicPtr<Segment>,
-    handlers: [OnceLock<HandlerEntry>; 256],
+    handlers: Box<[OnceLock<HandlerEntry>; 256]>,
     registering: Mutex<()>,
     /// The TM pair with each remote index, made on first use so that equal pairs are one object.
     pub(super) pairs: [OnceLock<&'static Team>; MAX_ENDPOINTS],
@@ -66,7 +67,7 @@ impl Endpoint {
             flags,
             client_data: AtomicPtr::default(),
             segment: AtomicPtr::default(),
-            handlers: [const { OnceLock::new() }; 256],
+            handlers: boxed_array(),
             registering: Mutex::default(),
             pairs: [const { OnceLock::new() }; MAX_ENDPOINTS],
         }))
@@ -93,7 +94,7 @@ impl Endpoint {
     /// Each function has the signature of the messages that will be sent to it, and each name lasts.
     pub unsafe fn register(&self, table: &mut [HandlerEntry]) -> Result<()> {
         let _alone = self.registering.lock().unwrap();
-        let mut taken = self.handlers.each_ref().map(|entry| entry.get().is_some());
+        let mut taken = self.handlers.iter().map(|entry| entry.get().is_some()).collect::<Vec<_>>();
         for (position, entry) in table.iter().enumerate() {
             let (index, count) = (entry.index, entry.argument_count);
             let fault = if entry.function.is_none() {

@@ -36,6 +36,17 @@ impl Scope {
     }
 }
 
+/// Whether a loaded library's file name begins so. Unlike a search for a symbol, this does not allocate.
+pub fn is_loaded(mut prefix: &[u8]) -> bool {
+    unsafe extern "C" fn matches(info: *mut libc::dl_phdr_info, _: usize, prefix: *mut c_void) -> c_int {
+        // SAFETY: the loader names one object, and passes on the pointer below.
+        let (path, prefix) = unsafe { (CStr::from_ptr((*info).dlpi_name), *prefix.cast::<&[u8]>()) };
+        path.to_bytes().rsplit(|&byte| byte == b'/').next().is_some_and(|name| name.starts_with(prefix)).into()
+    }
+    // SAFETY: the callback gets the slice that it expects.
+    unsafe { libc::dl_iterate_phdr(Some(matches), (&raw mut prefix).cast()) != 0 }
+}
+
 fn found(result: *mut c_void) -> Result<*mut c_void, String> {
     // SAFETY: `dlerror` returns null or a string.
     if result.is_null() { Err(unsafe { text(libc::dlerror()) }) } else { Ok(result) }

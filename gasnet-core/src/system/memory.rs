@@ -44,6 +44,12 @@ fn cgroup_limit(groups: &str, root: &Path) -> Option<MemoryLimit> {
         .min_by_key(|limit| limit.bytes)
 }
 
+/// Made in place, since a client's stack may be smaller than the array.
+pub fn boxed_array<T: Default, const N: usize>() -> Box<[T; N]> {
+    let elements: Box<[T]> = (0..N).map(|_| T::default()).collect();
+    elements.try_into().ok().expect("there are N elements")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -7,6 +7,7 @@ use crate::bootstrap::{Bootstrap, all_gather_words};
 use crate::coll::{Executor, Roster};
 use crate::conduit::SharedMemory;
 use crate::event::SolePledge;
+use crate::system::memory::boxed_array;
 use crate::topology::Topology;
 use crate::{Caller, Rank, Result, fatal};
 
@@ -39,7 +40,7 @@ pub(super) struct Session {
 pub(super) struct Desk(pub BiasedLock<Option<Box<Session>>>);
 
 pub struct Desks {
-    rows: [OnceLock<Box<[Desk; ROW]>>; ROW],
+    rows: Box<[OnceLock<Box<[Desk; ROW]>>; ROW]>,
     vacancies: Mutex<Vacancies>,
     /// Whether the neighbourhood's ranks outnumber their CPUs. They all hold the same view.
     is_crowded: bool,
@@ -56,7 +57,7 @@ impl Desks {
     pub fn new(bootstrap: &dyn Bootstrap, topology: &Topology, lacks_a_cpu: bool) -> Result<Self> {
         let views = all_gather_words(bootstrap, [lacks_a_cpu.into()])?;
         let is_crowded = topology.neighbourhoods.mine.iter().any(|&rank| views[rank as usize] != [0]);
-        let mut desks = Self { rows: [const { OnceLock::new() }; ROW], vacancies: Mutex::default(), is_crowded };
+        let mut desks = Self { rows: boxed_array(), vacancies: Mutex::default(), is_crowded };
         let handle = desks.reserve("gex_Client_Init");
         let members = (0..topology.size).map(|job_rank| Member { job_rank, handle }).collect();
         let session = desks.session(topology, topology.rank, members);
@@ -80,7 +81,7 @@ impl Desks {
             let Some(row) = self.rows.get(number / ROW) else {
                 fatal!("{call}: this rank is in {MAX_TEAMS} teams, which is the limit; free some with gex_TM_Destroy")
             };
-            row.get_or_init(|| Box::new(std::array::from_fn(|_| Desk::default())));
+            row.get_or_init(boxed_array);
             vacancies.used += 1;
             number as Handle
         })

@@ -1,16 +1,24 @@
 //! A pair of full fences, of which one costs nothing and the other is a system call.
 
 use std::sync::LazyLock;
-use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, compiler_fence, fence};
+use std::time::Duration;
 
 use rustix::thread::{MembarrierCommand, membarrier, membarrier_query};
 
-use crate::fatal;
+/// Two of the slowest timer ticks, each of which is a barrier on its CPU. A CPU that has no tick empties its store
+/// buffer by itself, within microseconds.
+const STORE_DRAIN_TIME: Duration = Duration::from_millis(20);
 
+/// A sandbox may deny the system call at any time.
+static WAS_DENIED: AtomicBool = AtomicBool::new(false);
+
+/// Whether the heavy fence is quick.
 pub fn is_available() -> bool {
-    static IS_AVAILABLE: LazyLock<bool> =
+    static IS_OFFERED: LazyLock<bool> =
         LazyLock::new(|| membarrier_query().contains_command(MembarrierCommand::PrivateExpedited));
-    *IS_AVAILABLE
+    *IS_OFFERED && !WAS_DENIED.load(Relaxed)
 }
 
 #[inline(always)]
@@ -21,7 +29,9 @@ pub fn light() {
 pub fn heavy() {
     // Registering can take milliseconds, so only a process that needs the barrier pays for it.
     let commands = [MembarrierCommand::RegisterPrivateExpedited, MembarrierCommand::PrivateExpedited];
-    if let Err(cause) = commands.into_iter().try_for_each(membarrier) {
-        fatal!("the kernel offered membarrier(2) and then refused it: {cause}; allow that system call");
+    if commands.into_iter().try_for_each(membarrier).is_err() {
+        WAS_DENIED.store(true, Relaxed);
+        std::thread::sleep(STORE_DRAIN_TIME);
+        fence(SeqCst);
     }
 }

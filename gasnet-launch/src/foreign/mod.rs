@@ -17,7 +17,7 @@ use crate::settings::{self, PmiVersion, Spawner};
 use crate::supervisor::Guests;
 use crate::ticket::{self, Ticket};
 pub use abort::abort;
-pub use mpi::finalize as finalize_mpi;
+pub use mpi::{finalize as finalize_mpi, is_linked as has_mpi};
 
 /// Holds the [`identity`] of the rank that this process descends from.
 pub const TAKEN_VARIABLE: &str = "_GASNET_TAKEN";

@@ -4,7 +4,7 @@
 use std::ffi::{CStr, c_char, c_int};
 use std::ptr::null_mut;
 
-use gasnet_core::system::loader::Scope;
+use gasnet_core::system::loader::{self, Scope};
 use gasnet_core::{Error, Rank, Result};
 
 use super::{Manager, pmi};
@@ -48,8 +48,16 @@ pub fn is_running() -> bool {
     was_initialized() && ask(c"MPI_Finalized") == Some(false)
 }
 
+pub fn is_linked() -> bool {
+    Scope::PROGRAM.address(c"MPI_Finalize").is_some()
+}
+
 /// Clients of the original leave this to `gasnet_exit`, and `mpirun` fails a job that skips it.
-pub fn finalize() {
+pub fn finalize(was_linked_at_init: bool) {
+    // Looking a symbol up allocates, which the exit of a program without MPI must not.
+    if !was_linked_at_init && !loader::is_loaded(b"libmpi") {
+        return;
+    }
     // SAFETY: this is the function's type, and MPI is running.
     unsafe {
         if let Some(finalize) =

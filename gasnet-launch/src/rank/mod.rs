@@ -31,6 +31,7 @@ pub struct Seat {
 ///
 /// Call it once, before the library has any thread: it may fork, and it changes the environment.
 pub fn join() -> Result<Box<dyn Bootstrap>> {
+    system::descriptors::reserve_standard();
     image::keep_loaded();
     let seat = find_seat()?;
     exit::adopt_process();

@@ -101,7 +101,7 @@ extern "C" fn on_crash(signal: c_int, _: *mut siginfo_t, _: *mut c_void) {
         exit::die_by_signal(signal);
     }
     let cure = "GASNET_BACKTRACE=1 shows where";
-    exit::crash(signal, &Line::new("FATAL ERROR", format_args!("crashed with {}; {cure}", Named(signal))));
+    Line::with("FATAL ERROR", format_args!("crashed with {}; {cure}", Named(signal)), |line| exit::crash(signal, line))
 }
 
 extern "C" fn on_termination(signal: c_int, _: *mut siginfo_t, _: *mut c_void) {
@@ -125,6 +125,8 @@ fn quit_for(signal: c_int) {
         exit::die_by_signal(signal);
     }
     if !exit::is_leaving() {
-        exit::quit(128 + signal, Some(&Line::new("FATAL ERROR", format_args!("ended by {}", Named(signal)))));
+        Line::with("FATAL ERROR", format_args!("ended by {}", Named(signal)), |line| {
+            exit::quit(128 + signal, Some(line))
+        })
     }
 }

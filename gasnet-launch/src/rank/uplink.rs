@@ -44,6 +44,7 @@ pub struct Uplink {
     is_sending: AtomicBool,
     manager: Option<Box<dyn Manager>>,
     finalizes_mpi: bool,
+    had_mpi_at_init: bool,
     syncs_files: bool,
 }
 
@@ -69,6 +70,7 @@ impl Uplink {
             is_sending: AtomicBool::new(false),
             manager: seat.manager,
             finalizes_mpi: settings::MPI_FINALIZE.read()?,
+            had_mpi_at_init: foreign::has_mpi(),
             syncs_files: settings::FS_SYNC.read()?,
         })))
     }
@@ -109,7 +111,7 @@ impl Herald for Uplink {
     fn sign_off(&self, status: i32, in_control: bool) {
         let in_order = self.ending.get() == Some(&Ending::InOrder);
         if in_order && in_control && self.finalizes_mpi {
-            foreign::finalize_mpi();
+            foreign::finalize_mpi(self.had_mpi_at_init);
         }
         if self.syncs_files {
             rustix::fs::sync();

@@ -12,11 +12,11 @@ use gasnet_core::{Result, exit};
 use super::uplink::{Ending, Uplink};
 use super::{signals, spawn_thread};
 use crate::supervisor::{FAILURE_PATIENCE, KILL_DELAY};
-use crate::wire::{Field, Order};
+use crate::wire::{Field, Order, Report};
 
 /// Lets a foreign launcher see rank 0's own fate before the other ranks end.
 const LOSS_DELAY: Duration = Duration::from_millis(200);
-/// How long a rank may take to write out its files after an orderly end.
+/// How long a rank may take to write out its files at the end of a successful job.
 const FLUSH_LIMIT: Duration = Duration::from_secs(60);
 
 /// Returns the answers to collectives.
@@ -38,7 +38,11 @@ fn watch(uplink: &Uplink, answers: &Sender<Vec<u8>>) {
                     (false, true) => Ending::Forced,
                     (false, false) => Ending::Incomplete,
                 });
-                return see_out(status, orderly);
+                return see_out(status);
+            }
+            Some(Order::Probe {}) => {
+                let (has_polled, is_stalled) = (exit::has_polled(), exit::output_is_stalled());
+                uplink.send(&Report::Activity { rank: uplink.rank, has_polled, is_stalled });
             }
             Some(Order::Signal { signal }) => disposition::send(std::process::id(), signal),
             _ => _ = answers.send(frame.clone()),
@@ -78,18 +82,18 @@ fn quit(status: i32, patience: Duration) {
 }
 
 /// Ends the process if its exit gets stuck.
-fn see_out(status: i32, orderly: bool) {
+fn see_out(status: i32) {
     if !exit::is_leaving() {
         quit(status, Duration::ZERO);
     }
     exit::release(status);
-    sleep(if orderly { FLUSH_LIMIT } else { FAILURE_PATIENCE });
+    sleep(if status == 0 { FLUSH_LIMIT } else { FAILURE_PATIENCE });
     if signals::exit_is_left_to_libc() {
         return;
     }
-    if orderly {
+    if status == 0 {
         let limit = FLUSH_LIMIT.as_secs();
         Line::new("FATAL ERROR", format_args!("flushing files or finalising MPI took over {limit} s at exit")).print();
     }
-    exit::end_process(if orderly { 1 } else { status });
+    exit::end_process(if status == 0 { 1 } else { status });
 }

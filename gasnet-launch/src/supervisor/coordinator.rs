@@ -7,7 +7,8 @@ use std::time::Instant;
 use gasnet_core::Rank;
 
 use super::round::Round;
-use super::timing::{FAILURE_GRACE, FAILURE_PATIENCE, KILL_DELAY, Timing};
+use super::stragglers::{Decision, Stragglers};
+use super::timing::{FAILURE_GRACE, FAILURE_PATIENCE, KILL_DELAY, KILL_DELAY_AFTER_SUCCESS, Timing};
 use crate::wire::{Field, Order, Report};
 
 #[derive(Debug, PartialEq)]
@@ -23,6 +24,7 @@ pub enum Action {
 pub struct Coordinator {
     timing: Timing,
     round: Round,
+    hosts: Vec<String>,
     has_left: Vec<bool>,
     staying: usize,
     /// Who joined first, and with which build.
@@ -35,6 +37,8 @@ pub struct Coordinator {
     told_to_quit: bool,
     interrupted: bool,
     released: bool,
+    /// Present from the first exit with status 0 until the others have followed, or are told to quit.
+    stragglers: Option<Stragglers>,
     quit_at: Option<Instant>,
     kill_at: Option<Instant>,
     actions: VecDeque<Action>,
@@ -45,6 +49,7 @@ impl Coordinator {
         Self {
             timing,
             round: Round::new(size as usize),
+            hosts: vec![String::new(); size as usize],
             has_left: vec![false; size as usize],
             staying: size as usize,
             first_member: None,
@@ -55,6 +60,7 @@ impl Coordinator {
             told_to_quit: false,
             interrupted: false,
             released: false,
+            stragglers: None,
             quit_at: None,
             kill_at: None,
             actions: VecDeque::new(),
@@ -66,7 +72,7 @@ impl Coordinator {
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        self.quit_at.into_iter().chain(self.kill_at).min()
+        self.quit_at.into_iter().chain(self.kill_at).chain(self.stragglers.as_ref().map(|rest| rest.due)).min()
     }
 
     pub fn next_action(&mut self) -> Option<Action> {
@@ -80,13 +86,18 @@ impl Coordinator {
             Some(Report::Gather { rank, .. } | Report::Scatter { rank, .. }) => self.contribute(rank, frame, now),
             Some(Report::Failing { status, text }) => self.record_failure(status, text),
             Some(Report::Leaving { rank, status, ends_job, note }) => {
-                if !self.told_to_quit && self.status == 0 && (status & 0xFF != 0 || self.quit_at.is_none()) {
+                if !self.told_to_quit && self.status == 0 && (status & 0xFF != 0 || self.stragglers.is_none()) {
                     (self.status, self.note) = (status & 0xFF, note.to_vec());
                 }
-                if ends_job {
+                if ends_job && self.status == 0 {
+                    self.await_stragglers(rank, note.is_empty(), now);
+                } else if ends_job {
                     self.end_job(now);
                 }
                 self.count_out(rank, now);
+            }
+            Some(Report::Activity { rank, has_polled, is_stalled }) => {
+                self.stragglers.iter_mut().for_each(|rest| rest.hear(rank, has_polled, is_stalled));
             }
             Some(Report::Absent { rank, text }) => {
                 self.absence.get_or_insert_with(|| text.to_vec());
@@ -108,20 +119,89 @@ impl Coordinator {
     }
 
     pub fn tick(&mut self, now: Instant) {
+        self.judge_stragglers(now);
         if self.quit_at.take_if(|due| *due <= now).is_some() {
             let note = std::mem::take(&mut self.note);
             self.explain(&note);
             self.told_to_quit = true;
             let patience = if self.status == 0 { self.timing.exit_timeout } else { self.timing.failure_patience };
             self.order(&Order::Quit { status: self.status, patience_ms: patience.as_millis() as u64 });
-            bring_forward(&mut self.kill_at, now + patience + KILL_DELAY);
+            let delay = if self.status == 0 { KILL_DELAY_AFTER_SUCCESS } else { KILL_DELAY };
+            bring_forward(&mut self.kill_at, now + patience + delay);
         }
         if self.kill_at.take_if(|due| *due <= now).is_some() {
+            if let Some(rank) = self.has_left.iter().position(|left| !left).filter(|_| self.status == 0) {
+                self.spoil_success(&format!(
+                    "{} did not quit when told to and is killed, so its output may be incomplete; it is stopped or \
+                     the reader of its output is, and a larger GASNET_EXITTIMEOUT gives it longer",
+                    self.name(rank as Rank)
+                ));
+            }
             self.told_to_quit = true;
             self.release(now);
             self.kill_at = None;
             self.order(&Order::Kill { everything: self.interrupted });
         }
+    }
+
+    fn await_stragglers(&mut self, first: Rank, called_gasnet_exit: bool, now: Instant) {
+        if !self.told_to_quit && !self.released {
+            let staying = (0..).zip(&self.has_left).filter(|(_, left)| !**left).map(|(rank, _)| rank);
+            let rest = self.stragglers.get_or_insert_with(|| Stragglers::new(first, staying, &self.timing, now));
+            if called_gasnet_exit {
+                rest.bound();
+            }
+        }
+    }
+
+    fn judge_stragglers(&mut self, now: Instant) {
+        let Some(mut rest) = self.stragglers.take_if(|rest| rest.due <= now) else { return };
+        let decision = rest.decide(now);
+        let since = format!("{:.1} s after {} exited", rest.waited.as_secs_f64(), self.name(rest.first));
+        match decision {
+            Decision::Wait { awaited } => {
+                if let Some(name) = awaited.map(|rank| self.name(rank)) {
+                    self.print(format!(
+                        "gasnet: note: {name} is still running outside GASNet {since}, so the job waits for it; \
+                         GASNET_EXITTIMEOUT sets a limit\n"
+                    ));
+                }
+                self.stragglers = Some(rest);
+                return self.order(&Order::Probe {});
+            }
+            Decision::Quit => {}
+            Decision::Interrupt { rank, is_stalled: true } => self.spoil_success(&format!(
+                "{} still waits for the reader of its output {since}, so the rest of it is lost; raise \
+                 GASNET_EXITTIMEOUT, or write to a file",
+                self.name(rank)
+            )),
+            Decision::Interrupt { rank, is_stalled: false } => {
+                let name = self.name(rank);
+                self.note = format!(
+                    "gasnet: warning: {name} is still running outside GASNet {since}, and is told to quit, so its \
+                     results may be incomplete; raise GASNET_EXITTIMEOUT, or put a barrier before the exit\n"
+                )
+                .into();
+            }
+        }
+        self.quit_at = Some(now);
+    }
+
+    /// Makes a job that was ending with status 0 a failure.
+    fn spoil_success(&mut self, why: &str) {
+        (self.status, self.explained) = (self.status.max(1), true);
+        self.print(format!("gasnet: FATAL ERROR: {why}\n"));
+    }
+
+    fn name(&self, rank: Rank) -> String {
+        match self.hosts.get(rank as usize).filter(|host| !host.is_empty()) {
+            Some(host) => format!("rank {rank} on {host}"),
+            None => format!("rank {rank}"),
+        }
+    }
+
+    fn print(&mut self, text: impl Into<Vec<u8>>) {
+        self.actions.push_back(Action::Print { is_stderr: true, bytes: text.into() });
     }
 
     fn order(&mut self, order: &Order<'_>) {
@@ -130,17 +210,18 @@ impl Coordinator {
 
     fn explain(&mut self, text: &[u8]) {
         if !text.is_empty() && !std::mem::replace(&mut self.explained, true) {
-            self.actions.push_back(Action::Print { is_stderr: true, bytes: text.to_vec() });
+            self.print(text);
         }
     }
 
     fn record_failure(&mut self, status: i32, text: &[u8]) {
         // Once the ranks are released they all exit with the job's status, which is no news.
-        if self.told_to_quit || (self.released && self.status != 0) {
+        let is_news = if self.released { self.status == 0 } else { !self.told_to_quit };
+        if !is_news {
             return;
         }
         if self.status == 0 {
-            self.status = status;
+            (self.status, self.explained) = (status, false);
         }
         self.explain(text);
     }
@@ -156,8 +237,8 @@ impl Coordinator {
 
     fn end_job(&mut self, now: Instant) {
         if !self.told_to_quit && !self.released {
-            let grace = if self.status == 0 { self.timing.exit_timeout } else { FAILURE_GRACE };
-            bring_forward(&mut self.quit_at, now + grace);
+            self.stragglers = None;
+            bring_forward(&mut self.quit_at, now + FAILURE_GRACE);
         }
     }
 
@@ -176,6 +257,7 @@ impl Coordinator {
     fn count_out(&mut self, rank: Rank, now: Instant) {
         if self.has_left.get_mut(rank as usize).is_some_and(|left| !std::mem::replace(left, true)) {
             self.staying -= 1;
+            self.stragglers.iter_mut().for_each(|rest| rest.remove(rank));
             if self.staying == 0 {
                 self.release(now);
             }
@@ -184,7 +266,7 @@ impl Coordinator {
 
     fn release(&mut self, now: Instant) {
         if !std::mem::replace(&mut self.released, true) {
-            self.quit_at = None;
+            (self.quit_at, self.stragglers) = (None, None);
             self.kill_at = self.interrupted.then(|| now + KILL_DELAY);
             let orderly = self.status == 0 && !self.told_to_quit;
             self.order(&Order::Release { status: self.status, orderly, all_left: self.staying == 0 });
@@ -192,7 +274,8 @@ impl Coordinator {
     }
 
     fn admit(&mut self, rank: Rank, host: &[u8], build: &[u8], now: Instant) {
-        let who = format!("rank {rank} on {}", host.escape_ascii());
+        self.hosts.get_mut(rank as usize).into_iter().for_each(|known| *known = host.escape_ascii().to_string());
+        let who = self.name(rank);
         let (first, first_build) = self.first_member.get_or_insert_with(|| (who.clone(), build.to_vec()));
         if first_build != build {
             let why = format!(

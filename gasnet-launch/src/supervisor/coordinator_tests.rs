@@ -5,6 +5,10 @@ use std::time::Duration;
 use super::*;
 
 const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
+const HOUR: Duration = Duration::from_secs(3600);
+const POLLING: Option<(bool, bool)> = Some((true, false));
+const AT_WORK: Option<(bool, bool)> = Some((false, false));
+const STALLED: Option<(bool, bool)> = Some((false, true));
 
 struct Simulation {
     coordinator: Coordinator,
@@ -16,7 +20,11 @@ struct Simulation {
 
 impl Simulation {
     fn new(size: Rank) -> Self {
-        let timing = Timing { exit_timeout: EXIT_TIMEOUT, failure_patience: FAILURE_PATIENCE };
+        Self::with_timeout(size, false)
+    }
+
+    fn with_timeout(size: Rank, is_explicit: bool) -> Self {
+        let timing = Timing { exit_timeout: EXIT_TIMEOUT, is_explicit, failure_patience: FAILURE_PATIENCE };
         let (coordinator, now) = (Coordinator::new(size, timing), Instant::now());
         Self { coordinator, start: now, now, printed: String::new(), orders: Vec::new() }
     }
@@ -36,6 +44,22 @@ impl Simulation {
         self.coordinator.tick(self.now);
         self.collect();
         self.now - self.start
+    }
+
+    /// Answers each probe with what `activity` gives for the rank and the time, if anything, until another order
+    /// comes or an hour has passed. Returns the time since the start.
+    fn answer_probes(&mut self, activity: impl Fn(Rank, Duration) -> Option<(bool, bool)>) -> Duration {
+        loop {
+            let time = self.run_to_deadline();
+            if self.orders().last() != Some(&Order::Probe {}) || time > HOUR {
+                return time;
+            }
+            for rank in 0..self.coordinator.has_left.len() as Rank {
+                if let Some((has_polled, is_stalled)) = activity(rank, time) {
+                    self.hear(&Report::Activity { rank, has_polled, is_stalled });
+                }
+            }
+        }
     }
 
     fn collect(&mut self) {
@@ -111,7 +135,7 @@ fn a_failure_beats_an_earlier_status_0_and_cuts_its_grace_short() {
 fn what_ranks_do_once_told_to_quit_does_not_count() {
     let mut job = Simulation::new(2);
     job.leave(0, 0);
-    assert_eq!(job.run_to_deadline(), EXIT_TIMEOUT);
+    assert_eq!(job.answer_probes(|_, _| POLLING), EXIT_TIMEOUT);
     job.hear(&Report::Failing { status: 1, text: b"lost a peer" });
     job.leave(1, 4);
     assert_eq!(job.orders().last(), Some(&Order::Release { status: 0, orderly: false, all_left: true }));
@@ -135,4 +159,58 @@ fn ranks_in_different_collectives_fail() {
     job.hear(&Report::Gather { rank: 0, part: b"" });
     job.hear(&Report::Scatter { rank: 1, parts: vec![b"", b""] });
     assert_eq!(job.coordinator.status(), 1);
+}
+
+#[test]
+fn a_rank_at_work_or_stopped_is_awaited_and_so_are_those_that_wait_for_it() {
+    for activity in [AT_WORK, STALLED, None] {
+        let mut job = Simulation::new(3);
+        job.leave(0, 0);
+        assert!(job.answer_probes(|rank, _| if rank == 2 { activity } else { POLLING }) > HOUR);
+        (1..3).for_each(|rank| job.leave(rank, 0));
+        assert_eq!(job.orders().last(), Some(&Order::Release { status: 0, orderly: true, all_left: true }));
+        assert!(job.printed.lines().count() == 1 && job.printed.contains("rank 2 is still"), "{}", job.printed);
+    }
+}
+
+#[test]
+fn a_rank_that_polls_after_its_work_or_only_now_and_then_is_told_to_quit() {
+    let mut job = Simulation::new(2);
+    job.leave(0, 0);
+    let end = job.answer_probes(|_, time| if time < HOUR / 2 { AT_WORK } else { POLLING });
+    assert!((HOUR / 2..HOUR / 2 + Duration::from_secs(60)).contains(&end));
+
+    let (mut job, polls) = (Simulation::new(2), std::cell::Cell::new(0));
+    job.leave(0, 0);
+    let every_8_s =
+        |rank, time: Duration| (rank == 1).then(|| (polls.replace(time.as_secs() / 8) != polls.get(), false));
+    assert!(job.answer_probes(every_8_s) < Duration::from_secs(120));
+}
+
+#[test]
+fn an_explicit_timeout_or_gasnet_exit_bounds_the_wait_but_never_in_silence() {
+    for (is_explicit, limit) in [(true, EXIT_TIMEOUT), (false, EXIT_TIMEOUT + super::super::timing::WORK_GRACE)] {
+        for (activity, status, words) in [(AT_WORK, 0, "may be incomplete"), (STALLED, 1, "is lost")] {
+            let mut job = Simulation::with_timeout(2, is_explicit);
+            job.hear(&Report::Leaving { rank: 0, status: 0, ends_job: true, note: b"" });
+            assert_eq!((job.answer_probes(|_, _| activity), job.coordinator.status()), (limit, status));
+            assert!(job.printed.contains(words), "{}", job.printed);
+        }
+    }
+}
+
+#[test]
+fn a_rank_that_is_killed_or_cannot_flush_after_it_was_told_to_quit_fails_the_job() {
+    for is_killed in [true, false] {
+        let mut job = Simulation::new(2);
+        job.leave(0, 0);
+        job.answer_probes(|_, _| POLLING);
+        if is_killed {
+            job.run_to_deadline();
+        } else {
+            job.leave(1, 0);
+            job.hear(&Report::Failing { status: 1, text: b"FATAL ERROR" });
+        }
+        assert!(job.coordinator.status() == 1 && job.printed.contains("FATAL ERROR"), "{}", job.printed);
+    }
 }

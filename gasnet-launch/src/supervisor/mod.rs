@@ -13,6 +13,7 @@ mod reports;
 mod round;
 mod signals;
 mod start;
+mod stragglers;
 mod timing;
 
 use std::time::Instant;

@@ -10,7 +10,7 @@ use crate::wire::{Field, Frame, Order};
 impl Supervisor {
     pub(super) fn obey(&mut self, frame: &Frame) {
         match Order::from_frame(frame) {
-            Some(Order::Gathered { .. }) => self.broadcast(frame),
+            Some(Order::Gathered { .. } | Order::Probe {}) => self.broadcast(frame),
             Some(Order::Scattered { rank, .. }) => match self.local_rank(rank) {
                 Some(local) => local.send(frame),
                 None => self.branch_of(rank).into_iter().for_each(|branch| branch.send(frame)),

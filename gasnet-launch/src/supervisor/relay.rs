@@ -4,6 +4,7 @@ use std::io::IsTerminal;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 
+use rustix::buffer::spare_capacity;
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
 
@@ -37,13 +38,13 @@ impl LineReader {
 
     /// What is ready to be passed on. One read empties a pipe of the default size.
     pub fn read_lines(&mut self) -> Vec<u8> {
-        let mut chunk = [0; CHUNK];
+        let mut chunk = Vec::with_capacity(CHUNK);
         let mut whole = 0;
-        match self.pipe.as_ref().map(|pipe| rustix::io::read(pipe, &mut chunk)) {
-            Some(Ok(count @ 1..)) => {
-                let last_newline = chunk[..count].iter().rposition(|&byte| byte == b'\n');
+        match self.pipe.as_ref().map(|pipe| rustix::io::read(pipe, spare_capacity(&mut chunk))) {
+            Some(Ok(1..)) => {
+                let last_newline = chunk.iter().rposition(|&byte| byte == b'\n');
                 whole = last_newline.map_or(0, |index| self.unfinished.len() + index + 1);
-                self.unfinished.extend_from_slice(&chunk[..count]);
+                self.unfinished.extend_from_slice(&chunk);
                 self.heard_at = Instant::now();
             }
             Some(Err(Errno::AGAIN | Errno::INTR)) => {}
@@ -108,10 +109,10 @@ pub fn may_read_stdin() -> bool {
 
 /// The next chunk of the launcher's input, empty at its end.
 pub fn read_stdin() -> Option<Vec<u8>> {
-    let mut chunk = [0; CHUNK];
-    match rustix::io::read(rustix::stdio::stdin(), &mut chunk) {
+    let mut chunk = Vec::with_capacity(CHUNK);
+    match rustix::io::read(rustix::stdio::stdin(), spare_capacity(&mut chunk)) {
         Err(Errno::AGAIN | Errno::INTR) => None,
-        outcome => Some(chunk[..outcome.unwrap_or(0)].to_vec()),
+        _ => Some(chunk),
     }
 }
 

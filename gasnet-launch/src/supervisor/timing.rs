@@ -11,10 +11,17 @@ pub const FAILURE_GRACE: Duration = Duration::from_millis(200);
 pub const FAILURE_PATIENCE: Duration = Duration::from_millis(350);
 pub const KILL_DELAY: Duration = Duration::from_millis(250);
 
+/// A rank that is killed turns status 0 into a failure, so it first gets more time to flush its streams.
+pub const KILL_DELAY_AFTER_SUCCESS: Duration = Duration::from_secs(3);
+/// `gasnet_exit(0)` has to end even a rank that never stops computing. Such a rank gets this much longer by default.
+pub const WORK_GRACE: Duration = Duration::from_secs(15);
+
 #[derive(Clone, Copy, Debug)]
 pub struct Timing {
-    /// How long ranks may run on after one left with status 0, and then how long their `SIGQUIT` handlers may take.
+    /// How long ranks may poll after one left with status 0, and then how long their `SIGQUIT` handlers may take.
     pub exit_timeout: Duration,
+    /// The user chose that time, so it bounds ranks that are at work too.
+    pub is_explicit: bool,
     /// How long those handlers may take after a failure.
     pub failure_patience: Duration,
 }
@@ -24,6 +31,10 @@ impl Timing {
         let given = settings::EXITTIMEOUT.read()?.map(|seconds| Duration::from_secs_f64(seconds.0));
         let scaled = settings::EXITTIMEOUT_MIN.read()?.0 + f64::from(size) * settings::EXITTIMEOUT_FACTOR.read()?.0;
         let default = Duration::from_secs_f64(scaled.min(settings::EXITTIMEOUT_MAX.read()?.0));
-        Ok(Self { exit_timeout: given.unwrap_or(default), failure_patience: given.unwrap_or(FAILURE_PATIENCE) })
+        Ok(Self {
+            exit_timeout: given.unwrap_or(default),
+            is_explicit: given.is_some(),
+            failure_patience: given.unwrap_or(FAILURE_PATIENCE),
+        })
     }
 }

@@ -9,7 +9,7 @@ pub(crate) use codec::record;
 pub use codec::{Field, Sink, frame_length, read_frame};
 pub use link::{Frame, Link, tune_tcp};
 
-/// Changes whenever a message does. `Hello` and `Refused` never change.
+/// Changes whenever the fields of a message do. `Hello` and `Refused` never change.
 pub const PROTOCOL: u32 = 2;
 
 codec::messages! {
@@ -23,6 +23,7 @@ codec::messages! {
         3 Scatter { rank: Rank, parts: Vec<&'a [u8]> }
         /// A message for the user. It sets the job's status, but ends nothing yet.
         4 Failing { status: i32, text: &'a [u8] }
+        /// A `gasnet_exit(0)` has no note.
         5 Leaving { rank: Rank, status: i32, ends_job: bool, note: &'a [u8] }
         /// A process ended with status 0 and never joined. That is a failure only if another joins.
         6 Absent { rank: Rank, text: &'a [u8] }
@@ -34,6 +35,8 @@ codec::messages! {
         10 Done {}
         /// A rank that may still be running never arrived.
         11 Missing { text: &'a [u8] }
+        /// The answer to a `Probe`. `is_stalled` means that the reader of the rank's output is behind.
+        12 Activity { rank: Rank, has_polled: bool, is_stalled: bool }
     }
 }
 
@@ -52,6 +55,8 @@ codec::messages! {
         7 Signal { signal: i32 }
         /// For rank 0. No bytes is the end of the file.
         8 Input { bytes: &'a [u8] }
+        /// Asks each rank whether it has polled since the previous probe.
+        9 Probe {}
     }
 }
 
