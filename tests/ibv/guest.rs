@@ -35,7 +35,7 @@ static GUEST: LazyLock<Cases> = LazyLock::new(|| {
         ("work", Program::new("bench/verbs_work.c").job(Network::Ibv, 2).arg("64").settings("IBV_PORTS=rxe0")),
         ("pthread_exit", process("pthread_exit").settings("CONNECT_STATIC=0")),
         ("closed", process("closed")),
-        ("small-stack", process("small-stack").arg("16").behind(["prlimit", "--stack=65536"])),
+        ("small-stack", process("small-stack").arg("32").behind(["prlimit", "--stack=65536"])),
         ("info", Job::new(install().bin("gasnet-info"))),
     ])
 });

@@ -66,13 +66,13 @@ fn a_handler_that_interrupts_malloc_can_end_the_job() {
     }
 }
 
-/// A pass over the array after each poll would pass the limit on CPU time many times over.
+/// A pass over the array after each poll would exceed the limit on CPU time.
 #[test]
 fn a_wait_for_many_events_is_not_quadratic() {
-    for (network, wait) in
-        [Network::Smp, Network::Ofi].into_iter().flat_map(|network| [(network, "all"), (network, "some")])
-    {
-        let job = source("event_arrays").job(network, 2).args([wait, "4000000"]).behind(["prlimit", "--cpu=20"]);
-        job.seconds(600).run().assert_success().assert_says(&["all sums are right"]);
+    for network in [Network::Smp, Network::Ofi] {
+        for (wait, limit) in [("all", "--cpu=5"), ("some", "--cpu=12")] {
+            let job = source("event_arrays").job(network, 2).args([wait, "4000000"]).behind(["prlimit", limit]);
+            job.seconds(600).run().assert_success().assert_says(&["all sums are right"]);
+        }
     }
 }
