@@ -82,6 +82,11 @@ impl Scenario {
             let (most, longest) = pick(random, [(300, usize::MAX), (20, BARE_PACKET)]);
             scenario.loss = Some(Loss { after: length(random, most), longest });
         }
+        if all_stay && seed % 50 == 45 {
+            // The lost packet may then hold a whole window, so that its receiver can send nothing more.
+            (scenario.network.limits.reports_losses, scenario.network.limits.request_credits) = (false, 1);
+            scenario.loss = Some(Loss { after: random.usize(..30), longest: BARE_PACKET });
+        }
         if !scenario.network.limits.registers_address_space && random.bool() {
             // Too little for a large transfer to pin its buffer, or for a large segment to be pinned at all.
             let segment = if scenario.segment_mode == SegmentMode::Fast { plot::segment_len(&scenario) } else { 0 };

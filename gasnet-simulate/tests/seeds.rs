@@ -17,6 +17,11 @@ fn random_programs_agree_with_the_model_and_finish_in_their_turn() {
 }
 
 #[test]
+fn lost_credits_end_the_job() {
+    assert!(simulate(695, 1).contains("1 losses reported"));
+}
+
+#[test]
 fn a_seed_repeats_exactly() {
     assert_eq!(simulate(1000, 60), simulate(1000, 60));
 }

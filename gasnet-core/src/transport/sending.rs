@@ -168,13 +168,14 @@ impl NetworkTransport {
     ) -> Result<Option<Outgoing>> {
         let is_short_of_buffers =
             self.limits.reply_buffers.is_some_and(|buffers| 2 * self.credits_in_use.0.load(Relaxed) >= buffers);
+        let credits = peer.owed.load(Relaxed).min(u16::MAX.into()) as u16;
         let mut flags = Flags::empty();
         flags.set(Flags::REPLIES, outgoing.route.class == Class::Reply);
-        flags.set(Flags::NEEDS_ACK, len > EMPTY || state.must_probe);
+        // A peer whose credits are lost has nothing else to miss, and would wait for good.
+        flags.set(Flags::NEEDS_ACK, len > EMPTY || credits > 0 || state.must_probe);
         flags.set(Flags::PROBE, state.must_probe);
         flags.set(Flags::PROMPT_CREDITS, is_short_of_buffers);
         let (sequence, ack) = state.sequence.next();
-        let credits = peer.owed.load(Relaxed).min(u16::MAX.into()) as u16;
         let header = PacketHeader { source: self.rank, sequence, ack, credits, flags };
         // SAFETY: the caller's promise.
         header.write(unsafe { bytes_of(&mut outgoing, len) }, self.limits.job_key);
@@ -186,9 +187,9 @@ impl NetworkTransport {
         }
         state.sequence.count_sent(flags);
         (state.must_send, state.must_probe, state.asked_for_credits) = (false, false, is_short_of_buffers);
-        if len > EMPTY {
+        if len > EMPTY || credits > 0 {
             self.activate(peer);
-            if self.limits.combines_bursts {
+            if len > EMPTY && self.limits.combines_bursts {
                 state.last_send = Some((self.polls.0.load(Relaxed), (self.clock.precise)()));
             }
         }
