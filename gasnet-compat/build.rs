@@ -19,7 +19,7 @@ fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
 
 fn main() -> io::Result<()> {
     let include = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it")).join("include");
-    for directory in ["include", "../gasnet-toolkit/include"] {
+    for directory in ["include", "../gasnet-tools/include"] {
         println!("cargo::rerun-if-changed={directory}");
         copy_tree(directory.as_ref(), &include)?;
     }

@@ -11,7 +11,7 @@ pub const ARCHIVE: &str = "libgasnet.a";
 pub const SHARED_OBJECT: &str = "libgasnet.so.1";
 /// Each package, with the program of it that is installed.
 pub const PROGRAMS: &[(&str, &str)] =
-    &[("gasnet-launch", "gasnetrun"), ("gasnet-tools", "gasnet-info"), ("gasnet-tools", "gasnet_trace")];
+    &[("gasnet-launch", "gasnetrun"), ("gasnet-cli", "gasnet-info"), ("gasnet-cli", "gasnet_trace")];
 
 pub fn all(choices: &Choices) -> Result {
     let target = build_tree::cargo_target_directory()?;

@@ -8,7 +8,7 @@ use super::files::{self, DATA, PROGRAM};
 use super::template::{Values, fill, for_c, for_make, for_shell, shell_words, verbatim};
 use super::{CONDUITS, Result, VERSION};
 
-const HEADER_DIRECTORIES: [&str; 2] = ["gasnet-compat/include", "gasnet-toolkit/include"];
+const HEADER_DIRECTORIES: [&str; 2] = ["gasnet-compat/include", "gasnet-tools/include"];
 /// What Rust's standard library needs, as plain `-l` words because Caffeine drops any other.
 pub const SYSTEM_LIBRARIES: &str = "-lpthread -ldl -lrt -lutil -lm";
 

@@ -34,7 +34,7 @@ void random_access(long n, size_t bytes) {
 }
 
 // The ranks form a torus that is as square as their number allows.
-static int neighbour(int down, int right) {
+static int neighbor(int down, int right) {
   int rows = 1;
   for (int divisor = 2; divisor * divisor <= job.ranks; divisor++)
     if (job.ranks % divisor == 0) rows = divisor;
@@ -42,16 +42,16 @@ static int neighbour(int down, int right) {
   return (job.rank / columns + down + rows) % rows * columns + (job.rank + right + columns) % columns;
 }
 
-// Every rank has a square of doubles with a border. In a step it writes its four edges, sends them into its neighbours'
+// Every rank has a square of doubles with a border. In a step it writes its four edges, sends them into its neighbors'
 // borders, and reads its own. Steps alternate between two squares, as a stencil's do.
 void halo_exchange(long n, size_t edge) {
   size_t width = edge + 2, cell = sizeof(double);
   // In cells: the first of an edge, the first of the border that it fills, and the step along both.
   const struct { int next, previous; size_t from, to, step; } sides[4] = {
-      {neighbour(-1, 0), neighbour(1, 0), width + 1, (edge + 1) * width + 1, 1},
-      {neighbour(1, 0), neighbour(-1, 0), edge * width + 1, 1, 1},
-      {neighbour(0, -1), neighbour(0, 1), width + 1, width + edge + 1, width},
-      {neighbour(0, 1), neighbour(0, -1), width + edge, width, width},
+      {neighbor(-1, 0), neighbor(1, 0), width + 1, (edge + 1) * width + 1, 1},
+      {neighbor(1, 0), neighbor(-1, 0), edge * width + 1, 1, 1},
+      {neighbor(0, -1), neighbor(0, 1), width + 1, width + edge + 1, width},
+      {neighbor(0, 1), neighbor(0, -1), width + edge, width, width},
   };
   double *cells = (double *)job.window;
   for (long round = 0; round < n; round++) {

@@ -14,8 +14,8 @@ type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 const FONT: (&str, u32) = ("sans-serif", 16);
 const GRID: RGBColor = RGBColor(225, 225, 225);
 
-/// From Okabe and Ito's palette, which colour-blind readers can tell apart.
-fn colour(library: usize) -> RGBColor {
+/// From Okabe and Ito's palette, which color-blind readers can tell apart.
+fn color(library: usize) -> RGBColor {
     let (red, green, blue) = [(213, 94, 0), (0, 114, 178), (0, 158, 115), (204, 121, 167), (0, 0, 0)][library % 5];
     RGBColor(red, green, blue)
 }
@@ -62,7 +62,7 @@ fn lines(area: &Area<'_>, labels: &[String], rows: &[Row], unit: &str, least: f6
         .y_labels(8);
     mesh.x_desc(sweep.quantity()).x_label_formatter(&parameter).y_desc(unit).y_label_formatter(&tick).draw()?;
     for (library, label) in labels.iter().enumerate() {
-        let style = colour(library).stroke_width(2);
+        let style = color(library).stroke_width(2);
         let summaries: Vec<_> = (rows.iter().enumerate())
             .filter_map(|(index, row)| Some((SegmentValue::CenterOf(index), row.summary(library)?)))
             .collect();
@@ -92,7 +92,7 @@ fn bars(area: &Area<'_>, labels: &[String], row: &Row, unit: &str, most: f64) ->
         let top = library as f64;
         chart.draw_series([Rectangle::new(
             [(0.0, top + 0.15), (summary.median, top + 0.85)],
-            colour(library).filled(),
+            color(library).filled(),
         )])?;
         let text = format!("{label}: {}", spell(summary.median));
         chart.draw_series([Text::new(text, (summary.median + most * 0.02, top + 0.35), FONT)])?;

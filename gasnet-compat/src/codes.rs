@@ -3,8 +3,8 @@
 use std::ffi::{CStr, c_char, c_int};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use gasnet_core::event::Attempt;
-use gasnet_core::{ErrorKind, Result, warn};
+use gasnet_base::{Error, ErrorKind, Result, exit, trace, warn};
+use gasnet_core::progress::{CallError, CallResult};
 
 pub const OK: c_int = 0;
 pub const ERR_NOT_INIT: c_int = 10001;
@@ -21,17 +21,49 @@ pub fn code(call: &str, outcome: Result<()>) -> c_int {
     if VERBOSE_ERRORS.load(Relaxed) {
         warn!("{call} failed: {error}");
     }
-    if error.kind == ErrorKind::Setting { ERR_BAD_ARG } else { ERR_RESOURCE }
+    if error.kind == ErrorKind::BadArgument { ERR_BAD_ARG } else { ERR_RESOURCE }
 }
 
 /// For `code`: an argument is wrong unless the condition holds.
 pub fn require(condition: bool, fault: &str) -> Result<()> {
-    if condition { Ok(()) } else { Err(gasnet_core::Error::setting(fault)) }
+    if condition { Ok(()) } else { Err(Error::bad_argument(fault)) }
+}
+
+/// Ends the job, in the name of a call that has no way to return the error.
+#[cold]
+#[inline(never)]
+pub fn fail(call: &str, error: &Error) -> ! {
+    exit::fail_with(&Error { kind: error.kind, text: format!("{call}: {error}") })
 }
 
 #[inline(always)]
-pub fn refusal_code(attempt: Attempt) -> c_int {
-    attempt.is_err().into()
+pub fn or_fail<T>(call: &str, result: Result<T>) -> T {
+    result.unwrap_or_else(|error| fail(call, &error))
+}
+
+/// `None` if `GEX_FLAG_IMMEDIATE` refused the call. A wrong argument ends the job.
+#[inline(always)]
+pub fn accepted<T>(call: &str, result: CallResult<T>) -> Option<T> {
+    match result {
+        Ok(value) => Some(value),
+        Err(CallError::WouldBlock) => {
+            trace::note_refusal();
+            None
+        }
+        Err(CallError::Invalid(error)) => fail(call, Box::leak(error)),
+    }
+}
+
+/// For a call of core that sends nothing, or waits for room.
+#[inline(always)]
+pub fn checked<T>(call: &str, result: CallResult<T>) -> T {
+    accepted(call, result).expect("only an immediate call would block")
+}
+
+/// What a call returns that `GEX_FLAG_IMMEDIATE` may refuse.
+#[inline(always)]
+pub fn refusal_code(call: &str, result: CallResult) -> c_int {
+    accepted(call, result).is_none().into()
 }
 
 #[inline(always)]

@@ -3,33 +3,34 @@
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
+use gasnet_base::fatal;
 use gasnet_core::conduit::Class;
-use gasnet_core::event::Event;
-use gasnet_core::fatal;
-use gasnet_core::object::Team;
-use gasnet_core::transport::Manner;
+use gasnet_core::progress::SendFlags;
+
+use crate::events::CEvent;
+use crate::teams::CTeam;
 
 pub type Flags = u32;
 const IMMEDIATE: Flags = 1;
 pub const RANK_IS_JOBRANK: Flags = 1 << 13;
 
 #[inline(always)]
-pub fn manner(class: Class, flags: Flags) -> Manner {
-    Manner { class, immediate: flags & IMMEDIATE != 0 }
+pub fn send_flags(class: Class, flags: Flags) -> SendFlags {
+    SendFlags { class, immediate: flags & IMMEDIATE != 0 }
 }
 
 /// `gex_TM_t`.
-pub type Tm = Option<&'static Team>;
+pub type Tm<'a> = Option<&'a CTeam>;
 
 /// A team or a TM pair.
 #[inline(always)]
-pub fn team(call: &str, tm: Tm) -> &'static Team {
+pub fn team<'a>(call: &str, tm: Tm<'a>) -> &'a CTeam {
     valid(call, "GEX_TM_INVALID", tm)
 }
 
 /// A team, as a collective call needs.
 #[inline(always)]
-pub fn whole_team(call: &str, tm: Tm) -> &'static Team {
+pub fn whole_team<'a>(call: &str, tm: Tm<'a>) -> &'a CTeam {
     #[cold]
     fn refuse(call: &str) -> ! {
         fatal!("{call}: a TM pair has no members to call it with; pass a team from init, gex_TM_Split or gex_TM_Create")
@@ -96,11 +97,9 @@ fn slice_of<T>(call: &str, start: *mut T, count: usize) -> NonNull<[T]> {
 /// The `lc_opt` argument: how the client learns that a source buffer is free.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(transparent)]
-pub struct SourceFree(*mut Event);
+pub struct LcOpt(*mut CEvent);
 
-impl SourceFree {
-    /// Goes with a buffer that the library provides.
-    pub const NONE: Self = Self(std::ptr::null_mut());
+impl LcOpt {
     pub const NOW: Self = Self(std::ptr::without_provenance_mut(1));
     pub const DEFER: Self = Self(std::ptr::without_provenance_mut(2));
     pub const GROUP: Self = Self(std::ptr::without_provenance_mut(3));
@@ -112,7 +111,7 @@ impl SourceFree {
 
     /// Hands over the event, if the client asked for one.
     #[inline(always)]
-    pub fn report(self, event: Event) {
+    pub fn report(self, event: CEvent) {
         if self.wants_event() {
             // SAFETY: a value that is none of the constants came from the client, and points to its variable.
             unsafe { self.0.write(event) };
@@ -141,7 +140,7 @@ macro_rules! client_data {
 macro_rules! queries {
     ($object:ty, $invalid:literal: $($name:ident($this:pat) -> $result:ty = $value:expr;)*) => {$(
         #[unsafe(no_mangle)]
-        extern "C" fn $name(object: Option<&'static $object>) -> $result {
+        extern "C" fn $name(object: Option<&$object>) -> $result {
             let $this = $crate::convert::valid(stringify!($name), $invalid, object);
             $value
         }

@@ -1,30 +1,48 @@
 //! The start and the end of the job.
 
-use std::ffi::{CStr, c_char, c_int, c_uint};
+use std::ffi::{CStr, CString, c_char, c_int, c_uint};
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicPtr;
 
-use gasnet_core::bootstrap::Bootstrap;
-use gasnet_core::job::{Config, ProbeOnce, SegmentMode};
-use gasnet_core::object::{Endpoint, Team};
-use gasnet_core::progress::Role;
-use gasnet_core::report::OrFatal;
-use gasnet_core::settings::general::{CONDUIT, ConduitName, MAX_SEGSIZE, SUPERNODE_MAXSIZE, SegmentCap};
-use gasnet_core::settings::{Value, audit};
-use gasnet_core::topology::Whereabouts;
-use gasnet_core::{Clock, Result, exit, fatal, system, trace};
+use gasnet_base::report::OrFatal;
+use gasnet_base::settings::Value;
+use gasnet_base::settings::general::{ConduitName, MAX_SEGSIZE, SegmentCap};
+use gasnet_base::{Result, exit, fatal, system};
+use gasnet_core::memory::SegmentMode;
+use gasnet_core::progress::ApiNames;
+use gasnet_rs::JobOptions;
 
 use crate::codes::{ERR_NOT_INIT, OK, code, require};
 use crate::convert::{Flags, Out, client_data, queries};
-use crate::state::{self, CLIENT, Client, Job};
-use crate::{conduits, progress};
+use crate::endpoints::CEndpoint;
+use crate::teams::CTeam;
+use crate::{arithmetic, progress, state};
 
 /// `GASNETRS_ABI`.
 const ABI: c_uint = 1;
 
-/// What the program was compiled for.
-struct Choices {
-    conduit: ConduitName,
-    is_sequential: bool,
-    segment_mode: SegmentMode,
+static NAMES: ApiNames = ApiNames {
+    register_handlers: "gex_EP_RegisterHandlers",
+    create_segment: "gex_Segment_Create",
+    destroy_team: "gex_TM_Destroy",
+    page_size: "GASNET_PAGESIZE",
+    choose_network: "set GASNET_CONDUIT=ofi or GASNET_CONDUIT=ibv",
+    data_types: gasnet_tools::names::TYPES,
+    operators: arithmetic::OPERATOR_NAMES,
+};
+
+/// What a `gex_Client_t` points to.
+pub struct CClient {
+    name: CString,
+    pub flags: Flags,
+    client_data: AtomicPtr<()>,
+}
+
+static CLIENT: OnceLock<CClient> = OnceLock::new();
+
+/// For calls that have made sure of init.
+pub fn client() -> &'static CClient {
+    CLIENT.wait()
 }
 
 #[unsafe(no_mangle)]
@@ -34,9 +52,9 @@ unsafe extern "C" fn gasnetrs_init(
     threads: *const c_char,
     segment: *const c_char,
     _idents: *const c_char,
-    client: Out<&Job>,
-    endpoint: Out<&Endpoint>,
-    world: Out<&Team>,
+    client: Out<&CClient>,
+    endpoint: Out<&CEndpoint>,
+    world: Out<&CTeam>,
     name: *const c_char,
     flags: Flags,
 ) -> c_int {
@@ -51,79 +69,44 @@ unsafe extern "C" fn gasnetrs_init(
     // SAFETY: the header passes literals, and the client a string.
     let [conduit, threads, segment, name] =
         [conduit, threads, segment, name].map(|text| unsafe { CStr::from_ptr(text) });
-    if CLIENT.set(Client { name: name.into(), flags }).is_err() {
+    if CLIENT.set(CClient { name: name.into(), flags, client_data: AtomicPtr::default() }).is_err() {
         code("gex_Client_Init", require(false, "GASNet is initialised already; a process has one client"));
         return ERR_NOT_INIT;
     }
-    let choices = Choices {
+    let options = JobOptions {
         conduit: ConduitName::parse(&conduit.to_string_lossy()).expect("each conduit's header names it"),
-        is_sequential: threads == c"SEQ",
+        threaded: threads != c"SEQ",
+        segment_cap: None,
+        names: &NAMES,
         segment_mode: match segment.to_bytes() {
             b"FAST" => SegmentMode::Fast,
             b"LARGE" => SegmentMode::Large,
             _ => SegmentMode::Everything,
         },
     };
-    let job = system::adopting_threads(|| start(&choices, flags)).or_fatal();
-    client.set(job);
-    endpoint.set(job.primary);
-    world.set(job.world);
+    system::adopting_threads(|| start(options, flags)).or_fatal();
+    client.set(CLIENT.wait());
+    endpoint.set(CEndpoint::primary());
+    world.set(state::world());
     OK
 }
 
-fn start(choices: &Choices, flags: Flags) -> Result<&'static Job> {
-    let bootstrap = gasnet_launch::join()?;
-    let groups = conduits::setting_groups();
-    audit::check(&groups)?;
-    if bootstrap.rank() == 0 {
-        audit::review(&groups);
-    }
-    gasnet_toolkit::init();
-    let conduit = CONDUIT.read()?.unwrap_or(choices.conduit);
-    let roles = Role::wanted()?;
-    trace::open(bootstrap.rank())?;
-    let job = start_job(&*bootstrap, conduit, choices.segment_mode, !choices.is_sequential || !roles.is_empty())?;
-    trace::begin(job.topology.size);
-    if !choices.is_sequential {
-        gasnet_launch::warn_if_confined();
-    }
-    progress::start(job, roles, flags)?;
-    Ok(job)
-}
-
-/// Collective. Connects the ranks, and makes this the process's job.
-pub fn start_job(
-    bootstrap: &dyn Bootstrap,
-    conduit: ConduitName,
-    segment_mode: SegmentMode,
-    threaded: bool,
-) -> Result<&'static Job> {
-    let neighbourhood_cap = SUPERNODE_MAXSIZE.read()?;
-    let terms = format!("the {conduit:?} conduit, the {segment_mode:?} segment mode").to_lowercase();
-    let config = Config {
-        whereabouts: Whereabouts::here(format!("{terms} and GASNET_SUPERNODE_MAXSIZE={neighbourhood_cap}"))?,
-        probe: conduits::probe_for(conduit)?.map(|probe| Box::new(probe) as ProbeOnce<'_>),
-        neighbourhood_cap,
-        segment_mode,
-        segment_cap: segment_cap()?,
-        threaded,
-        clock: Clock::SYSTEM,
+fn start(options: JobOptions, flags: Flags) -> Result<()> {
+    let options = || {
+        gasnet_tools::init();
+        Ok(JobOptions { segment_cap: segment_cap()?, ..options })
     };
-    let job = Job::start(bootstrap, config)?;
-    job.start_flusher()?;
-    state::set_job(job);
-    exit::set_farewell(job);
-    exit::set_poll_detector(|| state::job().waiting.has_polled());
-    exit::set_wait_reporter(|| state::job().describe_waits());
-    Ok(job)
+    // SAFETY: the specification has a client call init first, from one thread.
+    let job = unsafe { gasnet_rs::init(&[&gasnet_tools::settings::GROUP], options) }?;
+    let world = CTeam::new(job, job.world.clone(), CEndpoint::add(0, 0), None, 0, None);
+    state::set_job(job, Box::leak(world));
+    progress::start(job, flags)
 }
 
 /// The variable wins over the client's default, and that over the build's.
-fn segment_cap() -> Result<SegmentCap> {
-    match gasnet_toolkit::client_segment_cap().filter(|_| MAX_SEGSIZE.about.given().is_none()) {
-        Some(text) => MAX_SEGSIZE.parse("gasnet_max_segsize_str", &text),
-        None => MAX_SEGSIZE.read(),
-    }
+fn segment_cap() -> Result<Option<SegmentCap>> {
+    let default = gasnet_tools::client_segment_cap().filter(|_| MAX_SEGSIZE.about.given().is_none());
+    default.map(|text| MAX_SEGSIZE.parse("gasnet_max_segsize_str", &text)).transpose()
 }
 
 #[unsafe(no_mangle)]
@@ -131,10 +114,10 @@ extern "C" fn gasnet_exit(status: c_int) -> ! {
     exit::exit_job(status)
 }
 
-client_data!(gex_Client_SetCData, gex_Client_QueryCData, Job, "GEX_CLIENT_INVALID");
+client_data!(gex_Client_SetCData, gex_Client_QueryCData, CClient, "GEX_CLIENT_INVALID");
 
 queries! {
-    Job, "GEX_CLIENT_INVALID":
-    gex_Client_QueryFlags(_) -> Flags = CLIENT.wait().flags;
-    gex_Client_QueryName(_) -> *const c_char = CLIENT.wait().name.as_ptr();
+    CClient, "GEX_CLIENT_INVALID":
+    gex_Client_QueryFlags(client) -> Flags = client.flags;
+    gex_Client_QueryName(client) -> *const c_char = client.name.as_ptr();
 }

@@ -3,8 +3,8 @@
 use std::cell::UnsafeCell;
 use std::ffi::c_int;
 
-use gasnet_core::checks::LockRecord;
-use gasnet_core::trace::{Topic, Watch};
+use crate::checks::LockRecord;
+use gasnet_base::trace::{TraceCategory, TraceSpan};
 
 use crate::codes::readiness_code;
 
@@ -31,7 +31,7 @@ extern "C" fn gex_HSL_Destroy(lock: &Lock) {
 
 #[unsafe(no_mangle)]
 extern "C" fn gex_HSL_Lock(lock: &Lock) {
-    let _watch = Watch::new("gex_HSL_Lock", Topic::Lock, None, 0);
+    let _span = TraceSpan::new("gex_HSL_Lock", TraceCategory::Lock, None, 0);
     lock.record.before_lock("gex_HSL_Lock");
     // SAFETY: the client initialised the lock.
     unsafe { libc::pthread_mutex_lock(lock.mutex.get()) };

@@ -2,14 +2,20 @@
 
 use std::ffi::c_int;
 
-use gasnet_core::event::Event;
-use gasnet_core::object::Segment;
-use gasnet_core::trace::{Topic, Watch};
-use gasnet_core::{Rank, fatal};
+use std::sync::atomic::AtomicPtr;
 
-use crate::codes::{ERR_BAD_ARG, OK, code, require};
+use gasnet_base::trace::TraceCategory;
+use gasnet_base::{Rank, fatal};
+use gasnet_core::memory::Segment;
+use gasnet_core::protocol;
+
+use crate::checks;
+use crate::codes::{ERR_BAD_ARG, OK, code, or_fail, require};
 use crate::convert::{Flags, Out, Tm, client_data, queries, team, valid};
-use crate::state::{Job, caller, job};
+use crate::events::CEvent;
+use crate::init::{CClient, client};
+use crate::state::{job, with_context, world};
+use crate::teams::CTeam;
 
 /// `GEX_MK_HOST`.
 const HOST_KIND: usize = 1;
@@ -17,36 +23,54 @@ const HOST_KIND: usize = 1;
 #[unsafe(export_name = "gasnet_client_attach_hook")]
 static mut ATTACH_HOOK: Option<extern "C" fn(usize, usize)> = None;
 
-pub fn attach(size: usize) -> Option<&'static Segment> {
-    let _watch = Watch::call("gex_Segment_Attach", Topic::Object, None, size);
+/// What a `gex_Segment_t` points to. It is never freed.
+pub struct CSegment {
+    pub segment: &'static Segment,
+    client_data: AtomicPtr<()>,
+}
+
+impl CSegment {
+    fn new(segment: &'static Segment) -> &'static Self {
+        Box::leak(Box::new(Self { segment, client_data: AtomicPtr::default() }))
+    }
+}
+
+pub fn attach(world: &CTeam, size: usize) -> Option<&'static CSegment> {
+    const CALL: &str = "gex_Segment_Attach";
+    let _span = checks::span(CALL, TraceCategory::Object, None, size);
     // SAFETY: the client assigns the hook before attach. The read is volatile because Rust sees no write.
     let hook = unsafe { (&raw const ATTACH_HOOK).read_volatile() };
-    caller().attach(size, |start| hook.map_or((), |hook| hook(start, size)))
+    let before_pinning = |start| hook.map_or((), |hook| hook(start, size));
+    // A handler may run during the last barrier, and ask for the segment.
+    let on_bound = |segment| world.endpoint.note_bound(CSegment::new(segment));
+    or_fail(CALL, with_context(|cx| protocol::attach(cx, &world.team, size, before_pinning, on_bound)));
+    world.open_windows(job());
+    world.endpoint.segment()
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn gex_Segment_Attach(segment: Out<Option<&Segment>>, tm: Tm, size: usize) -> c_int {
-    if !std::ptr::eq(team("gex_Segment_Attach", tm), job().world) {
+extern "C" fn gex_Segment_Attach(segment: Out<Option<&CSegment>>, tm: Tm, size: usize) -> c_int {
+    if !std::ptr::eq(team("gex_Segment_Attach", tm), world()) {
         fatal!("gex_Segment_Attach: it takes only the team of gex_Client_Init; use gex_Segment_Create for others");
     }
-    segment.set(attach(size));
+    segment.set(attach(world(), size));
     OK
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn gasnet_getMaxLocalSegmentSize() -> usize {
-    job().segment_limit.local
+    job().engine.memory.limit.local
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn gasnet_getMaxGlobalSegmentSize() -> usize {
-    job().segment_limit.global
+    job().engine.memory.limit.global
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn gex_Segment_Create(
-    created: Out<&Segment>,
-    client: Option<&Job>,
+    created: Out<&CSegment>,
+    client: Option<&CClient>,
     address: usize,
     size: usize,
     kind: usize,
@@ -56,20 +80,21 @@ unsafe extern "C" fn gex_Segment_Create(
         require(created.is_wanted() && client.is_some() && flags == 0, "it needs a client, a result and flags of 0")?;
         require(kind == HOST_KIND, "the only memory kind is GEX_MK_HOST")?;
         // SAFETY: the client keeps its memory until it destroys the segment.
-        unsafe { job().create_segment(address, size, flags) }.map(|segment| created.set(segment))
+        unsafe { job().engine.memory.create_segment(address, size) }.map(|segment| created.set(CSegment::new(segment)))
     };
     code("gex_Segment_Create", create())
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn gex_Segment_Destroy(segment: Option<&'static Segment>, _flags: Flags) {
+unsafe extern "C" fn gex_Segment_Destroy(segment: Option<&'static CSegment>, _flags: Flags) {
+    const CALL: &str = "gex_Segment_Destroy";
     // SAFETY: the client has finished with it.
-    unsafe { job().destroy_segment(valid("gex_Segment_Destroy", "GEX_SEGMENT_INVALID", segment)) };
+    or_fail(CALL, unsafe { job().engine.memory.destroy_segment(valid(CALL, "GEX_SEGMENT_INVALID", segment).segment) });
 }
 
 /// Leaves the results alone if no segment is known.
 fn query_bound(call: &str, tm: Tm, rank: Rank, owner_address: Out<usize>, local_address: Out<usize>) -> usize {
-    let segment = job().segment_of(team(call, tm).target(call, rank));
+    let segment = job().engine.memory.segment_of(team(call, tm).target(call, rank));
     if segment.len > 0 {
         owner_address.set(segment.start);
         local_address.set(segment.mapped.unwrap_or(0));
@@ -85,9 +110,9 @@ extern "C" fn gex_EP_QueryBoundSegmentNB(
     local_address: Out<usize>,
     size: Out<usize>,
     _flags: Flags,
-) -> Event {
+) -> CEvent {
     size.set(query_bound("gex_EP_QueryBoundSegmentNB", tm, rank, owner_address, local_address));
-    Event::DONE
+    CEvent::DONE
 }
 
 #[unsafe(no_mangle)]
@@ -105,14 +130,14 @@ extern "C" fn gex_Segment_QueryBound(
     OK
 }
 
-client_data!(gex_Segment_SetCData, gex_Segment_QueryCData, Segment, "GEX_SEGMENT_INVALID");
+client_data!(gex_Segment_SetCData, gex_Segment_QueryCData, CSegment, "GEX_SEGMENT_INVALID");
 
 queries! {
-    Segment, "GEX_SEGMENT_INVALID":
-    gex_Segment_QueryClient(_) -> &'static Job = job();
-    gex_Segment_QueryFlags(segment) -> Flags = segment.flags;
-    gex_Segment_QueryAddr(segment) -> usize = segment.start;
-    gex_Segment_QuerySize(segment) -> usize = segment.len;
+    CSegment, "GEX_SEGMENT_INVALID":
+    gex_Segment_QueryClient(_) -> &'static CClient = client();
+    gex_Segment_QueryFlags(_) -> Flags = 0;
+    gex_Segment_QueryAddr(segment) -> usize = segment.segment.start;
+    gex_Segment_QuerySize(segment) -> usize = segment.segment.len;
 }
 
 #[unsafe(no_mangle)]

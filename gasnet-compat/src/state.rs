@@ -1,39 +1,34 @@
-//! The process's one job, and each thread's caller.
+//! The process's one job, and each thread's state.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
+use std::ptr::NonNull;
+use std::sync::LazyLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU32};
-use std::sync::{LazyLock, OnceLock};
 
-use gasnet_core::object::Team;
-use gasnet_core::{Rank, exit, fatal};
-use smp_conduit::Smp;
+use gasnet_base::{Rank, exit, fatal};
+use gasnet_core::completion::{Completion, OpenEvent};
+use gasnet_core::progress::Context;
+use gasnet_core::protocol::vis::PeerCompletion;
+use gasnet_core::runtime::Job;
 
-pub type Job = gasnet_core::Job<Smp>;
-pub type Caller = gasnet_core::Caller<Smp>;
-pub type Token<'a> = gasnet_core::am::Token<'a, Smp>;
+use crate::negotiated::Prepared;
+use crate::teams::CTeam;
 
-/// What the client passed to init.
-pub struct Client {
-    pub name: std::ffi::CString,
-    pub flags: u32,
-}
-
-pub static CLIENT: OnceLock<Client> = OnceLock::new();
 static JOB: AtomicPtr<Job> = AtomicPtr::new(std::ptr::null_mut());
 
 #[unsafe(export_name = "gasnetrs_world")]
-static WORLD: AtomicPtr<Team> = AtomicPtr::new(std::ptr::null_mut());
+static WORLD: AtomicPtr<CTeam> = AtomicPtr::new(std::ptr::null_mut());
 #[unsafe(export_name = "gasnetrs_job_rank")]
 static JOB_RANK: AtomicU32 = AtomicU32::new(Rank::MAX);
 #[unsafe(export_name = "gasnetrs_job_size")]
 static JOB_SIZE: AtomicU32 = AtomicU32::new(0);
 
-pub fn set_job(job: &'static Job) {
-    WORLD.store(std::ptr::from_ref(job.world).cast_mut(), Relaxed);
-    JOB_RANK.store(job.topology.rank, Relaxed);
-    JOB_SIZE.store(job.topology.size, Relaxed);
+pub fn set_job(job: &'static Job, world: &'static CTeam) {
+    WORLD.store(std::ptr::from_ref(world).cast_mut(), Release);
+    JOB_RANK.store(job.engine.topology.rank, Relaxed);
+    JOB_SIZE.store(job.engine.topology.size, Relaxed);
     JOB.store(std::ptr::from_ref(job).cast_mut(), Release);
 }
 
@@ -45,11 +40,43 @@ pub fn try_job() -> Option<&'static Job> {
 
 #[inline(always)]
 pub fn job() -> &'static Job {
-    try_job().unwrap_or_else(|| fatal!("GASNet was called before it was initialised; call gex_Client_Init first"))
+    try_job().unwrap_or_else(|| not_initialised())
+}
+
+#[inline(always)]
+pub fn world() -> &'static CTeam {
+    // SAFETY: only `set_job` stores here.
+    unsafe { WORLD.load(Acquire).as_ref() }.unwrap_or_else(|| not_initialised())
+}
+
+#[cold]
+fn not_initialised() -> ! {
+    fatal!("GASNet was called before it was initialised; call gex_Client_Init first")
+}
+
+/// What the C API keeps for a thread.
+pub struct Thread {
+    pub cx: Box<Context>,
+    /// Where NBI calls count, outside an access region.
+    pub implicit: OpenEvent,
+    pub region: RefCell<Option<OpenEvent>>,
+    pub prepared: Cell<Option<Prepared>>,
+    /// What its next non-contiguous put will run at the target.
+    pub peer_completion: Cell<Option<PeerCompletion>>,
+}
+
+impl Thread {
+    /// Gives `start` the completion that NBI calls count in.
+    #[inline(always)]
+    pub fn implicitly<R>(&self, start: impl FnOnce(&Completion) -> R) -> R {
+        start(self.region.borrow().as_ref().unwrap_or(&self.implicit))
+    }
 }
 
 thread_local! {
-    static CALLER: Cell<Option<&'static Caller>> = const { Cell::new(None) };
+    static THREAD: Cell<Option<NonNull<Thread>>> = const { Cell::new(None) };
+    /// The thread's context, one load nearer.
+    static CONTEXT: Cell<Option<NonNull<Context>>> = const { Cell::new(None) };
 }
 
 /// A key's destructor, unlike a thread-local's, runs again if a client's own destructor calls the library, and does
@@ -58,33 +85,51 @@ static THREAD_END: LazyLock<libc::pthread_key_t> = LazyLock::new(|| {
     let mut key = 0;
     // SAFETY: the destructor takes what `enter` stores.
     if unsafe { libc::pthread_key_create(&mut key, Some(leave)) } != 0 {
-        fatal!("this process has used up its thread-specific keys; delete one with pthread_key_delete");
+        fatal!("pthread_key_create: this process has used up its keys; delete one with pthread_key_delete");
     }
     key
 });
 
-/// It cannot leave the thread, since a caller is not `Sync`, and lasts until the thread ends.
 #[inline(always)]
-pub fn caller() -> &'static Caller {
-    CALLER.get().unwrap_or_else(enter)
+pub fn with_thread<R>(work: impl FnOnce(&Thread) -> R) -> R {
+    // SAFETY: it is freed only when this thread ends, and so not during the call.
+    work(unsafe { THREAD.get().unwrap_or_else(enter).as_ref() })
+}
+
+#[inline(always)]
+pub fn with_context<R>(work: impl FnOnce(&Context) -> R) -> R {
+    // SAFETY: as in `with_thread`.
+    work(unsafe { CONTEXT.get().unwrap_or_else(enter_context).as_ref() })
 }
 
 #[cold]
-fn enter() -> &'static Caller {
-    let caller = Box::into_raw(job().enter());
-    // SAFETY: the box is taken back only by `leave`, when this thread ends.
-    let caller = unsafe {
-        libc::pthread_setspecific(*THREAD_END, caller.cast());
-        &*caller
-    };
-    CALLER.set(Some(caller));
-    caller
+#[inline(never)]
+fn enter_context() -> NonNull<Context> {
+    with_thread(|thread| NonNull::from(&*thread.cx))
 }
 
-unsafe extern "C" fn leave(caller: *mut c_void) {
+#[cold]
+#[inline(never)]
+fn enter() -> NonNull<Thread> {
+    let cx = job().enter();
+    let (region, prepared, peer_completion) = Default::default();
+    let thread = Box::leak(Box::new(Thread { implicit: cx.events.open(), cx, region, prepared, peer_completion }));
+    CONTEXT.set(Some(NonNull::from(&*thread.cx)));
+    let thread = NonNull::from(thread);
+    // SAFETY: the box is taken back only by `leave`, when this thread ends.
+    unsafe { libc::pthread_setspecific(*THREAD_END, thread.as_ptr().cast()) };
+    THREAD.set(Some(thread));
+    thread
+}
+
+unsafe extern "C" fn leave(thread: *mut c_void) {
     if !exit::is_fork_child() {
-        CALLER.set(None);
+        THREAD.set(None);
+        CONTEXT.set(None);
         // SAFETY: `enter` stored the box, and the thread is in no call.
-        job().leave(unsafe { Box::from_raw(caller.cast()) });
+        let Thread { cx, implicit, prepared, .. } = *unsafe { Box::from_raw(thread.cast::<Thread>()) };
+        drop(prepared);
+        drop(cx.events.test(implicit.close()));
+        job().leave(cx);
     }
 }

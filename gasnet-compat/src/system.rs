@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, c_char};
 
-use gasnet_core::Rank;
+use gasnet_base::Rank;
 use gasnet_core::topology::Grouping;
 
 use crate::convert::Out;
@@ -16,24 +16,24 @@ fn describe(group: &Grouping, members: Out<*const Rank>, count: Out<Rank>, index
 
 #[unsafe(no_mangle)]
 extern "C" fn gex_System_QueryNbrhdInfo(members: Out<*const Rank>, count: Out<Rank>, index: Out<Rank>) {
-    describe(&job().topology.neighbourhoods, members, count, index);
+    describe(&job().engine.topology.neighborhoods, members, count, index);
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn gex_System_QueryHostInfo(members: Out<*const Rank>, count: Out<Rank>, index: Out<Rank>) {
-    describe(&job().topology.hosts, members, count, index);
+    describe(&job().engine.topology.hosts, members, count, index);
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn gex_System_QueryMyPosition(
-    neighbourhoods: Out<Rank>,
-    neighbourhood: Out<Rank>,
+    neighborhoods: Out<Rank>,
+    neighborhood: Out<Rank>,
     hosts: Out<Rank>,
     host: Out<Rank>,
 ) {
-    let topology = &job().topology;
-    neighbourhoods.set(topology.neighbourhoods.count);
-    neighbourhood.set(topology.neighbourhoods.group_of[topology.rank as usize]);
+    let topology = &job().engine.topology;
+    neighborhoods.set(topology.neighborhoods.count);
+    neighborhood.set(topology.neighborhoods.group_of[topology.rank as usize]);
     hosts.set(topology.hosts.count);
     host.set(topology.hosts.group_of[topology.rank as usize]);
 }
@@ -44,6 +44,6 @@ extern "C" fn gex_System_QueryMyPosition(
 unsafe extern "C" fn gasnetrs_network_counter(name: *const c_char) -> u64 {
     // SAFETY: the caller's promise.
     let name = unsafe { CStr::from_ptr(name) }.to_bytes();
-    let mut counters = job().link.iter().flat_map(|link| link.network.counters());
+    let mut counters = job().engine.transport.counters().into_iter();
     counters.find(|counter| counter.0.as_bytes() == name).map_or(0, |counter| counter.1)
 }

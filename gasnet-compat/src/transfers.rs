@@ -2,45 +2,51 @@
 
 use std::ffi::{CStr, c_char, c_int};
 
-use gasnet_core::conduit::Class;
-use gasnet_core::event::{Category, Event};
-use gasnet_core::progress::Awaited;
-use gasnet_core::rma::{Release, Remote};
-use gasnet_core::trace::{Topic, Watch};
-use gasnet_core::{Rank, Span, fatal};
+use gasnet_base::trace::{TraceCategory, TraceSpan};
+use gasnet_base::{Rank, fatal};
+use gasnet_core::completion::{Category, Completion};
+use gasnet_core::conduit::{Class, PollMask};
+use gasnet_core::memory::Span;
+use gasnet_core::progress::WaitReason;
+use gasnet_core::protocol::rma::{self, LocalCompletion, Remote};
 
+use crate::checks;
 use crate::codes::refusal_code;
-use crate::convert::{Flags, SourceFree, Tm, manner, team};
-use crate::state::caller;
+use crate::convert::{Flags, LcOpt, Tm, send_flags, team};
+use crate::events::CEvent;
+use crate::state::{with_context, with_thread};
 
 const PUT: &str = "gex_RMA_Put";
 const GET: &str = "gex_RMA_Get";
 
 #[inline]
 pub fn remote(call: &str, tm: Tm, rank: Rank, address: usize, flags: Flags) -> Remote {
-    Remote { target: team(call, tm).target(call, rank), address, manner: manner(Class::Request, flags) }
+    Remote { target: team(call, tm).target(call, rank), address, flags: send_flags(Class::Request, flags) }
 }
 
 #[inline(always)]
-pub fn watch(call: &'static str, topic: Topic, remote: Remote, len: usize) -> Watch {
-    Watch::call(call, topic, Some(remote.target.peer), len)
+pub fn span(call: &'static str, category: TraceCategory, remote: Remote, len: usize) -> TraceSpan {
+    checks::span(call, category, Some(remote.target.peer), len)
 }
 
-fn release(source_free: SourceFree) -> Release {
-    match source_free {
-        SourceFree::NOW => Release::OnReturn,
-        SourceFree::DEFER => Release::WithCompletion,
-        _ => Release::WithSource,
+fn local_completion(lc_opt: LcOpt) -> LocalCompletion {
+    match lc_opt {
+        LcOpt::NOW => LocalCompletion::OnReturn,
+        LcOpt::DEFER => LocalCompletion::WithCompletion,
+        _ => LocalCompletion::WithSource,
     }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn gasnetrs_put(tm: Tm, rank: Rank, to: usize, from: *const u8, len: usize, flags: Flags) -> c_int {
     // SAFETY: the client lends its buffer.
-    let (caller, to, source) = (caller(), remote(PUT, tm, rank, to, flags), unsafe { Span::new(from, len) });
-    let _watch = watch("gex_RMA_PutBlocking", Topic::Put, to, len);
-    let put = |operation| caller.put(operation, to, source, Release::WithCompletion);
-    refusal_code(caller.blocking(Awaited::Transfer(to.target.peer), put))
+    let (to, source) = (remote(PUT, tm, rank, to, flags), unsafe { Span::new(from, len) });
+    let _span = span("gex_RMA_PutBlocking", TraceCategory::Put, to, len);
+    with_context(|cx| {
+        // SAFETY: the client lends its buffer, and names the remote range.
+        let put = |own: &Completion| unsafe { rma::put(cx, own, to, source, LocalCompletion::WithCompletion) };
+        refusal_code(PUT, cx.blocking(PollMask::All, WaitReason::transfer(to.target.peer), put))
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -50,13 +56,18 @@ unsafe extern "C" fn gasnetrs_put_nbi(
     to: usize,
     from: *const u8,
     len: usize,
-    source_free: SourceFree,
+    lc_opt: LcOpt,
     flags: Flags,
 ) -> c_int {
     // SAFETY: the client lends its buffer.
-    let (caller, to, source) = (caller(), remote(PUT, tm, rank, to, flags), unsafe { Span::new(from, len) });
-    let _watch = watch("gex_RMA_PutNBI", Topic::Put, to, len);
-    refusal_code(caller.put(caller.implicit(), to, source, release(source_free)))
+    let (to, source) = (remote(PUT, tm, rank, to, flags), unsafe { Span::new(from, len) });
+    let _span = span("gex_RMA_PutNBI", TraceCategory::Put, to, len);
+    with_thread(|thread| {
+        // SAFETY: the client lends its buffer, and names the remote range.
+        let put =
+            |implicit: &Completion| unsafe { rma::put(&thread.cx, implicit, to, source, local_completion(lc_opt)) };
+        refusal_code(PUT, thread.implicitly(put))
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -66,32 +77,41 @@ unsafe extern "C" fn gasnetrs_put_nb(
     to: usize,
     from: *const u8,
     len: usize,
-    source_free: SourceFree,
+    lc_opt: LcOpt,
     flags: Flags,
-) -> Event {
+) -> CEvent {
     // SAFETY: the client lends its buffer.
-    let (caller, to, source) = (caller(), remote(PUT, tm, rank, to, flags), unsafe { Span::new(from, len) });
-    let _watch = watch("gex_RMA_PutNB", Topic::Put, to, len);
-    let root = caller.explicit_transfer(|operation| caller.put(operation, to, source, release(source_free)));
-    source_free.report(root.leaf(Category::SOURCE));
+    let (to, source) = (remote(PUT, tm, rank, to, flags), unsafe { Span::new(from, len) });
+    let _span = span("gex_RMA_PutNB", TraceCategory::Put, to, len);
+    let root = with_context(|cx| {
+        // SAFETY: the client lends its buffer, and names the remote range.
+        CEvent::explicit_transfer(PUT, cx, |own| unsafe { rma::put(cx, own, to, source, local_completion(lc_opt)) })
+    });
+    lc_opt.report(root.leaf(Category::SOURCE));
     root
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn gasnetrs_get(tm: Tm, rank: Rank, to: *mut u8, from: usize, len: usize, flags: Flags) -> c_int {
     // SAFETY: the client lends its buffer.
-    let (caller, from, destination) = (caller(), remote(GET, tm, rank, from, flags), unsafe { Span::new(to, len) });
-    let _watch = watch("gex_RMA_GetBlocking", Topic::Get, from, len);
-    let get = |operation| caller.get(operation, from, destination);
-    refusal_code(caller.blocking(Awaited::Transfer(from.target.peer), get))
+    let (from, destination) = (remote(GET, tm, rank, from, flags), unsafe { Span::new(to, len) });
+    let _span = span("gex_RMA_GetBlocking", TraceCategory::Get, from, len);
+    with_context(|cx| {
+        // SAFETY: the client lends its buffer, and names the remote range.
+        let get = |own: &Completion| unsafe { rma::get(cx, own, from, destination) };
+        refusal_code(GET, cx.blocking(PollMask::All, WaitReason::transfer(from.target.peer), get))
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn gasnetrs_get_nbi(tm: Tm, rank: Rank, to: *mut u8, from: usize, len: usize, flags: Flags) -> c_int {
     // SAFETY: the client lends its buffer.
-    let (caller, from, destination) = (caller(), remote(GET, tm, rank, from, flags), unsafe { Span::new(to, len) });
-    let _watch = watch("gex_RMA_GetNBI", Topic::Get, from, len);
-    refusal_code(caller.get(caller.implicit(), from, destination))
+    let (from, destination) = (remote(GET, tm, rank, from, flags), unsafe { Span::new(to, len) });
+    let _span = span("gex_RMA_GetNBI", TraceCategory::Get, from, len);
+    with_thread(|thread| {
+        // SAFETY: the client lends its buffer, and names the remote range.
+        refusal_code(GET, thread.implicitly(|implicit| unsafe { rma::get(&thread.cx, implicit, from, destination) }))
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -102,11 +122,12 @@ pub unsafe extern "C" fn gasnetrs_get_nb(
     from: usize,
     len: usize,
     flags: Flags,
-) -> Event {
+) -> CEvent {
     // SAFETY: the client lends its buffer.
-    let (caller, from, destination) = (caller(), remote(GET, tm, rank, from, flags), unsafe { Span::new(to, len) });
-    let _watch = watch("gex_RMA_GetNB", Topic::Get, from, len);
-    caller.explicit_transfer(|operation| caller.get(operation, from, destination))
+    let (from, destination) = (remote(GET, tm, rank, from, flags), unsafe { Span::new(to, len) });
+    let _span = span("gex_RMA_GetNB", TraceCategory::Get, from, len);
+    // SAFETY: the client lends its buffer, and names the remote range.
+    with_context(|cx| CEvent::explicit_transfer(GET, cx, |own| unsafe { rma::get(cx, own, from, destination) }))
 }
 
 #[unsafe(no_mangle)]

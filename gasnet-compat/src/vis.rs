@@ -1,17 +1,22 @@
 //! Vector, indexed and strided transfers.
 
-use gasnet_core::conduit::Class;
-use gasnet_core::event::Event;
-use gasnet_core::object::Target;
-use gasnet_core::progress::Awaited;
-use gasnet_core::rma::Release;
-use gasnet_core::trace::{Topic, Watch};
-use gasnet_core::vis::{Fault, Loops, Run, Shape, Side};
-use gasnet_core::{Rank, Span, fatal};
+use gasnet_base::trace::TraceCategory;
+use gasnet_base::{Rank, fatal};
+use gasnet_core::completion::Completion;
+use gasnet_core::conduit::{Class, PollMask};
+use gasnet_core::memory::Span;
+use gasnet_core::progress::{SendFlags, WaitReason};
+use gasnet_core::protocol::rma::LocalCompletion;
+use gasnet_core::protocol::vis::{Loops, PeerCompletion, Run, Shape, ShapeError, Side, copy_if_mapped};
+use gasnet_core::topology::Target;
 
-use crate::convert::{Flags, Tm, array, manner, team};
-use crate::state::caller;
+use crate::checks;
+use crate::convert::{Flags, Tm, array, send_flags, team};
+use crate::events::CEvent;
+use crate::state::{Thread, job, with_thread};
 
+/// `GEX_VIS_MAX_PEERCOMPLETION`.
+const MAX_PEER_COMPLETION: usize = 127;
 const ENABLE_LEAF_LC: Flags = 1 << 11;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,78 +36,89 @@ impl Direction {
 #[derive(Clone, Copy)]
 #[repr(C)]
 #[expect(dead_code, reason = "the header makes the values")]
-enum Completion {
+enum SyncMode {
     Blocking,
     Explicit,
     Implicit,
 }
 
 /// All of a call but its shape.
-struct Call {
+#[derive(Clone, Copy)]
+struct VisCall<'a> {
     name: &'static str,
     direction: Direction,
-    completion: Completion,
-    tm: Tm,
+    sync: SyncMode,
+    tm: Tm<'a>,
     rank: Rank,
     flags: Flags,
 }
 
-impl Call {
+impl VisCall<'_> {
     /// # Safety
     /// The client lends the memory that the shape names.
     #[inline(always)]
-    unsafe fn start(&self, shape: Result<Shape<'_>, Fault>) -> Event {
-        let Self { name, direction, completion, tm, rank, flags } = *self;
-        let (caller, shape) = (caller(), shape.unwrap_or_else(|fault| fatal!("{name}: {fault}")));
-        let is_announced = caller.is_peer_completion_armed();
-        if is_announced {
+    unsafe fn start(&self, shape: Result<Shape<'_>, ShapeError>) -> CEvent {
+        let Self { name, direction, tm, rank, .. } = *self;
+        let shape = shape.unwrap_or_else(|error| fatal!("{name}: {error}"));
+        let is_armed = with_thread(|thread| thread.peer_completion.get().is_some());
+        if is_armed {
             if direction == Direction::Get {
                 fatal!(
                     "{name}: a peer completion handler is armed, which only a put supports; disarm it with handler 0"
                 );
             }
         } else if shape.bytes() == 0 {
-            return Event::DONE;
+            return CEvent::DONE;
         }
         let target = team(name, tm).target(name, rank);
-        let topic = [Topic::Put, Topic::Get][direction as usize];
-        let _watch = Watch::call(name, topic, Some(target.peer), shape.bytes());
+        let category = [TraceCategory::Put, TraceCategory::Get][direction as usize];
+        let _span = checks::span(name, category, Some(target.peer), shape.bytes());
         // SAFETY: the caller's promise.
         unsafe {
-            if !is_announced && caller.job.copy_if_mapped(target, &shape) {
-                return Event::DONE;
+            if !is_armed && copy_if_mapped(&job().engine.memory, target, &shape) {
+                return CEvent::DONE;
             }
-            send(direction, completion, target, flags, &shape.clone())
+            let (call, shape) = (*self, shape.clone());
+            with_thread(|thread| call.send(thread, target, &shape))
         }
     }
-}
 
-/// Apart from `start`, whose shape can so stay in registers.
-///
-/// # Safety
-/// As for [`Call::start`].
-#[inline(never)]
-unsafe fn send(direction: Direction, completion: Completion, target: Target, flags: Flags, shape: &Shape<'_>) -> Event {
-    let (caller, manner) = (caller(), manner(Class::Request, flags));
-    let release = if flags & ENABLE_LEAF_LC == 0 { Release::WithCompletion } else { Release::WithSource };
-    // SAFETY: the caller's promise.
-    let transfer = |operation| unsafe {
-        match direction {
-            Direction::Put => caller.put_scattered(operation, target, manner, shape, release),
-            Direction::Get => caller.get_scattered(operation, target, manner, shape),
+    /// Apart from `start`, whose shape can so stay in registers.
+    ///
+    /// # Safety
+    /// As for `start`.
+    #[inline(never)]
+    unsafe fn send(self, thread: &Thread, target: Target, shape: &Shape<'_>) -> CEvent {
+        let (cx, vis, flags) = (&*thread.cx, &job().vis, send_flags(Class::Request, self.flags));
+        let local = if self.flags & ENABLE_LEAF_LC == 0 {
+            LocalCompletion::WithCompletion
+        } else {
+            LocalCompletion::WithSource
+        };
+        // SAFETY: the caller's promise, and the client lends a peer completion's payload for as long as the source.
+        let transfer = |completion: &Completion| unsafe {
+            match (self.direction, thread.peer_completion.take()) {
+                (Direction::Get, _) => vis.get(cx, completion, target, flags, shape),
+                (Direction::Put, None) => vis.put(cx, completion, target, flags, shape, local),
+                (Direction::Put, Some(armed)) => armed.after(cx, completion, target, |own| {
+                    vis.put(cx, own, target, SendFlags::REQUEST, shape, LocalCompletion::WithCompletion)
+                }),
+            }
+        };
+        match self.sync {
+            SyncMode::Blocking => {
+                CEvent::of_outcome(self.name, cx.blocking(PollMask::All, WaitReason::transfer(target.peer), transfer))
+            }
+            SyncMode::Explicit => CEvent::explicit(self.name, cx, transfer),
+            SyncMode::Implicit => CEvent::of_outcome(self.name, thread.implicitly(transfer)),
         }
-    };
-    match completion {
-        Completion::Blocking => caller.blocking(Awaited::Transfer(target.peer), transfer).into(),
-        Completion::Explicit => caller.explicit(transfer),
-        Completion::Implicit => transfer(caller.implicit()).into(),
     }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn gasnetrs_vector(
     direction: Direction,
-    completion: Completion,
+    sync: SyncMode,
     tm: Tm,
     rank: Rank,
     flags: Flags,
@@ -110,9 +126,9 @@ unsafe extern "C" fn gasnetrs_vector(
     to: *const Run,
     from_count: usize,
     from: *const Run,
-) -> Event {
+) -> CEvent {
     let name = ["gex_VIS_VectorPut", "gex_VIS_VectorGet"][direction as usize];
-    let call = Call { name, direction, completion, tm, rank, flags };
+    let call = VisCall { name, direction, sync, tm, rank, flags };
     // SAFETY: the client lends its lists and its data.
     unsafe { call.start(Shape::vector(direction.remote(), array(name, to, to_count), array(name, from, from_count))) }
 }
@@ -120,7 +136,7 @@ unsafe extern "C" fn gasnetrs_vector(
 #[unsafe(no_mangle)]
 unsafe extern "C" fn gasnetrs_indexed(
     direction: Direction,
-    completion: Completion,
+    sync: SyncMode,
     tm: Tm,
     rank: Rank,
     flags: Flags,
@@ -130,9 +146,9 @@ unsafe extern "C" fn gasnetrs_indexed(
     from_count: usize,
     from: *const usize,
     from_len: usize,
-) -> Event {
+) -> CEvent {
     let name = ["gex_VIS_IndexedPut", "gex_VIS_IndexedGet"][direction as usize];
-    let call = Call { name, direction, completion, tm, rank, flags };
+    let call = VisCall { name, direction, sync, tm, rank, flags };
     // SAFETY: the client lends its lists and its data.
     unsafe {
         call.start(Shape::indexed(
@@ -146,7 +162,7 @@ unsafe extern "C" fn gasnetrs_indexed(
 #[unsafe(no_mangle)]
 unsafe extern "C" fn gasnetrs_strided(
     direction: Direction,
-    completion: Completion,
+    sync: SyncMode,
     tm: Tm,
     rank: Rank,
     flags: Flags,
@@ -157,9 +173,9 @@ unsafe extern "C" fn gasnetrs_strided(
     element: usize,
     counts: *const usize,
     levels: usize,
-) -> Event {
+) -> CEvent {
     let name = ["gex_VIS_StridedPut", "gex_VIS_StridedGet"][direction as usize];
-    let (call, levels) = (Call { name, direction, completion, tm, rank, flags }, if element == 0 { 0 } else { levels });
+    let (call, levels) = (VisCall { name, direction, sync, tm, rank, flags }, if element == 0 { 0 } else { levels });
     // SAFETY: the client lends its arrays and its data.
     unsafe {
         let (counts, to_strides, from_strides) =
@@ -171,6 +187,13 @@ unsafe extern "C" fn gasnetrs_strided(
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn gex_VIS_SetPeerCompletionHandler(handler: u8, payload: *const u8, len: usize, _: Flags) {
+    if handler != 0 && len > MAX_PEER_COMPLETION {
+        fatal!(
+            "gex_VIS_SetPeerCompletionHandler: a payload of {len} bytes is over GEX_VIS_MAX_PEERCOMPLETION \
+             ({MAX_PEER_COMPLETION}); send the rest in the put"
+        );
+    }
     // SAFETY: the client lends the payload until its put is locally complete.
-    caller().arm_peer_completion(handler, if len == 0 { Span::EMPTY } else { unsafe { Span::new(payload, len) } });
+    let payload = if len == 0 { Span::EMPTY } else { unsafe { Span::new(payload, len) } };
+    with_thread(|thread| thread.peer_completion.set((handler != 0).then_some(PeerCompletion { handler, payload })));
 }

@@ -1,39 +1,23 @@
-//! Everything that is written once for all conduits. This crate knows no network: see [`conduit`].
+//! The runtime that is written once for all conduits. It knows no network and no C API.
+//!
+//! The modules are layers, and each imports only those above it in this list:
+//!
+//! 1. [`conduit`]: what a network provides, and the helpers that conduits share.
+//! 2. [`topology`]: ranks, hosts and neighborhoods.
+//! 3. [`completion`]: counters of work in flight, and events.
+//! 4. [`memory`]: segments, registration, and the choice among copy, RDMA and messages.
+//! 5. [`transport`]: messages to any rank. It knows no protocol.
+//! 6. [`progress`]: polling and waiting.
+//! 7. [`protocol`]: active messages, put and get, VIS, atomics, collectives and teams.
+//! 8. [`runtime`]: the job, which wires the others together. Start reading at [`runtime::Job`].
 
-pub mod am;
-pub mod arithmetic;
-pub mod atomic;
-pub mod bootstrap;
-pub mod checks;
-mod clock;
-pub mod coll;
+#![warn(unreachable_pub)]
+
+pub mod completion;
 pub mod conduit;
-mod error;
-pub mod event;
-pub mod exit;
-pub mod job;
-mod large_copy;
-pub mod object;
+pub mod memory;
 pub mod progress;
-pub mod report;
-pub mod rma;
-pub mod settings;
-mod span;
-pub mod spin_lock;
-pub mod system;
-pub mod team;
+pub mod protocol;
+pub mod runtime;
 pub mod topology;
-pub mod trace;
 pub mod transport;
-pub mod vis;
-
-pub use clock::Clock;
-pub use error::{Error, ErrorKind, Result};
-pub use job::{Caller, Job};
-pub use span::Span;
-
-/// A process's position in the job or in a team.
-pub type Rank = u32;
-
-/// `GASNET_PAGESIZE`. Where kernels differ in page size, the largest in use.
-pub const PAGE: usize = if cfg!(target_arch = "x86_64") { 4096 } else { 65536 };

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::ops::Range;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
-use gasnet_core::Rank;
+use gasnet_base::Rank;
 
 use crate::wire::record;
 

@@ -1,6 +1,6 @@
 //! The settings of start-up and exit.
 
-use gasnet_core::settings::{Bounded, Signal, Value, parse_real};
+use gasnet_base::settings::{Bounded, Signal, Value, parse_real};
 
 pub use crate::signal_names::SignalSet;
 
@@ -9,15 +9,15 @@ pub const MAX_RANKS: i64 = 1 << 20;
 /// The most ranks that one supervisor starts.
 pub const MAX_RANKS_PER_HOST: i64 = 4096;
 
-gasnet_core::choice! {
+gasnet_base::choice! {
     pub enum Spawner { Fork = "fork", Ssh = "ssh", Mpi = "mpi", Pmi = "pmi" }
 }
 
-gasnet_core::choice! {
+gasnet_base::choice! {
     pub enum PmiVersion { Auto = "auto", One = "1", Two = "2", Pmix = "x" }
 }
 
-gasnet_core::choice! {
+gasnet_base::choice! {
     pub enum MpiThread { Single = "single", Funneled = "funneled", Serialized = "serialized", Multiple = "multiple" }
 }
 
@@ -38,7 +38,7 @@ impl Value for Seconds {
     }
 }
 
-gasnet_core::settings! {
+gasnet_base::settings! {
     title: "Launch and exit";
     without_effect: [];
     PSHM_NODES: Option<Bounded<1, MAX_RANKS_PER_HOST>> = "",
@@ -76,6 +76,6 @@ gasnet_core::settings! {
 }
 
 /// Refuses a malformed value now, rather than in the middle of an exit.
-pub fn check_all() -> gasnet_core::Result<()> {
+pub fn check_all() -> gasnet_base::Result<()> {
     GROUP.settings.iter().try_for_each(|setting| setting.check())
 }

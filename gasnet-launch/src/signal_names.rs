@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use gasnet_core::settings::{Signal, Value};
+use gasnet_base::settings::{Signal, Value};
 
 /// Shows a signal's number and name.
 pub struct Named(pub i32);

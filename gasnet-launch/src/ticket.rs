@@ -7,7 +7,7 @@ use std::net::SocketAddr;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net;
 
-use gasnet_core::Rank;
+use gasnet_base::Rank;
 
 /// Holds `RANK,SIZE,TICKET` for a rank that `gasnetrun` started.
 pub const VARIABLE: &str = "_GASNET_TICKET";

@@ -1,6 +1,6 @@
 //! The abilities and the habits of a simulated network.
 
-use gasnet_core::conduit::{DEFAULT_MAX_MEDIUM, Intake, Limits, MESSAGE_OVERHEAD};
+use gasnet_core::conduit::{DEFAULT_MAX_MEDIUM, Limits, MESSAGE_OVERHEAD, PollMask};
 
 /// The same seed and the same calls in the same order give the same run.
 #[derive(Clone, Copy, Debug)]
@@ -17,7 +17,7 @@ pub struct Behaviour {
     pub pin_limit: Option<usize>,
     /// For a scheduler that runs all ranks on one thread. Each poll calls it first, and then claims to have found
     /// work, so that core never gives the thread up.
-    pub before_poll: Option<fn(Intake)>,
+    pub before_poll: Option<fn(PollMask)>,
 }
 
 impl Behaviour {

@@ -2,9 +2,9 @@
 
 use std::sync::{Arc, Condvar, Mutex};
 
-use gasnet_core::bootstrap::Bootstrap;
-use gasnet_core::conduit::{HostNames, Position};
-use gasnet_core::{Error, Rank, Result};
+use gasnet_base::bootstrap::Bootstrap;
+use gasnet_base::{Error, Rank, Result};
+use gasnet_core::conduit::{HostNames, RankInfo};
 
 /// What each rank brought to one collective call.
 type Contributions = Vec<Vec<Vec<u8>>>;
@@ -32,10 +32,10 @@ impl ThreadBootstrap {
         (0..size).map(|rank| Self { rank, size, shared: Arc::clone(&shared) }).collect()
     }
 
-    /// All ranks are on one host, each in a neighbourhood of its own.
-    pub fn position(&self) -> Position {
+    /// All ranks are on one host, each in a neighborhood of its own.
+    pub fn position(&self) -> RankInfo {
         let Self { rank, size, .. } = *self;
-        Position { rank, size, host_rank: rank, host_size: size, neighbourhood_rank: 0, threaded: true }
+        RankInfo { rank, size, host_rank: rank, host_size: size, neighborhood_rank: 0, threaded: true }
     }
 
     pub fn host_names(&self) -> HostNames {

@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
-use gasnet_core::Rank;
-use gasnet_core::conduit::{Access, Adapter, Class, Intake, LocalKey, NativeAtomic, RemoteKey, Ticket, Transfer};
+use gasnet_base::Rank;
+use gasnet_core::conduit::{Access, Adapter, Class, LocalKey, NativeAtomic, OpId, PollMask, RemoteKey, Transfer};
 
 use crate::Behaviour;
 use crate::network::SimulatedNetwork;
@@ -85,7 +85,7 @@ unsafe impl Send for Movement {}
 pub(crate) enum Packet {
     Message(Message),
     Movement(Movement),
-    Completion(Ticket),
+    Completion(OpId),
 }
 
 pub(crate) struct Region {
@@ -154,12 +154,12 @@ impl State {
     }
 
     /// Takes one packet that `rank` may act on now.
-    pub fn receive(&mut self, rank: Rank, intake: Intake) -> Option<Packet> {
+    pub fn receive(&mut self, rank: Rank, mask: PollMask) -> Option<Packet> {
         let host = &self.hosts[rank as usize];
         let ready = |packet: &Packet| match packet {
             Packet::Message(message) => {
                 let unlanded = &self.hosts[message.from as usize].unlanded;
-                intake.admits(message.class) && !message.after.iter().any(|put| unlanded.contains_key(put))
+                mask.admits(message.class) && !message.after.iter().any(|put| unlanded.contains_key(put))
             }
             _ => true,
         };
@@ -197,7 +197,7 @@ impl State {
     /// Moves the data, and sends the completion on its way.
     pub fn land(&mut self, movement: Movement) {
         self.check_keys(&movement);
-        let Transfer { local, len, ticket, .. } = movement.transfer;
+        let Transfer { local, len, op_id, .. } = movement.transfer;
         let remote = std::ptr::with_exposed_provenance_mut::<u8>(movement.transfer.remote);
         // SAFETY: the remote range is registered, hence mapped, and the caller of put, get or atomic vouched for the
         // local one. Both sides of an atomic were checked to be 8 aligned bytes.
@@ -217,7 +217,7 @@ impl State {
             }
         }
         self.host(movement.from).unlanded.remove(&movement.serial);
-        self.send(movement.from, Packet::Completion(ticket));
+        self.send(movement.from, Packet::Completion(op_id));
     }
 }
 

@@ -3,12 +3,12 @@
 use std::ptr::NonNull;
 use std::sync::{MutexGuard, TryLockError};
 
-use gasnet_core::bootstrap::Bootstrap;
+use gasnet_base::bootstrap::Bootstrap;
+use gasnet_base::{Error, Rank, Result};
 use gasnet_core::conduit::{
-    Access, Adapter, Class, HostNames, Intake, Limits, LocalKey, MESSAGE_ALIGN, NativeAtomic, Network, Outgoing,
-    PinLimit, Posted, Registration, Rest, Route, Sink, Transfer,
+    Access, Adapter, Class, HostNames, Limits, LocalKey, MESSAGE_ALIGN, NativeAtomic, Network, PinLimit, PollMask,
+    Posted, Registration, Route, SendBuffer, Sink, Transfer, TryWait,
 };
-use gasnet_core::{Error, Rank, Result};
 
 use crate::fabric::{Message, Movement, Operation, Packet, Region, SimulatedFabric, State, remote_key};
 
@@ -36,12 +36,12 @@ impl SimulatedNetwork {
 
     fn post(&self, transfer: &Transfer, operation: Operation) -> Result<Posted> {
         assert!((1..=self.limits().max_transfer).contains(&transfer.len), "a bad length: {transfer:?}");
-        assert_ne!(transfer.ticket.0, 0, "a zero ticket");
+        assert_ne!(transfer.op_id.0, 0, "a zero op_id");
         let mut state = self.state();
         let movement = Movement { serial: state.next_serial(), from: self.rank, transfer: *transfer, operation };
         state.check_keys(&movement);
         if state.refuses() {
-            return Ok(Posted::Again);
+            return Ok(Posted::WouldBlock);
         }
         let precedes = transfer.precedes.filter(|_| self.limits().orders_put_before_message);
         state
@@ -85,7 +85,7 @@ impl Network for SimulatedNetwork {
         "simulated".into()
     }
 
-    fn reserve(&self, route: Route, len: usize) -> Result<Option<Outgoing>> {
+    fn reserve(&self, route: Route, len: usize) -> Result<Option<SendBuffer>> {
         assert!(len <= self.limits().max_message, "a message of {len} bytes is over the limit");
         let mut state = self.state();
         assert!((route.peer as usize) < state.hosts.len(), "no such peer: {route:?}");
@@ -99,11 +99,11 @@ impl Network for SimulatedNetwork {
         let mut words = vec![LITTER; len.div_ceil(MESSAGE_ALIGN)];
         let bytes = NonNull::new(words.as_mut_ptr().cast()).unwrap();
         host.reserved.insert(handle, (len, words));
-        Ok(Some(Outgoing { bytes, handle, route }))
+        Ok(Some(SendBuffer { bytes, handle, route }))
     }
 
-    fn commit(&self, packet: Outgoing, len: usize) -> Result<Option<Outgoing>> {
-        let Outgoing { handle, route, .. } = packet;
+    fn commit(&self, packet: SendBuffer, len: usize) -> Result<Option<SendBuffer>> {
+        let SendBuffer { handle, route, .. } = packet;
         let mut state = self.state();
         if state.refuses() || route.class == Class::Reply && state.lacks_reply_buffer(route.peer) {
             return Ok(Some(packet));
@@ -127,7 +127,7 @@ impl Network for SimulatedNetwork {
         Ok(None)
     }
 
-    fn cancel(&self, Outgoing { handle, route, .. }: Outgoing) {
+    fn cancel(&self, SendBuffer { handle, route, .. }: SendBuffer) {
         let mut state = self.state();
         let host = state.host(self.rank);
         host.reserved.remove(&handle).expect("a cancel without a reservation");
@@ -140,17 +140,17 @@ impl Network for SimulatedNetwork {
         !host.backlog.is_empty() || !self.limits().rma_needs_target_polls && !host.unlanded.is_empty()
     }
 
-    fn poll(&self, intake: Intake, sink: &dyn Sink) -> Result<bool> {
-        let mut found = self.fabric.behaviour.before_poll.map(|pause| pause(intake)).is_some();
+    fn poll(&self, mask: PollMask, sink: &dyn Sink) -> Result<bool> {
+        let mut found = self.fabric.behaviour.before_poll.map(|pause| pause(mask)).is_some();
         for _ in 0..self.begin_poll() {
             let Some(mut state) = self.state_if_free() else { break };
-            let Some(packet) = state.receive(self.rank, intake) else { break };
+            let Some(packet) = state.receive(self.rank, mask) else { break };
             found = true;
             match packet {
                 Packet::Movement(movement) => state.land(movement),
-                Packet::Completion(ticket) => {
+                Packet::Completion(op_id) => {
                     drop(state);
-                    sink.completed(ticket);
+                    sink.completed(op_id);
                 }
                 Packet::Message(Message { len, mut words, .. }) => {
                     drop(state);
@@ -162,10 +162,10 @@ impl Network for SimulatedNetwork {
         Ok(found)
     }
 
-    fn rest(&self) -> Result<Rest<'_>> {
+    fn try_wait(&self) -> Result<TryWait<'_>> {
         let mut state = self.state();
         let host = state.host(self.rank);
-        Ok(if host.inbox.is_empty() && host.backlog.is_empty() { Rest::Nap } else { Rest::Busy })
+        Ok(if host.inbox.is_empty() && host.backlog.is_empty() { TryWait::Timeout } else { TryWait::Busy })
     }
 
     unsafe fn register(&self, start: *mut u8, len: usize, access: Access) -> Result<Registration> {

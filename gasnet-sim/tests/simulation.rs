@@ -1,7 +1,7 @@
 //! The simulated network keeps the contract, and catches a caller who does not.
 
-use gasnet_core::bootstrap::Bootstrap;
-use gasnet_core::conduit::{Access, Network, Ticket, Transfer};
+use gasnet_base::bootstrap::Bootstrap;
+use gasnet_core::conduit::{Access, Network, OpId, Transfer};
 use gasnet_sim::{Behaviour, SimulatedFabric, ThreadBootstrap, contract, run_ranks};
 
 fn check(behaviour: Behaviour) {
@@ -34,9 +34,9 @@ fn a_transfer_past_its_registration_is_caught() {
     // SAFETY: the memory outlives the network's use of it, and holds both ranges of the get.
     unsafe {
         let remote_key = network.register(local, 16, Access::Remote).unwrap().remote;
-        let (remote, ticket) = (local.addr() + 9, Ticket(1));
+        let (remote, op_id) = (local.addr() + 9, OpId(1));
         let get =
-            Transfer { peer: 0, lane: 0, local, local_key: None, remote, remote_key, len: 8, precedes: None, ticket };
+            Transfer { peer: 0, lane: 0, local, local_key: None, remote, remote_key, len: 8, precedes: None, op_id };
         let _ = network.get(&get);
     }
 }

@@ -3,11 +3,12 @@
 use std::ops::Range;
 
 use fastrand::Rng;
-use gasnet_core::conduit::Intake;
+use gasnet_base::Rank;
+use gasnet_core::Span;
+use gasnet_core::conduit::PollMask;
 use gasnet_core::event::{Attempt, Category, Event, Operation, Refused};
 use gasnet_core::progress::Awaited;
 use gasnet_core::transport::Manner;
-use gasnet_core::{Rank, Span};
 
 use crate::liveness::{self, Ranks, set_of, within};
 use crate::plot::{PLOTS_PER_PEER, Plot, assert_holds};
@@ -150,7 +151,7 @@ impl<'a> Actor<'a> {
     }
 
     pub fn wait_until(&self, is_over: impl FnMut() -> bool) {
-        self.caller.wait_until(Intake::Everything, Awaited::Condition, is_over);
+        self.caller.wait_until(PollMask::All, Awaited::Condition, is_over);
     }
 
     pub fn settle(&mut self, index: usize) {

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 
-use gasnet_core::Rank;
+use gasnet_base::Rank;
 use gasnet_core::arithmetic::DataType;
 use gasnet_core::atomic::{Call, Rules};
 use gasnet_core::event::Category;

@@ -4,7 +4,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use gasnet_core::Clock;
+use gasnet_base::Clock;
 
 /// A loop that only watches the clock must end.
 const NANOS_PER_READING: u64 = 20;

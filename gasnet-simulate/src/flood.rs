@@ -3,12 +3,13 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
+use gasnet_base::Rank;
+use gasnet_core::Span;
 use gasnet_core::am::{Envelope, Token};
 use gasnet_core::conduit::Class;
 use gasnet_core::event::Attempt;
 use gasnet_core::object::Target;
 use gasnet_core::transport::Manner;
-use gasnet_core::{Rank, Span};
 use smp_conduit::Smp;
 
 use crate::plot::{assert_holds, span_of};
@@ -76,8 +77,7 @@ impl Flood {
     /// A rank's requests on the network never outrun the window to a peer, nor its reply buffers. Each of its threads
     /// may add one for each peer, since a thread that waits keeps its turn, and no peer is left without any.
     pub fn check_window(&self, caller: &Caller, threads: usize) {
-        let is_remote =
-            |flood: &&Rc<Self>| flood.from == self.from && caller.job.topology.neighbour(flood.to).is_none();
+        let is_remote = |flood: &&Rc<Self>| flood.from == self.from && caller.job.topology.neighbor(flood.to).is_none();
         let (mut to_peer, mut to_all, mut floods_in_use) = (0, 0, 0);
         FLOODS.with_borrow(|floods| {
             for flood in floods.iter().filter(is_remote) {

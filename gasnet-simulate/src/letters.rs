@@ -3,12 +3,13 @@
 use std::cell::RefCell;
 
 use fastrand::Rng;
+use gasnet_base::Rank;
+use gasnet_core::Span;
 use gasnet_core::am::{Envelope, Token, Wish};
 use gasnet_core::conduit::Class;
 use gasnet_core::event::{Attempt, Operation};
 use gasnet_core::object::{Endpoint, HandlerEntry, Target};
 use gasnet_core::transport::{Kind, Manner};
-use gasnet_core::{Rank, Span};
 use smp_conduit::Smp;
 
 use crate::plot::{assert_holds, noise, span_of};

@@ -5,8 +5,8 @@
 
 use std::cell::RefCell;
 
-use gasnet_core::Rank;
-use gasnet_core::conduit::Intake;
+use gasnet_base::Rank;
+use gasnet_core::conduit::PollMask;
 
 use crate::schedule;
 
@@ -74,8 +74,8 @@ pub fn set_away(is_away: bool) {
 }
 
 /// The network calls it in every poll.
-pub fn before_poll(intake: Intake) {
-    let weight = if intake == Intake::Everything { REPLY_POLLS_PER_STEP } else { 1 };
+pub fn before_poll(mask: PollMask) {
+    let weight = if mask == PollMask::All { REPLY_POLLS_PER_STEP } else { 1 };
     with_running(|thread| thread.reply_polls = thread.reply_polls.saturating_add(weight));
     schedule::pause();
 }

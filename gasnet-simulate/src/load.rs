@@ -1,7 +1,7 @@
 //! What a seed chooses about a job whose ranks are busy, late or numerous.
 
 use fastrand::Rng;
-use gasnet_core::Rank;
+use gasnet_base::Rank;
 
 use crate::liveness::{Ranks, set_of};
 use crate::scenario::pick;
@@ -61,7 +61,7 @@ pub enum Role {
 }
 
 impl Load {
-    /// For three ranks or more. A crowd is nearly all the job, flooding a neighbour.
+    /// For three ranks or more. A crowd is nearly all the job, flooding a neighbor.
     pub fn new(random: &mut Rng, ranks: Rank, is_crowd: bool) -> Self {
         let mut order: Vec<Rank> = (0..ranks).collect();
         random.shuffle(&mut order);

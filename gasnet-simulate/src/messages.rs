@@ -53,7 +53,7 @@ impl Actor<'_> {
     pub fn burst(&mut self, index: usize) {
         let (caller, random, plot) = (self.caller, &mut self.random, &self.plots[index]);
         let (me, place) = (caller.job.topology.rank, plot.memory.part(0, length(random, plot.memory.len())));
-        let is_near = caller.job.topology.neighbour(plot.rank).is_some();
+        let is_near = caller.job.topology.neighbor(plot.rank).is_some();
         let mut sent = Vec::new();
         // Under load the floods do that, and each of these would wait behind them.
         let most = if self.world.scenario.load.is_some() {

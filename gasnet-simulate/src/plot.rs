@@ -5,7 +5,8 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use fastrand::Rng;
-use gasnet_core::{PAGE, Rank, Span};
+use gasnet_base::{PAGE, Rank};
+use gasnet_core::Span;
 
 use crate::scenario::{Scenario, length};
 use crate::world::World;

@@ -4,7 +4,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use gasnet_core::Rank;
+use gasnet_base::Rank;
 use gasnet_core::conduit::Class;
 use gasnet_core::transport::{Kind, Manner};
 

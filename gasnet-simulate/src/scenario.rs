@@ -1,7 +1,7 @@
 //! What a seed chooses about a job and its network.
 
 use fastrand::Rng;
-use gasnet_core::Rank;
+use gasnet_base::Rank;
 use gasnet_core::conduit::{DEFAULT_MAX_MEDIUM, Limits, MESSAGE_OVERHEAD};
 use gasnet_core::job::SegmentMode;
 use gasnet_sim::{Behaviour, Loss};
@@ -21,7 +21,7 @@ pub struct Scenario {
     pub seed: u64,
     pub ranks: Rank,
     pub threads: usize,
-    pub neighbourhood_cap: Rank,
+    pub neighborhood_cap: Rank,
     pub segment_mode: SegmentMode,
     pub plot_len: usize,
     /// Each ends with a barrier.
@@ -53,16 +53,16 @@ pub fn length(random: &mut Rng, most: usize) -> usize {
 impl Scenario {
     pub fn new(seed: u64) -> Self {
         let random = &mut Rng::with_seed(seed);
-        let neighbourhood_cap = random.u32(1..=2);
-        // Two neighbourhoods at least, since threads take turns in the network's polls.
-        let ranks = random.u32(neighbourhood_cap + 1..=5);
+        let neighborhood_cap = random.u32(1..=2);
+        // Two neighborhoods at least, since threads take turns in the network's polls.
+        let ranks = random.u32(neighborhood_cap + 1..=5);
         let plot_len = if random.u8(..10) == 0 { pick(random, [70_000, 200_000]) } else { pick(random, [600, 20_000]) };
         let is_large = plot_len > 20_000;
         let mut scenario = Self {
             seed,
             ranks,
             threads: pick(random, [1, 1, 2, 3]),
-            neighbourhood_cap,
+            neighborhood_cap,
             segment_mode: pick(random, [SegmentMode::Fast, SegmentMode::Large, SegmentMode::Everything]),
             plot_len,
             phases: random.usize(1..=3),
@@ -106,7 +106,7 @@ impl Scenario {
         };
         // More senders than a mailbox has lanes.
         let is_crowd = self.ranks as usize * self.threads > 17 && random.bool();
-        self.neighbourhood_cap = if is_crowd { 0 } else { pick(random, [0, 0, 0, 1, 4]) };
+        self.neighborhood_cap = if is_crowd { 0 } else { pick(random, [0, 0, 0, 1, 4]) };
         while is_crowd && self.network.limits.max_message < DEFAULT_MAX_MEDIUM {
             self.network = network(random, self.seed);
         }

@@ -4,8 +4,8 @@ use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
 
 use corosensei::{Coroutine, Yielder};
-use gasnet_core::bootstrap::Bootstrap;
-use gasnet_core::{Rank, Result};
+use gasnet_base::bootstrap::Bootstrap;
+use gasnet_base::{Rank, Result};
 
 thread_local! {
     static RUNNING: Cell<*const Yielder<(), ()>> = const { Cell::new(std::ptr::null()) };

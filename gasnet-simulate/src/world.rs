@@ -5,11 +5,12 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use fastrand::Rng;
+use gasnet_base::Rank;
+use gasnet_base::settings::general::MAX_SEGSIZE;
+use gasnet_core::Job;
 use gasnet_core::job::Config;
-use gasnet_core::settings::general::MAX_SEGSIZE;
-use gasnet_core::topology::Whereabouts;
+use gasnet_core::topology::HostInfo;
 use gasnet_core::transport::Flusher;
-use gasnet_core::{Job, Rank};
 use gasnet_sim::SimulatedFabric;
 use smp_conduit::Smp;
 
@@ -198,7 +199,7 @@ fn take_turns(world: &World, threads: Vec<Thread>, random: &mut Rng) -> Ending {
     }
 }
 
-/// In rank order, since a neighbourhood's first rank must send its memory before the others block for it.
+/// In rank order, since a neighborhood's first rank must send its memory before the others block for it.
 fn start(world: &Rc<World>) {
     let ranks = world.scenario.ranks;
     let table = Rc::new(RefCell::new(vec![Vec::new(); ranks as usize]));
@@ -217,13 +218,13 @@ fn start(world: &Rc<World>) {
 }
 
 fn start_rank(world: &World, bootstrap: &LockstepBootstrap<'_>) {
-    let Scenario { neighbourhood_cap, segment_mode, .. } = world.scenario;
+    let Scenario { neighborhood_cap, segment_mode, .. } = world.scenario;
     let [host_name, namespace, terms] = ["simulated"; 3].map(String::from);
     let host = world.scenario.load.map_or(0, |load| load.host(bootstrap.rank)).to_string();
     let config = Config {
-        whereabouts: Whereabouts { host_name, host, namespace, terms },
+        host_info: HostInfo { host_name, host, namespace, terms },
         probe: Some(Box::new(|position| Ok(world.fabric.adapter(position.rank)))),
-        neighbourhood_cap,
+        neighborhood_cap,
         segment_mode,
         segment_cap: MAX_SEGSIZE.get(),
         threaded: true,

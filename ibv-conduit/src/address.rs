@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::net::Ipv6Addr;
 
-use gasnet_core::bootstrap::{Bootstrap, all_gather_words};
+use gasnet_base::bootstrap::{Bootstrap, all_gather_words};
+use gasnet_base::{Error, Rank, Result};
 use gasnet_core::conduit::HostNames;
-use gasnet_core::{Error, Rank, Result};
 
 use crate::MAX_RAILS;
 use crate::ports::{FULL_MEMBER, Port, spell_keys};

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use gasnet_core::Result;
-use gasnet_core::conduit::Rest;
+use gasnet_base::Result;
+use gasnet_core::conduit::TryWait;
 use rustix::event::{EventfdFlags, epoll, eventfd};
 
 use crate::diagnosis::Attempt;
@@ -38,7 +38,7 @@ impl Alarm {
         Ok(Self { descriptor, bell, rung: false.into(), queues })
     }
 
-    pub fn rest(&self, lanes: &Lanes) -> Result<Rest<'_>> {
+    pub fn rest(&self, lanes: &Lanes) -> Result<TryWait<'_>> {
         if let Some(awake) = reason_to_stay_awake(lanes, false)? {
             return Ok(awake);
         }
@@ -51,7 +51,7 @@ impl Alarm {
             .try_for_each(|queue| queue.arm())
             .on(&lanes.fabric.directory.ports[0], "ask for an event")?;
         // What completed before its queue was armed raises no event.
-        let Some(awake) = reason_to_stay_awake(lanes, true)? else { return Ok(Rest::Watch(self.descriptor.as_fd())) };
+        let Some(awake) = reason_to_stay_awake(lanes, true)? else { return Ok(TryWait::Fd(self.descriptor.as_fd())) };
         self.rung.store(true, Relaxed);
         let _ = rustix::io::write(&self.bell, &1u64.to_ne_bytes());
         Ok(awake)
@@ -59,7 +59,7 @@ impl Alarm {
 }
 
 /// Where another thread is at work, this one naps: that thread is making progress, and may stop at any time.
-fn reason_to_stay_awake(lanes: &Lanes, arms_lanes: bool) -> Result<Option<Rest<'static>>> {
+fn reason_to_stay_awake(lanes: &Lanes, arms_lanes: bool) -> Result<Option<TryWait<'static>>> {
     let fabric = &lanes.fabric;
     let (mut busy, mut naps) = (false, !cfg!(feature = "rcv-thread"));
     let mut consider = |has_work: Option<bool>| {
@@ -71,7 +71,7 @@ fn reason_to_stay_awake(lanes: &Lanes, arms_lanes: bool) -> Result<Option<Rest<'
     for index in 0..lanes.len() {
         consider(lanes.try_with(index, |lane| lane_has_work(lane, arms_lanes)).transpose()?.flatten());
     }
-    Ok(if busy { Some(Rest::Busy) } else { naps.then_some(Rest::Nap) })
+    Ok(if busy { Some(TryWait::Busy) } else { naps.then_some(TryWait::Timeout) })
 }
 
 /// `None` if no event would announce its work.

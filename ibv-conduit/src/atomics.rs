@@ -3,8 +3,8 @@
 
 use std::io;
 
+use gasnet_base::warn;
 use gasnet_core::conduit::NativeAtomic;
-use gasnet_core::warn;
 
 use crate::address::Directory;
 use crate::loopback::Loopback;

@@ -5,8 +5,8 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-use gasnet_core::report::OrFatal;
-use gasnet_core::{Error, Result, system};
+use gasnet_base::report::OrFatal;
+use gasnet_base::{Error, Result, system};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
 
 use crate::diagnosis::Attempt;

@@ -4,10 +4,10 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gasnet_core::bootstrap::Bootstrap;
-use gasnet_core::conduit::{Adapter, Class, HostNames, Intake, Network, Position, Route, Sink, Ticket};
-use gasnet_core::settings::general::{QUIET, RCV_THREAD, SND_THREAD};
-use gasnet_core::{Rank, Result, report};
+use gasnet_base::bootstrap::Bootstrap;
+use gasnet_base::settings::general::{QUIET, RCV_THREAD, SND_THREAD};
+use gasnet_base::{Rank, Result, report};
+use gasnet_core::conduit::{Adapter, Class, HostNames, Network, OpId, PollMask, RankInfo, Route, Sink};
 
 use crate::MAX_RAILS;
 use crate::address::Directory;
@@ -25,7 +25,7 @@ use crate::switchboard::Switchboard;
 use crate::verbs::Channel;
 
 pub struct VerbsAdapter {
-    pub position: Position,
+    pub position: RankInfo,
     pub ports: Vec<Port>,
 }
 
@@ -93,8 +93,8 @@ impl Sink for Answers {
         self.greeting.set(true);
     }
 
-    fn completed(&self, ticket: Ticket) {
-        self.rails[ticket.0 - 1].set(true);
+    fn completed(&self, op_id: OpId) {
+        self.rails[op_id.0 - 1].set(true);
     }
 }
 
@@ -111,7 +111,7 @@ fn greet_next_rank(network: &VerbsNetwork) -> Result<()> {
             if start.elapsed() > fabric.plan.patience {
                 return Err(silence(fabric, peer, rail));
             }
-            if !network.poll(Intake::Replies, &answers)? {
+            if !network.poll(PollMask::Replies, &answers)? {
                 std::thread::sleep(Duration::from_micros(100));
             }
         }
@@ -122,7 +122,8 @@ fn greet_next_rank(network: &VerbsNetwork) -> Result<()> {
         wait(next, rail, &|| Ok(answers.rails[rail].get()))?;
     }
     let greeting = network.reserve(Route { peer: next, class: Class::Reply, lane: 0 }, 1)?;
-    network.commit(greeting.expect("no buffer is in use yet"), 1)?;
+    // SAFETY: it is the reservation that was just made.
+    unsafe { network.commit(greeting.expect("no buffer is in use yet"), 1) }?;
     wait(previous, 0, &|| Ok(answers.greeting.get()))
 }
 

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use gasnet_core::{Error, Rank, Result};
+use gasnet_base::{Error, Rank, Result};
 
 use crate::address::{Directory, partition_advice};
 use crate::memory::locked_memory_advice;

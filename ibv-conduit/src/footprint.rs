@@ -1,6 +1,6 @@
 //! The conduit's own pinned memory. Its first buffers do not grow with the job, and shrink to fit a locked-memory limit.
 
-use gasnet_core::{Error, Result};
+use gasnet_base::{Error, Result};
 
 use crate::memory::{locked_memory_advice, locked_memory_limit, spare_locked_bytes};
 use crate::send::PAIRS_PER_RAIL;

@@ -7,8 +7,8 @@ use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use arrayvec::ArrayVec;
-use gasnet_core::Result;
-use gasnet_core::conduit::{Apart, Class, Intake, Sink};
+use gasnet_base::Result;
+use gasnet_core::conduit::{Apart, Class, PollMask, Sink};
 
 use crate::diagnosis::{Attempt, failed_receive};
 use crate::footprint::Footprint;
@@ -16,7 +16,7 @@ use crate::memory::Slab;
 use crate::ports::Port;
 use crate::verbs::sys::IBV_WC_SUCCESS;
 use crate::verbs::{Channel, CompletionQueue, SharedReceives, Span};
-use gasnet_core::spin_lock::SpinLock;
+use gasnet_base::spin_lock::SpinLock;
 
 const BATCH: usize = SharedReceives::BATCH;
 
@@ -120,7 +120,7 @@ impl Inbox {
     }
 
     #[inline]
-    pub fn poll(&self, intake: Intake, sink: &dyn Sink) -> Result<Delivery> {
+    pub fn poll(&self, mask: PollMask, sink: &dyn Sink) -> Result<Delivery> {
         let Some(mut waiting) = self.waiting.0.try_lock() else { return Ok(Delivery::default()) };
         waiting.polls = waiting.polls.wrapping_add(1);
         let is_sweep = waiting.polls == 0;
@@ -131,7 +131,7 @@ impl Inbox {
         // Replies go first: a request's handler may wait for the peer, who may wait for these reply buffers.
         let batches = [Class::Reply, Class::Request].map(|class| {
             let arrivals = &mut waiting.arrivals[class as usize];
-            let most = if intake.admits(class) { BATCH.min(self.count / 2) } else { 0 };
+            let most = if mask.admits(class) { BATCH.min(self.count / 2) } else { 0 };
             (class, arrivals.drain(..most.min(arrivals.len())).collect::<ArrayVec<_, BATCH>>())
         });
         drop(waiting);

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use gasnet_core::Result;
+use gasnet_base::Result;
+use gasnet_base::spin_lock::SpinLock;
 use gasnet_core::conduit::Apart;
-use gasnet_core::spin_lock::SpinLock;
 
 use crate::address::Directory;
 use crate::inbox::Inbox;

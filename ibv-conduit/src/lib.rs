@@ -22,8 +22,8 @@ pub mod settings;
 mod switchboard;
 mod verbs;
 
-use gasnet_core::Result;
-use gasnet_core::conduit::{Adapter, Position, RemoteKey, Survey};
+use gasnet_base::Result;
+use gasnet_core::conduit::{Adapter, RankInfo, RemoteKey, Survey};
 
 use ports::Inventory;
 
@@ -31,17 +31,17 @@ use ports::Inventory;
 const MAX_RAILS: usize = size_of::<RemoteKey>() / size_of::<u64>();
 
 /// Loads libibverbs, and chooses ports.
-pub fn probe(position: &Position) -> Result<Box<dyn Adapter>> {
+pub fn probe(position: &RankInfo) -> Result<Box<dyn Adapter>> {
     memory::raise_locked_memory_limit()?;
     let inventory = Inventory::take(position)?;
     if settings::IBV_LIST_PORTS.read()? && settings::IBV_LIST_PORTS_NODES.read()?.contains(position.rank) {
-        gasnet_core::report::say("ports", format_args!("{}", inventory.listing()));
+        gasnet_base::report::say("ports", format_args!("{}", inventory.listing()));
     }
     Ok(Box::new(connect::VerbsAdapter { position: *position, ports: inventory.choose(position)? }))
 }
 
 /// Every port, and why each is used or not.
-pub fn survey(position: &Position) -> Survey {
+pub fn survey(position: &RankInfo) -> Survey {
     match Inventory::take(position) {
         Ok(inventory) => inventory.survey(),
         Err(error) => Survey { library: error.text, candidates: Vec::new() },

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use arrayvec::ArrayVec;
-use gasnet_core::Result;
+use gasnet_base::Result;
 use gasnet_core::conduit::{
-    Access, Intake, Limits, LocalKey, NativeAtomic, Network, Outgoing, PinLimit, Posted, Registration, Rest, Route,
-    Sink, Ticket, Transfer,
+    Access, Limits, LocalKey, NativeAtomic, Network, OpId, PinLimit, PollMask, Posted, Registration, Rma, RmaLimits,
+    Route, SendBuffer, Sink, Transfer, TryWait,
 };
 
 use crate::alarm::Alarm;
@@ -16,7 +16,7 @@ use crate::memory::{Direction, Registry};
 use crate::send::{Action, Counters};
 use crate::switchboard::Switchboard;
 
-const TICKETS_PER_POLL: usize = 64;
+const OP_IDS_PER_POLL: usize = 64;
 
 pub struct VerbsNetwork {
     pub _attendant: Option<Attendant>,
@@ -27,13 +27,13 @@ pub struct VerbsNetwork {
 
 impl VerbsNetwork {
     fn complete(&self, index: usize, sink: &dyn Sink) -> Result<bool> {
-        let mut tickets = ArrayVec::<Ticket, TICKETS_PER_POLL>::new();
+        let mut op_ids = ArrayVec::<OpId, OP_IDS_PER_POLL>::new();
         let progress = self
             .lanes
-            .try_with(index, |lane| lane.progress().inspect(|_| tickets.extend(lane.take_finished(TICKETS_PER_POLL))));
+            .try_with(index, |lane| lane.progress().inspect(|_| op_ids.extend(lane.take_finished(OP_IDS_PER_POLL))));
         let found = progress.transpose()? == Some(true);
-        tickets.iter().for_each(|&ticket| sink.completed(ticket));
-        Ok(found || !tickets.is_empty())
+        op_ids.iter().for_each(|&op_id| sink.completed(op_id));
+        Ok(found || !op_ids.is_empty())
     }
 
     fn answer_offer(&self, switchboard: &Switchboard) -> Result<bool> {
@@ -58,13 +58,14 @@ impl VerbsNetwork {
     }
 }
 
-impl Network for VerbsNetwork {
+// SAFETY: buffers come from the pool and are as long as asked for, and each completion is read once.
+unsafe impl Network for VerbsNetwork {
     fn limits(&self) -> Limits {
         self.lanes.fabric.plan.limits
     }
 
-    fn pin_limit(&self) -> Option<PinLimit> {
-        Some(self.registry.limit.clone())
+    fn rma(&self) -> Option<&dyn Rma> {
+        Some(self)
     }
 
     fn devices(&self) -> String {
@@ -85,22 +86,22 @@ impl Network for VerbsNetwork {
         ]
     }
 
-    fn reserve(&self, route: Route, len: usize) -> Result<Option<Outgoing>> {
-        assert!(len <= self.limits().max_message, "a message of {len} bytes is over the limit");
+    fn reserve(&self, route: Route, len: usize) -> Result<Option<SendBuffer>> {
+        assert!(len <= Network::limits(self).max_message, "a message of {len} bytes is over the limit");
         self.lanes.with(route.lane, |lane| lane.reserve(route, len))
     }
 
-    fn commit(&self, message: Outgoing, len: usize) -> Result<Option<Outgoing>> {
-        self.lanes.with(message.route.lane, |lane| lane.commit(message, len)).map(|()| None)
+    unsafe fn commit(&self, message: SendBuffer, len: usize) -> Result<Option<SendBuffer>> {
+        self.lanes.with(message.route().lane, |lane| lane.commit(message, len)).map(|()| None)
     }
 
-    fn cancel(&self, message: Outgoing) {
-        self.lanes.with(message.route.lane, |lane| lane.cancel(message));
+    unsafe fn cancel(&self, message: SendBuffer) {
+        self.lanes.with(message.route().lane, |lane| lane.cancel(message));
     }
 
-    fn poll(&self, intake: Intake, sink: &dyn Sink) -> Result<bool> {
+    fn poll(&self, mask: PollMask, sink: &dyn Sink) -> Result<bool> {
         let fabric = &self.lanes.fabric;
-        let delivery = fabric.inbox.poll(intake, sink)?;
+        let delivery = fabric.inbox.poll(mask, sink)?;
         let mut found = delivery.found;
         for index in 0..self.lanes.len() {
             // Unsignalled work reports nothing but its failure, which a sweep finds.
@@ -114,8 +115,19 @@ impl Network for VerbsNetwork {
         Ok(found)
     }
 
-    fn rest(&self) -> Result<Rest<'_>> {
+    fn try_wait(&self) -> Result<TryWait<'_>> {
         self.alarm.rest(&self.lanes)
+    }
+}
+
+// SAFETY: a transfer's work requests name only its ranges, and are retired before it is reported.
+unsafe impl Rma for VerbsNetwork {
+    fn limits(&self) -> RmaLimits {
+        self.lanes.fabric.plan.rma
+    }
+
+    fn pin_limit(&self) -> Option<PinLimit> {
+        Some(self.registry.limit.clone())
     }
 
     unsafe fn register(&self, start: *mut u8, len: usize, access: Access) -> Result<Registration> {

@@ -3,9 +3,9 @@
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
-use gasnet_core::bootstrap::{Bootstrap, all_gather_words};
-use gasnet_core::conduit::{DEFAULT_MAX_MEDIUM, Limits, MESSAGE_OVERHEAD, Position};
-use gasnet_core::{Error, Result};
+use gasnet_base::bootstrap::{Bootstrap, all_gather_words};
+use gasnet_base::{Error, Result};
+use gasnet_core::conduit::{DEFAULT_MAX_MEDIUM, Limits, MESSAGE_OVERHEAD, RankInfo, RmaLimits};
 
 use crate::address::Directory;
 use crate::atomics;
@@ -27,6 +27,7 @@ const LARGEST_TRANSFER: u32 = 1 << 30;
 
 pub struct Plan {
     pub limits: Limits,
+    pub rma: RmaLimits,
     pub timing: Timing,
     pub footprint: Footprint,
     pub lanes: usize,
@@ -50,7 +51,7 @@ pub struct Plan {
 impl Plan {
     pub fn agree(
         bootstrap: &dyn Bootstrap,
-        position: &Position,
+        position: &RankInfo,
         directory: &Directory,
         paging: Paging,
     ) -> Result<Self> {
@@ -108,7 +109,9 @@ impl Plan {
                 lanes,
                 job_key: stamp as u32,
                 reports_losses: true,
-                rma_needs_target_polls: false,
+            },
+            rma: RmaLimits {
+                needs_target_polls: false,
                 max_transfer: largest,
                 inline_put: inline,
                 needs_local_key: paging != Paging::Implicit,
@@ -141,12 +144,12 @@ impl Plan {
     }
 }
 
-fn useful_lanes(position: &Position) -> usize {
+fn useful_lanes(position: &RankInfo) -> usize {
     // Not the CPUs of this thread: a client may bind it to one, and its later threads to others.
-    if position.threaded { (gasnet_core::system::online_cpus() / position.host_size as usize).clamp(1, 4) } else { 1 }
+    if position.threaded { (gasnet_base::system::online_cpus() / position.host_size as usize).clamp(1, 4) } else { 1 }
 }
 
-fn connects_on_demand(position: &Position, pairs_per_peer: usize) -> Result<bool> {
+fn connects_on_demand(position: &RankInfo, pairs_per_peer: usize) -> Result<bool> {
     let pairs = pairs_per_peer * position.size as usize;
     let too_many = pairs > STATIC_PAIRS_OF_RANK || pairs * position.host_size as usize > STATIC_PAIRS_OF_HOST;
     match (CONNECT_STATIC.read()?, CONNECT_DYNAMIC.read()?) {
@@ -179,7 +182,7 @@ mod tests {
     #[test]
     fn large_jobs_and_crowded_hosts_connect_on_demand() {
         let on_demand = |size, host_size, pairs_per_peer| {
-            let position = Position { rank: 0, size, host_rank: 0, host_size, neighbourhood_rank: 0, threaded: true };
+            let position = RankInfo { rank: 0, size, host_rank: 0, host_size, neighborhood_rank: 0, threaded: true };
             connects_on_demand(&position, pairs_per_peer).unwrap()
         };
         assert!(!on_demand(1024, 1, 3) && on_demand(1025, 1, 3) && on_demand(256, 1, 24));

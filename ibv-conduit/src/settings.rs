@@ -1,7 +1,7 @@
 //! The settings of the verbs conduit.
 
-use gasnet_core::settings::per_rank::Selector;
-use gasnet_core::settings::{Amount, Bounded, Ranks, Size, Value, parse_integer};
+use gasnet_base::settings::per_rank::Selector;
+use gasnet_base::settings::{Amount, Bounded, Ranks, Size, Value, parse_integer};
 
 pub use crate::ports::Filter;
 
@@ -37,7 +37,7 @@ impl Value for MtuCap {
     }
 }
 
-gasnet_core::settings! {
+gasnet_base::settings! {
     title: "Verbs";
     without_effect: [
         AMRDMA_MAX_PEERS, AM_CREDITS_SLACK, AM_CREDITS_TOTAL, AM_GATHER_MIN, BBUF_COUNT, CONNECTFILE_BASE,

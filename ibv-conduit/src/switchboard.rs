@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
-use gasnet_core::bootstrap::{Bootstrap, all_gather_words};
-use gasnet_core::{Rank, Result};
+use gasnet_base::bootstrap::{Bootstrap, all_gather_words};
+use gasnet_base::{Rank, Result};
 
 use crate::address::Directory;
 use crate::diagnosis::{Attempt, failed_receive};
@@ -15,7 +15,7 @@ use crate::ports::Port;
 use crate::send::PairNumbers;
 use crate::verbs::sys::IBV_WC_SUCCESS;
 use crate::verbs::*;
-use gasnet_core::spin_lock::SpinLock;
+use gasnet_base::spin_lock::SpinLock;
 
 /// The slab holds the receive slots, then the send slots.
 const RECEIVES: usize = 128;

@@ -3,8 +3,8 @@
 use std::ffi::c_void;
 use std::ptr::{NonNull, null_mut};
 
+use gasnet_base::{Error, Result};
 use gasnet_core::conduit::{Access, Class};
-use gasnet_core::{Error, Result};
 use rustix::mm::{MapFlags, ProtFlags};
 
 use crate::fabric::{Endpoint, Span};

@@ -1,14 +1,15 @@
-//! From a chosen device to a working network: the ranks agree, exchange addresses and test the way to a neighbour.
+//! From a chosen device to a working network: the ranks agree, exchange addresses and test the way to a neighbor.
 
 use std::cell::Cell;
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
-use gasnet_core::bootstrap::{Bootstrap, all_gather_words};
+use gasnet_base::bootstrap::{Bootstrap, all_gather_words};
+use gasnet_base::{Error, Rank, Result};
 use gasnet_core::conduit::{
-    Access, Adapter, Class, HostNames, Intake, Limits, MESSAGE_OVERHEAD, Network, PinLimit, Route, Sink, Ticket,
+    Access, Adapter, Class, HostNames, Limits, MESSAGE_OVERHEAD, Network, OpId, PinLimit, PollMask, RmaLimits, Route,
+    Sink,
 };
-use gasnet_core::{Error, Rank, Result};
 use rustix::process::{Resource, getrlimit};
 
 use crate::buffers::MIDDLE;
@@ -64,7 +65,9 @@ impl Adapter for OfiAdapter {
             lanes: if quirks.lanes && !needs_local_key { tuning.lanes } else { 1 },
             job_key: job_key as u32,
             reports_losses: false,
-            rma_needs_target_polls: !quirks.offloads_rma,
+        };
+        let rma_limits = RmaLimits {
+            needs_target_polls: !quirks.offloads_rma,
             max_transfer: LARGEST_TRANSFER.min(max_transfer as usize),
             inline_put: Engine::INLINE_PUT,
             needs_local_key,
@@ -81,8 +84,9 @@ impl Adapter for OfiAdapter {
             engines.push(sender);
         }
 
-        let network = OfiNetwork::new(engines, limits, quirks.pins.then(locked_memory_limit).flatten(), quirks);
-        greet_neighbours(&network, bootstrap, tuning.connect_timeout)?;
+        let network =
+            OfiNetwork::new(engines, limits, rma_limits, quirks.pins.then(locked_memory_limit).flatten(), quirks);
+        greet_neighbors(&network, bootstrap, tuning.connect_timeout)?;
         network.main().with(|engine| engine.inject_limit = inject_limit);
         bootstrap.barrier()?;
         Ok(Box::new(network))
@@ -93,8 +97,8 @@ impl Adapter for OfiAdapter {
 fn allow_sockets(bootstrap: &dyn Bootstrap, lanes: usize) {
     const OTHER_FILES: u64 = 256;
     let needed = 2 * lanes as u64 * u64::from(bootstrap.size()) + OTHER_FILES;
-    if !gasnet_core::system::descriptors::allow(needed) && bootstrap.rank() == 0 {
-        gasnet_core::warn!("traffic between all ranks may need {needed} open files a rank; raise `ulimit -Hn`");
+    if !gasnet_base::system::descriptors::allow(needed) && bootstrap.rank() == 0 {
+        gasnet_base::warn!("traffic between all ranks may need {needed} open files a rank; raise `ulimit -Hn`");
     }
 }
 
@@ -136,12 +140,12 @@ impl Sink for Greetings {
         self.0.update(|count| count + 1);
     }
 
-    fn completed(&self, _: Ticket) {}
+    fn completed(&self, _: OpId) {}
 }
 
 /// Sends a request to the next rank and a reply to the one before. Providers retry an unreachable peer for ever, so
 /// without this a wrong device or a firewall would hang the job.
-fn greet_neighbours(network: &OfiNetwork, bootstrap: &dyn Bootstrap, timeout: Duration) -> Result<()> {
+fn greet_neighbors(network: &OfiNetwork, bootstrap: &dyn Bootstrap, timeout: Duration) -> Result<()> {
     let (rank, size) = (bootstrap.rank(), bootstrap.size());
     let (next, previous) = ((rank + 1) % size, (rank + size - 1) % size);
     let (greetings, start) = (Greetings::default(), Instant::now());
@@ -158,7 +162,7 @@ fn greet_neighbours(network: &OfiNetwork, bootstrap: &dyn Bootstrap, timeout: Du
                     )
                 })));
             }
-            if !network.poll(Intake::Everything, &greetings)? {
+            if !network.poll(PollMask::All, &greetings)? {
                 std::thread::sleep(Duration::from_micros(200));
             }
         }
@@ -167,7 +171,8 @@ fn greet_neighbours(network: &OfiNetwork, bootstrap: &dyn Bootstrap, timeout: Du
     for (class, to, from) in [(Class::Request, next, previous), (Class::Reply, previous, next)] {
         wait_for(to, &|| {
             let Some(packet) = network.reserve(Route { peer: to, class, lane: 0 }, 1)? else { return Ok(false) };
-            Ok(network.commit(packet, 1)?.map(|declined| network.cancel(declined)).is_none())
+            // SAFETY: it is the reservation that was just made.
+            Ok(unsafe { network.commit(packet, 1)?.map(|declined| network.cancel(declined)).is_none() })
         })?;
         wait_for(to, &|| Ok(!network.needs_polls()))?;
         wait_for(from, &|| Ok(greetings.0.get() > class as usize))?;

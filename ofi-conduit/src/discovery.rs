@@ -1,9 +1,9 @@
 //! Choosing a provider and a device, and saying why the others were passed over.
 
-use gasnet_core::conduit::{Candidate, Position, Survey};
-use gasnet_core::settings::given;
-use gasnet_core::settings::per_rank::{self, Chosen};
-use gasnet_core::{Error, Result};
+use gasnet_base::settings::given;
+use gasnet_base::settings::per_rank::{self, Chosen};
+use gasnet_base::{Error, Result};
+use gasnet_core::conduit::{Candidate, RankInfo, Survey};
 
 use crate::fabric::{Info, Library, Needs};
 use crate::providers::{self, AtomicSupport, Quirks};
@@ -32,7 +32,7 @@ pub struct Discovery {
 }
 
 impl Discovery {
-    pub fn new(position: &Position) -> Result<Self> {
+    pub fn new(position: &RankInfo) -> Result<Self> {
         let device = per_rank::read(&settings::OFI_DEVICE, &settings::OFI_DEVICE_TYPE, position)?;
         let (largest_packet, atomics) = (settings::max_message()?, settings::OFI_ATOMICS.read()?);
         let set_universe = settings::OFI_SET_UNIVERSE_SIZE.read()?;
@@ -188,7 +188,7 @@ fn core_provider(name: &str) -> &str {
 }
 
 /// libfabric takes these only from the environment.
-fn prepare_environment(position: &Position, set_universe: bool) {
+fn prepare_environment(position: &RankInfo, set_universe: bool) {
     let mut defaults = providers::environment(position.threaded);
     defaults.extend(set_universe.then(|| ("FI_UNIVERSE_SIZE".into(), position.size.to_string())));
     // SAFETY: this runs once, during init, when a client may not be using the environment from other threads.

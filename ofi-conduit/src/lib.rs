@@ -11,22 +11,22 @@ mod network;
 mod providers;
 pub mod settings;
 
-use gasnet_core::Result;
-use gasnet_core::conduit::{Adapter, Position, Survey};
+use gasnet_base::Result;
+use gasnet_core::conduit::{Adapter, RankInfo, Survey};
 
 use discovery::Discovery;
 
 /// Loads libfabric, and chooses a provider and a device.
-pub fn probe(position: &Position) -> Result<Box<dyn Adapter>> {
+pub fn probe(position: &RankInfo) -> Result<Box<dyn Adapter>> {
     let discovery = Discovery::new(position)?;
     if settings::OFI_LIST_DEVICES.read()? && settings::OFI_LIST_DEVICES_NODES.read()?.contains(position.rank) {
-        gasnet_core::report::say("devices", format_args!("{}", discovery.listing()));
+        gasnet_base::report::say("devices", format_args!("{}", discovery.listing()));
     }
     Ok(Box::new(connect::OfiAdapter { choice: discovery.choose()?, tuning: settings::Tuning::read(position)? }))
 }
 
 /// Every provider and device, and why each is used or not.
-pub fn survey(position: &Position) -> Survey {
+pub fn survey(position: &RankInfo) -> Survey {
     match Discovery::new(position) {
         Ok(discovery) => discovery.survey(),
         Err(error) => Survey { library: error.text, candidates: Vec::new() },

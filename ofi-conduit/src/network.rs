@@ -4,11 +4,11 @@ use std::os::fd::BorrowedFd;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use gasnet_base::{Rank, Result};
 use gasnet_core::conduit::{
-    Access, Class, Intake, Limits, LocalKey, NativeAtomic, Network, Outgoing, PinLimit, Posted, Registration, Rest,
-    Route, Sink, Transfer,
+    Access, Class, Limits, LocalKey, NativeAtomic, Network, PinLimit, PollMask, Posted, Registration, Rma, RmaLimits,
+    Route, SendBuffer, Sink, Transfer, TryWait,
 };
-use gasnet_core::{Rank, Result};
 
 use crate::engine::{Arrival, Batch, Engine};
 use crate::host_probe::HostProbes;
@@ -19,6 +19,7 @@ pub struct OfiNetwork {
     /// The first receives, holds the regions and sends the replies. Threads share out the rest of the work.
     lanes: Box<[Lane]>,
     limits: Limits,
+    rma_limits: RmaLimits,
     pin_limit: Option<PinLimit>,
     device: String,
     must_close: bool,
@@ -27,10 +28,24 @@ pub struct OfiNetwork {
 }
 
 impl OfiNetwork {
-    pub fn new(engines: Vec<Engine>, limits: Limits, pin_limit: Option<PinLimit>, quirks: &Quirks) -> Self {
+    pub fn new(
+        engines: Vec<Engine>,
+        limits: Limits,
+        rma_limits: RmaLimits,
+        pin_limit: Option<PinLimit>,
+        quirks: &Quirks,
+    ) -> Self {
         let (must_close, host_probes) = (quirks.leaves_files, quirks.uses_tcp.then(Mutex::default));
         let device = engines[0].endpoint.info.device();
-        Self { lanes: engines.into_iter().map(Lane::new).collect(), limits, pin_limit, device, must_close, host_probes }
+        Self {
+            lanes: engines.into_iter().map(Lane::new).collect(),
+            limits,
+            rma_limits,
+            pin_limit,
+            device,
+            must_close,
+            host_probes,
+        }
     }
 
     #[inline]
@@ -61,7 +76,7 @@ impl OfiNetwork {
         }
         for arrival in &mut batch.arrivals {
             match arrival {
-                Arrival::Completed(ticket) => sink.completed(*ticket),
+                Arrival::Completed(op_id) => sink.completed(*op_id),
                 Arrival::Packet(buffer, len) => sink.packet(&mut buffer.bytes()[..*len]),
             }
         }
@@ -72,13 +87,14 @@ impl OfiNetwork {
     }
 }
 
-impl Network for OfiNetwork {
+// SAFETY: buffers come from the pool and are as long as asked for, and each completion is read once.
+unsafe impl Network for OfiNetwork {
     fn limits(&self) -> Limits {
         self.limits
     }
 
-    fn pin_limit(&self) -> Option<PinLimit> {
-        self.pin_limit.clone()
+    fn rma(&self) -> Option<&dyn Rma> {
+        Some(self)
     }
 
     fn devices(&self) -> String {
@@ -89,23 +105,23 @@ impl Network for OfiNetwork {
         vec![("packets", self.lanes.iter().map(|lane| lane.with(|engine| engine.packets_sent)).sum())]
     }
 
-    fn reserve(&self, route: Route, len: usize) -> Result<Option<Outgoing>> {
+    fn reserve(&self, route: Route, len: usize) -> Result<Option<SendBuffer>> {
         self.lane(route.lane, Some(route.class)).with(|engine| engine.reserve(route, len))
     }
 
-    fn commit(&self, message: Outgoing, len: usize) -> Result<Option<Outgoing>> {
-        self.lane(message.route.lane, Some(message.route.class)).with(|engine| engine.commit(message, len))
+    unsafe fn commit(&self, message: SendBuffer, len: usize) -> Result<Option<SendBuffer>> {
+        self.lane(message.route().lane, Some(message.route().class)).with(|engine| engine.commit(message, len))
     }
 
-    fn cancel(&self, message: Outgoing) {
-        self.lane(message.route.lane, Some(message.route.class)).with(|engine| engine.cancel(message));
+    unsafe fn cancel(&self, message: SendBuffer) {
+        self.lane(message.route().lane, Some(message.route().class)).with(|engine| engine.cancel(message));
     }
 
     fn needs_polls(&self) -> bool {
         self.lanes.iter().any(Lane::has_unfinished_work)
     }
 
-    fn poll(&self, _: Intake, sink: &dyn Sink) -> Result<bool> {
+    fn poll(&self, _: PollMask, sink: &dyn Sink) -> Result<bool> {
         let mut found = false;
         for lane in self.lanes[1..].iter().filter(|lane| lane.is_transmitting()) {
             found |= self.poll_lane(lane, sink)?;
@@ -129,16 +145,27 @@ impl Network for OfiNetwork {
         }
     }
 
-    fn rest(&self) -> Result<Rest<'_>> {
+    fn try_wait(&self) -> Result<TryWait<'_>> {
         Ok(self.main().with(|engine| match engine.endpoint.wait_descriptor() {
-            Some(_) if engine.lacks_receives() || self.lanes[1..].iter().any(Lane::is_transmitting) => Rest::Nap,
+            Some(_) if engine.lacks_receives() || self.lanes[1..].iter().any(Lane::is_transmitting) => TryWait::Timeout,
             Some(descriptor) if engine.endpoint.may_sleep() => {
                 // SAFETY: the queue owns the descriptor, and lives as long as we do.
-                Rest::Watch(unsafe { BorrowedFd::borrow_raw(descriptor) })
+                TryWait::Fd(unsafe { BorrowedFd::borrow_raw(descriptor) })
             }
-            Some(_) => Rest::Busy,
-            None => Rest::Nap,
+            Some(_) => TryWait::Busy,
+            None => TryWait::Timeout,
         }))
+    }
+}
+
+// SAFETY: a transfer's work requests name only its ranges, and are retired before it is reported.
+unsafe impl Rma for OfiNetwork {
+    fn limits(&self) -> RmaLimits {
+        self.rma_limits
+    }
+
+    fn pin_limit(&self) -> Option<PinLimit> {
+        self.pin_limit.clone()
     }
 
     unsafe fn register(&self, start: *mut u8, len: usize, access: Access) -> Result<Registration> {

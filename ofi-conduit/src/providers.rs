@@ -1,6 +1,6 @@
 //! What providers cannot tell us about themselves. Everything else is negotiated.
 
-use gasnet_core::settings::given;
+use gasnet_base::settings::given;
 
 use crate::fabric::Version;
 

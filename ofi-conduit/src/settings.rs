@@ -1,9 +1,9 @@
 //! The settings of the libfabric conduit.
 
-use gasnet_core::conduit::{DEFAULT_MAX_MEDIUM, MESSAGE_OVERHEAD, Position};
-use gasnet_core::settings::per_rank::Selector;
-use gasnet_core::settings::{Bounded, Ranks, Size, Value};
-use gasnet_core::{Result, choice};
+use gasnet_base::settings::per_rank::Selector;
+use gasnet_base::settings::{Bounded, Ranks, Size, Value};
+use gasnet_base::{Result, choice};
+use gasnet_core::conduit::{DEFAULT_MAX_MEDIUM, MESSAGE_OVERHEAD, RankInfo};
 
 choice! {
     pub enum Atomics { Auto = "auto", Native = "native", Messages = "messages" }
@@ -23,7 +23,7 @@ impl Value for MediumLimit {
     }
 }
 
-gasnet_core::settings! {
+gasnet_base::settings! {
     title: "libfabric";
     without_effect: [
         OFI_BBUF_SIZE, OFI_BBUF_THRESHOLD, OFI_INJECT_LIMIT, OFI_NUM_BBUFS, OFI_NUM_INITIAL_REPLY_BUFFS,
@@ -52,7 +52,7 @@ pub(crate) fn max_message() -> Result<usize> {
 }
 
 /// One for every two of this rank's cores. Each may open a socket to every peer, so large jobs get fewer.
-fn default_lanes(position: &Position) -> usize {
+fn default_lanes(position: &RankInfo) -> usize {
     const MOST_SOCKETS: usize = 256;
     let cores = std::thread::available_parallelism().map_or(1, usize::from) / position.host_size as usize;
     (cores / 2).min(MOST_SOCKETS / position.size as usize).clamp(1, 4)
@@ -72,7 +72,7 @@ pub(crate) struct Tuning {
 }
 
 impl Tuning {
-    pub fn read(position: &Position) -> Result<Self> {
+    pub fn read(position: &RankInfo) -> Result<Self> {
         Ok(Self {
             max_message: max_message()?,
             inject_limit: OFI_AM_INJECT_LIMIT.read()?.map_or(usize::MAX, |size| size.0),

@@ -1,10 +1,10 @@
-//! The one anonymous file that a neighbourhood shares. It has no name, so it needs no `/dev/shm` and cannot be left
+//! The one anonymous file that a neighborhood shares. It has no name, so it needs no `/dev/shm` and cannot be left
 //! behind.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr::null_mut;
 
-use gasnet_core::{Error, PAGE, Result};
+use gasnet_base::{Error, PAGE, Result};
 use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
 use rustix::io::Errno;
 use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous};
@@ -18,20 +18,20 @@ const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 /// The mailboxes come first in the file, then the overflow queues, then the segments.
 pub struct Arena {
     file: OwnedFd,
-    neighbours: usize,
+    neighbors: usize,
 }
 
 impl Arena {
-    pub fn create(neighbours: usize) -> Result<Self> {
+    pub fn create(neighbors: usize) -> Result<Self> {
         let file = memfd_create("gasnet", MemfdFlags::CLOEXEC)
             .map_err(|cause| Error::failed(format!("cannot create shared memory: {cause}; see `ulimit -n`")))?;
-        let arena = Self { file, neighbours };
+        let arena = Self { file, neighbors };
         arena.grow(arena.mailbox_bytes())?;
         Ok(arena)
     }
 
-    pub fn adopt(file: OwnedFd, neighbours: usize) -> Self {
-        Self { file, neighbours }
+    pub fn adopt(file: OwnedFd, neighbors: usize) -> Self {
+        Self { file, neighbors }
     }
 
     pub fn file(&self) -> BorrowedFd<'_> {
@@ -39,8 +39,8 @@ impl Arena {
     }
 
     fn mailbox_bytes(&self) -> usize {
-        let queues = Mailboxes::queue_count(self.neighbours);
-        (self.neighbours * size_of::<Mailbox>() + queues * size_of::<Queue>()).next_multiple_of(PAGE)
+        let queues = Mailboxes::queue_count(self.neighbors);
+        (self.neighbors * size_of::<Mailbox>() + queues * size_of::<Queue>()).next_multiple_of(PAGE)
     }
 
     fn grow(&self, bytes: usize) -> Result<()> {
@@ -60,9 +60,9 @@ impl Arena {
         unsafe {
             let start = mmap(null_mut(), bytes, READ_WRITE, MapFlags::SHARED, &self.file, 0)
                 .map_err(|cause| cannot_map(bytes, cause))?;
-            let all = std::slice::from_raw_parts(start.cast::<Mailbox>(), self.neighbours);
+            let all = std::slice::from_raw_parts(start.cast::<Mailbox>(), self.neighbors);
             let queues = start.byte_add(size_of_val(all)).cast();
-            Ok(Mailboxes { all, queues: std::slice::from_raw_parts(queues, Mailboxes::queue_count(self.neighbours)) })
+            Ok(Mailboxes { all, queues: std::slice::from_raw_parts(queues, Mailboxes::queue_count(self.neighbors)) })
         }
     }
 

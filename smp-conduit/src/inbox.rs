@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicU32};
 use std::time::Instant;
 
-use gasnet_core::conduit::{Apart, Class, Helping, Intake};
+use gasnet_base::conduit::{Apart, Class, PollBudget, PollMask};
 
 use crate::hint;
 use crate::mailbox::{CLASSES, COMMON_RINGS, Mailbox, Mailboxes, RINGS};
@@ -32,7 +32,7 @@ pub struct Inbox {
     /// Roughly how many polls have found something.
     arrivals: Apart<AtomicU32>,
     mailboxes: Mailboxes,
-    /// This rank's place in the neighbourhood.
+    /// This rank's place in the neighborhood.
     index: usize,
     queue_readers: [Apart<QueueReader>; 2],
 }
@@ -104,7 +104,7 @@ impl Inbox {
 
     /// Takes one batch from each ring that has a message, and from the overflow queues of each class.
     #[inline(always)]
-    pub fn poll(&self, intake: Intake, helping: Helping, deliver: impl Fn(Class, &mut [u8]) + Copy) -> bool {
+    pub fn poll(&self, mask: PollMask, budget: PollBudget, deliver: impl Fn(Class, &mut [u8]) + Copy) -> bool {
         let group =
             |first: usize| (first..first + GROUP).fold(0, |due, index| due | u32::from(self.peek(index) != 0) << index);
         let (status, mut due, mut moved) = (self.mailbox.status(), group(0), false);
@@ -113,11 +113,11 @@ impl Inbox {
             due = (1..groups).fold(due, |due, index| due | group(index % (RINGS / GROUP) * GROUP));
         }
         while due != 0 {
-            moved |= self.drain(due.trailing_zeros() as usize % RINGS, intake, helping, deliver);
+            moved |= self.drain(due.trailing_zeros() as usize % RINGS, mask, budget, deliver);
             due &= due - 1;
         }
         if status.has_any_overflow() {
-            moved |= self.drain_overflow(intake, helping, deliver);
+            moved |= self.drain_overflow(mask, budget, deliver);
         }
         if moved {
             self.arrivals.0.store(self.arrivals().wrapping_add(1), Relaxed);
@@ -127,8 +127,8 @@ impl Inbox {
 
     #[cold]
     #[inline(never)]
-    fn drain_overflow(&self, intake: Intake, helping: Helping, deliver: impl Fn(Class, &mut [u8])) -> bool {
-        let is_due = |&class: &Class| intake.admits(class) && self.mailbox.status().has_overflow(class);
+    fn drain_overflow(&self, mask: PollMask, budget: PollBudget, deliver: impl Fn(Class, &mut [u8])) -> bool {
+        let is_due = |&class: &Class| mask.admits(class) && self.mailbox.status().has_overflow(class);
         CLASSES.into_iter().filter(is_due).fold(false, |moved, class| {
             let from = |sender| self.mailboxes.overflow(sender, self.index, class);
             let deliver = |sender, block: &Block, len| {
@@ -137,17 +137,12 @@ impl Inbox {
             };
             let source = |sender| (from(sender).0, &from(sender).1.pool);
             moved
-                | self.queue_readers[class as usize].0.drain(
-                    source,
-                    self.mailbox.overflow_flag(class),
-                    helping,
-                    deliver,
-                )
+                | self.queue_readers[class as usize].0.drain(source, self.mailbox.overflow_flag(class), budget, deliver)
         })
     }
 
     #[inline(never)]
-    fn drain(&self, index: usize, intake: Intake, helping: Helping, deliver: impl Fn(Class, &mut [u8])) -> bool {
+    fn drain(&self, index: usize, mask: PollMask, budget: PollBudget, deliver: impl Fn(Class, &mut [u8])) -> bool {
         let ring = &self.mailbox.rings[index % RINGS];
         let deliver = |class, position, len| {
             // SAFETY: the ring gives these bytes to the draining thread alone until the call returns.
@@ -157,6 +152,6 @@ impl Inbox {
             let word = if stream_age > 0 { self.pause(index, stream_age) } else { ring.first_word(head) };
             self.watched.0[index].store(place(word), Relaxed);
         };
-        !self.is_paused(index) && self.readers[index].0.drain(ring, intake, helping, deliver, watch)
+        !self.is_paused(index) && self.readers[index].0.drain(ring, mask, budget, deliver, watch)
     }
 }

@@ -1,4 +1,4 @@
-//! Shared memory between the ranks of one neighbourhood: message rings, cross-mapped segments, and a bell to sleep on.
+//! Shared memory between the ranks of one neighborhood: message rings, cross-mapped segments, and a bell to sleep on.
 
 mod arena;
 mod hint;
@@ -7,7 +7,7 @@ mod lanes;
 mod mailbox;
 #[cfg(all(test, loom))]
 mod model;
-mod neighbourhood;
+mod neighborhood;
 mod outlet;
 mod overflow;
 mod reservation;
@@ -19,5 +19,5 @@ use std::sync::atomic;
 
 #[cfg(all(test, loom))]
 use loom::sync::atomic;
-pub use neighbourhood::{Sender, Smp};
+pub use neighborhood::{Sender, Smp};
 pub use reservation::Reservation;

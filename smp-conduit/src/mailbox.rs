@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use gasnet_core::conduit::{Apart, Class};
+use gasnet_base::conduit::{Apart, Class};
 
 use crate::atomic::AtomicU32;
 use crate::overflow::{self, Block, Flag, Pool, Queue};
@@ -159,7 +159,7 @@ impl Mailbox {
     }
 }
 
-/// A neighbourhood's mailboxes, and an overflow queue for each receiver, class and sender.
+/// A neighborhood's mailboxes, and an overflow queue for each receiver, class and sender.
 #[derive(Clone, Copy)]
 pub struct Mailboxes {
     pub all: &'static [Mailbox],
@@ -167,8 +167,8 @@ pub struct Mailboxes {
 }
 
 impl Mailboxes {
-    pub fn queue_count(neighbours: usize) -> usize {
-        neighbours * 2 * neighbours
+    pub fn queue_count(neighbors: usize) -> usize {
+        neighbors * 2 * neighbors
     }
 
     /// The queue from one rank to another, and the area that holds its messages.

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 
-use gasnet_core::conduit::Class;
+use gasnet_base::conduit::Class;
 
 use crate::lanes::LaneSearch;
 use crate::mailbox::{Mailbox, SharedRing, slots_for};

@@ -1,13 +1,13 @@
 //! Room for one message, in a ring or in an overflow area.
 
+use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
-
-use gasnet_core::conduit::Slot;
 
 use crate::mailbox::{Mailbox, OverflowArea, SharedRing};
 use crate::overflow::{Block, Flag, Queue};
 use crate::ring::Claim;
 
+/// It may hold up later messages until it is committed. Dropping it gives the room up.
 pub struct Reservation {
     pub(crate) mailbox: &'static Mailbox,
     pub(crate) len: usize,
@@ -24,10 +24,36 @@ impl Reservation {
     #[inline(always)]
     pub(crate) fn publish(self, len: usize) {
         assert!(len <= self.len, "a message is longer than its reservation");
-        match self.place {
+        // SAFETY: `self` is not dropped.
+        unsafe { ManuallyDrop::new(self).release(len) }
+    }
+
+    /// # Safety
+    /// This is the last use of the reservation.
+    #[inline(always)]
+    unsafe fn release(&mut self, len: usize) {
+        // SAFETY: the caller's promise.
+        match unsafe { std::ptr::read(&self.place) } {
             Place::Ring(ring, claim) => claim.publish(ring, len),
             Place::Overflow(route, block) => route.publish(block, len),
         }
+    }
+
+    /// Valid for the length that was reserved. It lies 8 bytes past a multiple of 16, so that what follows core's
+    /// header is aligned.
+    #[inline(always)]
+    pub fn bytes(&self) -> NonNull<u8> {
+        match &self.place {
+            Place::Ring(ring, claim) => ring.message(claim.position),
+            Place::Overflow(route, block) => route.area.message(block),
+        }
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        // SAFETY: nothing follows a drop.
+        unsafe { self.release(0) }
     }
 }
 
@@ -42,16 +68,5 @@ impl OverflowRoute {
     #[cold]
     fn publish(&self, block: Block, len: usize) {
         if len == 0 { self.area.pool.free(block) } else { self.queue.push(&self.area.pool, block, len, self.flag) }
-    }
-}
-
-// SAFETY: a claim or a block is as long as was asked for, and is its holder's alone until it is published.
-unsafe impl Slot for Reservation {
-    #[inline(always)]
-    fn bytes(&self) -> NonNull<u8> {
-        match &self.place {
-            Place::Ring(ring, claim) => ring.message(claim.position),
-            Place::Overflow(route, block) => route.area.message(block),
-        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use gasnet_core::conduit::{Class, Helping, Intake, SharedMemory, Slot};
+use gasnet_base::conduit::{Class, PollBudget, PollMask};
 use gasnet_sim::run_ranks;
 use smp_conduit::{Sender, Smp};
 
@@ -33,9 +33,9 @@ impl Rank {
     }
 
     /// The lengths of the messages of one poll.
-    fn poll(&self, intake: Intake) -> Vec<usize> {
+    fn poll(&self, mask: PollMask) -> Vec<usize> {
         let lengths = RefCell::new(Vec::new());
-        self.smp.poll(intake, Helping::Batch, |_, message| {
+        self.smp.poll(mask, PollBudget::Batch, |_, message| {
             assert_eq!([message[0], message[message.len() - 1]], [message.len() as u8; 2]);
             lengths.borrow_mut().push(message.len());
         });
@@ -43,7 +43,7 @@ impl Rank {
     }
 
     fn drain(&self) -> usize {
-        std::iter::from_fn(|| self.smp.has_mail().then(|| self.poll(Intake::Everything).len())).sum()
+        std::iter::from_fn(|| self.smp.has_mail().then(|| self.poll(PollMask::All).len())).sum()
     }
 }
 
@@ -54,7 +54,7 @@ fn a_large_message_arrives_within_a_few_polls_of_any_flood() {
         let [receiver, large, flooders @ ..] = &all[..] else { unreachable!() };
         let poll_in_flood = || {
             flooders.iter().for_each(|rank| _ = rank.flood(0, Class::Request, 8));
-            let lengths = receiver.poll(Intake::Everything);
+            let lengths = receiver.poll(PollMask::All);
             assert!(lengths.len() <= 33 * 256 + 16, "one poll took {} messages", lengths.len());
             flooders.iter().for_each(|rank| _ = rank.flood(0, Class::Request, 8));
             lengths
@@ -79,7 +79,7 @@ fn a_sender_that_was_refused_or_stopped_in_its_overflow_holds_nobody_up() {
     for len in [8, 60_000] {
         assert_eq!(all[3].flood(0, Class::Request, len), all[0].drain());
     }
-    all[2].smp.cancel(stopped);
+    all[2].drop(stopped);
     assert_eq!(all[0].drain(), 0);
 }
 
@@ -109,7 +109,7 @@ fn a_stalled_receiver_does_not_stop_messages_to_a_flooded_one() {
             }
         }
         assert!(all[2].try_send(0, Class::Request, 60_000));
-        assert!(all[0].poll(Intake::Everything).contains(&60_000));
+        assert!(all[0].poll(PollMask::All).contains(&60_000));
     }
 }
 

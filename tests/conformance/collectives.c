@@ -100,7 +100,7 @@ static void reduce_in_order(gex_TM_t team, gex_Rank_t root, size_t per_element, 
   free(from);
 }
 
-/* The second team's order interleaves the neighbourhoods. */
+/* The second team's order interleaves the neighborhoods. */
 CASE(collectives, non_commutative_operations_keep_rank_order) {
   gex_TM_t teams[] = {world, split(world, 0, me % 2)};
   for (size_t i = 0; i < COUNT(teams); i++) {

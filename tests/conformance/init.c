@@ -47,15 +47,15 @@ static void check_group(gex_RankInfo_t *members, gex_Rank_t count, gex_Rank_t my
   CHECK_EQUAL(highest + 1, groups);
 }
 
-CASE(init, neighbourhoods_and_hosts_agree) {
+CASE(init, neighborhoods_and_hosts_agree) {
   gex_RankInfo_t *members;
-  gex_Rank_t count, index, neighbourhoods, my_neighbourhood, hosts, my_host;
-  gex_System_QueryMyPosition(&neighbourhoods, &my_neighbourhood, &hosts, &my_host);
+  gex_Rank_t count, index, neighborhoods, my_neighborhood, hosts, my_host;
+  gex_System_QueryMyPosition(&neighborhoods, &my_neighborhood, &hosts, &my_host);
   gex_System_QueryHostInfo(&members, &count, &index);
   check_group(members, count, index, my_host, hosts);
   const gex_Rank_t on_host = count;
   gex_System_QueryNbrhdInfo(&members, &count, &index);
-  check_group(members, count, index, my_neighbourhood, neighbourhoods);
+  check_group(members, count, index, my_neighborhood, neighborhoods);
   const int64_t cap = gasnett_getenv_int_withdefault("GASNET_SUPERNODE_MAXSIZE", 0, 0);
   CHECK(cap ? count <= cap : count == on_host);
   gex_System_QueryMyPosition(NULL, NULL, NULL, NULL);
@@ -68,7 +68,7 @@ CASE(init, all_memory_is_the_segment) {
   CHECK(gasnet_getMaxLocalSegmentSize() == (uintptr_t)-1);
 }
 #else
-CASE(init, segments_are_known_and_neighbours_are_mapped) {
+CASE(init, segments_are_known_and_neighbors_are_mapped) {
   CHECK(gex_Segment_QueryClient(segment) == client);
   CHECK_EQUAL(gex_Segment_QuerySize(segment), SEGMENT_BYTES);
   CHECK_EQUAL((uintptr_t)base[me] % GASNET_PAGESIZE, 0);
@@ -78,16 +78,16 @@ CASE(init, segments_are_known_and_neighbours_are_mapped) {
   fill(base[me], 100, me);
   barrier();
 
-  gex_RankInfo_t *neighbours;
+  gex_RankInfo_t *neighbors;
   gex_Rank_t count, seen = 0;
-  gex_System_QueryNbrhdInfo(&neighbours, &count, NULL);
+  gex_System_QueryNbrhdInfo(&neighbors, &count, NULL);
   for (gex_Rank_t rank = 0; rank < ranks; rank++) {
     void *address, *mapped;
     uintptr_t bytes;
     gex_Event_Wait(gex_EP_QueryBoundSegmentNB(world, rank, &address, &mapped, &bytes, 0));
     CHECK(address == base[rank] && bytes == SEGMENT_BYTES);
     CHECK(!gex_Segment_QueryBound(world, rank, &address, NULL, NULL) && address == base[rank]);
-    if (seen < count && neighbours[seen].gex_jobrank == rank) {
+    if (seen < count && neighbors[seen].gex_jobrank == rank) {
       CHECK(mapped);
       CHECK_BYTES(mapped, 100, rank);
       seen++;

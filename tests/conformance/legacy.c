@@ -30,15 +30,15 @@ HANDLER(old_payload, GEX_FLAG_AM_MEDLONG | GEX_FLAG_AM_REQUEST, 1, gasnet_token_
 CASE(legacy, queries) {
   gasnet_seginfo_t segments[MOST_RANKS];
   gasnet_nodeinfo_t nodes[MOST_RANKS];
-  gex_Rank_t neighbourhood, host;
+  gex_Rank_t neighborhood, host;
   gex_TM_t team;
   CHECK(gasnet_mynode() == me && gasnet_nodes() == ranks && gasnet_AMMaxArgs() == 16);
   CHECK(gasnet_AMMaxMedium() >= 512 && gasnet_AMMaxLongRequest() >= 512 && gasnet_AMMaxLongReply() >= 512);
   gasnet_QueryGexObjects(NULL, NULL, &team, NULL);
   CHECK(team == world);
   CHECK_OK(gasnet_getNodeInfo(nodes, ranks));
-  gex_System_QueryMyPosition(NULL, &neighbourhood, NULL, &host);
-  CHECK(nodes[me].host == host && nodes[me].supernode == neighbourhood);
+  gex_System_QueryMyPosition(NULL, &neighborhood, NULL, &host);
+  CHECK(nodes[me].host == host && nodes[me].supernode == neighborhood);
   CHECK_OK(gasnet_getSegmentInfo(segments, ranks));
 #if GASNET_SEGMENT_EVERYTHING
   CHECK(segments[next].addr == NULL && segments[next].size == (uintptr_t)-1);

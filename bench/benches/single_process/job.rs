@@ -5,13 +5,13 @@ use std::hint::black_box;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use criterion::Criterion;
+use gasnet_base::settings::general::ConduitName;
 use gasnet_core::Span;
 use gasnet_core::am::Envelope;
-use gasnet_core::conduit::Intake;
+use gasnet_core::conduit::PollMask;
 use gasnet_core::event::Category;
 use gasnet_core::job::SegmentMode;
 use gasnet_core::object::{HandlerEntry, Target};
-use gasnet_core::settings::general::ConduitName;
 use gasnet_core::transport::Manner;
 
 static ARRIVED: AtomicU64 = AtomicU64::new(0);
@@ -61,7 +61,7 @@ pub fn lone_rank(criterion: &mut Criterion) {
                 // SAFETY: the payload outlives the call.
                 caller.send_medium(envelope, unsafe { Span::new(payload.as_ptr(), len) }).unwrap();
                 while ARRIVED.load(Relaxed) == before {
-                    caller.poll(Intake::Everything);
+                    caller.poll(PollMask::All);
                 }
             });
         });

@@ -72,7 +72,7 @@ typedef const struct {
 
 void gex_System_QueryNbrhdInfo(gex_RankInfo_t **_members, gex_Rank_t *_count, gex_Rank_t *_my_index);
 void gex_System_QueryHostInfo(gex_RankInfo_t **_members, gex_Rank_t *_count, gex_Rank_t *_my_index);
-void gex_System_QueryMyPosition(gex_Rank_t *_neighbourhoods, gex_Rank_t *_my_neighbourhood, gex_Rank_t *_hosts,
+void gex_System_QueryMyPosition(gex_Rank_t *_neighborhoods, gex_Rank_t *_my_neighborhood, gex_Rank_t *_hosts,
                                 gex_Rank_t *_my_host);
 
 /* An extension, for benchmarks: what this rank has asked of its adapters, or 0 for a name that its network lacks. */

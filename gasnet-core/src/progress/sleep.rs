@@ -1,21 +1,19 @@
 //! What a thread does when its polls find nothing: spin, yield, then sleep.
 //!
-//! One sleeper, the watcher, sleeps on the bell and the network. The others sleep on a futex, and any poll that
-//! finds work wakes them all. Senders and pollers use no fence, so a wake-up can be missed just as a thread turns
-//! drowsy; every sleep therefore has a time limit, which starts short.
+//! One sleeper, the watcher, sleeps on the wake-up descriptor and the network. The others sleep on a futex, and any poll that
+//! finds work wakes them all. Senders and pollers use no fence, so a wake-up can be missed just as a thread prepares
+//! to sleep; every sleep therefore has a time limit, which starts short.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, poll};
 
-use super::Patience;
 use super::sleepers::Sleepers;
-use crate::Job;
-use crate::conduit::{Intake, Rest, SharedMemory};
-use crate::report::OrFatal;
+use super::{Backoff, Engine};
+use crate::conduit::{PollMask, TryWait};
 
-/// `GASNET_WAIT_*`.
+/// What a thread does after it has spun: yield for ever, sleep soon, or yield for a while and then sleep.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WaitMode {
     Spin = 0,
@@ -30,21 +28,22 @@ const NETWORK_SPINS: u32 = 64;
 const BLOCK_YIELDS: u32 = 16;
 const SPIN_BLOCK_YIELDS: u32 = 1024;
 
-const FIRST_NAP_MICROS: u32 = 50;
+const FIRST_SLEEP_MICROS: u32 = 50;
 /// For when nothing would wake the sleeper.
-const SHORT_NAP_MICROS: u32 = 1000;
-/// A condition may be changed by a put or by another thread, which rings no bell.
-const LONG_NAP_MICROS: u32 = 8000;
+const SHORT_SLEEP_MICROS: u32 = 1000;
+/// A condition may be changed by a put or by another thread, which wakes nobody.
+const LONG_SLEEP_MICROS: u32 = 8000;
 
 /// Reasons why a poll has more to do than look at shared memory.
 const HAS_NETWORK: u32 = 1;
-const HAS_CHORES: u32 = 2;
-const IS_CROWDED: u32 = 4;
+const HAS_DEFERRED: u32 = 2;
+const IS_OVERSUBSCRIBED: u32 = 4;
 /// The next poll or wait of the client is to be noted, by clearing this.
 const AWAITS_POLL: u32 = 1 << 31;
 
-pub struct Waiting {
-    attention: AtomicU32,
+/// How this rank's threads wait.
+pub struct Waiter {
+    flags: AtomicU32,
     /// Idle polls before a wait first yields, and then after each poll that finds something.
     first_spins: AtomicU32,
     spins: AtomicU32,
@@ -54,13 +53,13 @@ pub struct Waiting {
     cpus_per_rank: usize,
 }
 
-impl Waiting {
+impl Waiter {
     pub(crate) fn new(has_network: bool, ranks_on_host: usize) -> Self {
-        let online = crate::system::online_cpus();
+        let online = gasnet_base::system::online_cpus();
         // A rank that has fewer CPUs than the host may have them to itself or share them, and only time would tell.
         let allowed = std::thread::available_parallelism().map_or(online, usize::from);
         Self {
-            attention: AtomicU32::new(if has_network { HAS_NETWORK } else { 0 }),
+            flags: AtomicU32::new(if has_network { HAS_NETWORK } else { 0 }),
             first_spins: AtomicU32::new(0),
             spins: AtomicU32::new(0),
             mode: AtomicU32::new(WaitMode::Spin as u32),
@@ -79,59 +78,59 @@ impl Waiting {
 
     fn set(&self, reason: u32, holds: bool) {
         match holds {
-            true => self.attention.fetch_or(reason, Relaxed),
-            false => self.attention.fetch_and(!reason, Relaxed),
+            true => self.flags.fetch_or(reason, Relaxed),
+            false => self.flags.fetch_and(!reason, Relaxed),
         };
     }
 
     #[inline]
     fn holds(&self, reasons: u32) -> bool {
-        self.attention.load(Relaxed) & reasons != 0
+        self.flags.load(Relaxed) & reasons != 0
     }
 
     pub(crate) fn count_threads(&self, threads: usize) {
-        let is_crowded = threads > self.cpus_per_rank;
-        self.set(IS_CROWDED, is_crowded);
+        let is_oversubscribed = threads > self.cpus_per_rank;
+        self.set(IS_OVERSUBSCRIBED, is_oversubscribed);
         let spins = if self.holds(HAS_NETWORK) { NETWORK_SPINS } else { SHARED_SPINS };
         // Those whom it waits for probably need this CPU. But once they have had their turn, and messages still come,
         // the senders are on other CPUs, and a yield would cost a turn of every thread here.
-        self.first_spins.store(if is_crowded { spins / 512 } else { spins }, Relaxed);
-        self.spins.store(if is_crowded { spins / 4 } else { spins }, Relaxed);
+        self.first_spins.store(if is_oversubscribed { spins / 512 } else { spins }, Relaxed);
+        self.spins.store(if is_oversubscribed { spins / 4 } else { spins }, Relaxed);
     }
 
     /// Whether a client's thread has polled or waited since the previous call.
     pub fn has_polled(&self) -> bool {
-        self.attention.fetch_or(AWAITS_POLL, Relaxed) & AWAITS_POLL == 0
+        self.flags.fetch_or(AWAITS_POLL, Relaxed) & AWAITS_POLL == 0
     }
 
     #[inline]
-    pub(crate) fn note_poll(&self) {
+    pub fn note_poll(&self) {
         if self.holds(AWAITS_POLL) {
             self.set(AWAITS_POLL, false);
         }
     }
 
-    pub(super) fn set_has_chores(&self, holds: bool) {
-        self.set(HAS_CHORES, holds);
+    pub(super) fn set_has_deferred(&self, holds: bool) {
+        self.set(HAS_DEFERRED, holds);
     }
 
     #[inline]
-    pub(super) fn has_chores(&self) -> bool {
-        self.holds(HAS_CHORES)
+    pub(super) fn has_deferred(&self) -> bool {
+        self.holds(HAS_DEFERRED)
     }
 
     #[inline]
-    pub(super) fn is_crowded(&self) -> bool {
-        self.holds(IS_CROWDED)
+    pub(super) fn is_oversubscribed(&self) -> bool {
+        self.holds(IS_OVERSUBSCRIBED)
     }
 
     #[inline]
-    pub(crate) fn needs_attention(&self) -> bool {
-        self.holds(HAS_NETWORK | HAS_CHORES)
+    pub(super) fn has_more_than_smp(&self) -> bool {
+        self.holds(HAS_NETWORK | HAS_DEFERRED)
     }
 
     #[inline]
-    pub(super) fn is_calm(&self) -> bool {
+    pub(super) fn has_no_flags(&self) -> bool {
         !self.holds(!0)
     }
 
@@ -146,54 +145,55 @@ impl Waiting {
     }
 }
 
-impl<S: SharedMemory> Job<S> {
+impl Engine {
     /// Called after anything that may end another thread's wait.
     #[inline]
-    pub fn wake_sleepers(&self) {
-        self.waiting.sleepers.wake(|| self.shared.ring_own_bell());
+    pub(crate) fn wake_sleepers(&self) {
+        self.waiter.sleepers.wake(|| self.transport.smp.ring_own_bell());
     }
 
     /// One step of a wait that has spun long enough. Its caller polls and tests its condition between steps.
     #[cold]
-    pub(super) fn rest(&self, mode: Option<WaitMode>, intake: Intake, patience: &mut Patience) {
-        let waiting = &self.waiting;
-        let mode = mode.map_or_else(|| waiting.mode.load(Relaxed), |mode| mode as u32);
+    pub(super) fn give_way(&self, mode: Option<WaitMode>, mask: PollMask, backoff: &mut Backoff) {
+        let waiter = &self.waiter;
+        let mode = mode.map_or_else(|| waiter.mode.load(Relaxed), |mode| mode as u32);
         let yields = if mode == WaitMode::Block as u32 { BLOCK_YIELDS } else { SPIN_BLOCK_YIELDS };
-        patience.idle_polls = patience.idle_polls.max(waiting.spins()).saturating_add(1);
-        if mode == WaitMode::Spin as u32 || patience.idle_polls <= waiting.spins() + yields {
+        backoff.idle_polls = backoff.idle_polls.max(waiter.spins()).saturating_add(1);
+        if mode == WaitMode::Spin as u32 || backoff.idle_polls <= waiter.spins() + yields {
             return std::thread::yield_now();
         }
-        let micros = patience.nap_micros.max(FIRST_NAP_MICROS);
+        let micros = backoff.sleep_micros.max(FIRST_SLEEP_MICROS);
         let limit = Duration::from_micros(micros.into());
-        if intake != Intake::Everything {
-            // The bell and the network would keep waking it for messages that it must leave.
-            patience.nap_micros = SHORT_NAP_MICROS.min(micros * 2);
+        if mask != PollMask::All {
+            // The wake-up descriptor and the network would keep waking it for messages that it must leave.
+            backoff.sleep_micros = SHORT_SLEEP_MICROS.min(micros * 2);
             return std::thread::sleep(limit);
         }
-        let seen = (patience.nap_micros != 0).then_some(patience.generation);
-        let (generation, may_sleep) = waiting.sleepers.turn_drowsy(seen);
-        if self.shared.arm_bell() || !may_sleep {
+        let seen = (backoff.sleep_micros != 0).then_some(backoff.generation);
+        let (generation, may_sleep) = waiter.sleepers.prepare_wait(seen);
+        if self.transport.smp.arm_bell() || !may_sleep {
             // What happened before now woke nobody, so look once more.
-            (patience.nap_micros, patience.generation) = (FIRST_NAP_MICROS, generation);
+            (backoff.sleep_micros, backoff.generation) = (FIRST_SLEEP_MICROS, generation);
             return;
         }
-        let is_watched = waiting.sleepers.sleep(generation, limit, || self.watch(limit)).unwrap_or(true);
-        let longest = if is_watched && !waiting.has_chores() { LONG_NAP_MICROS } else { SHORT_NAP_MICROS };
-        patience.nap_micros = (micros * 2).min(longest);
+        let is_watched = waiter.sleepers.sleep(generation, limit, || self.watch(limit)).unwrap_or(true);
+        let longest = if is_watched && !waiter.has_deferred() { LONG_SLEEP_MICROS } else { SHORT_SLEEP_MICROS };
+        backoff.sleep_micros = (micros * 2).min(longest);
     }
 
-    /// Sleeps on the bell and the network. Returns whether the network can end such a sleep.
+    /// Sleeps on the wake-up descriptor and the network. Returns whether the network can end such a sleep.
     fn watch(&self, limit: Duration) -> bool {
-        let bell = self.shared.bell();
-        let rest = self.link.as_ref().map_or(Rest::Watch(bell), |link| link.rest().or_fatal());
-        if !matches!(rest, Rest::Busy) {
-            let network = if let Rest::Watch(network) = rest { network } else { bell };
-            let mut watched = [bell, network].map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN));
+        let wakeup = self.transport.smp.bell();
+        let advice =
+            self.transport.network.as_ref().map_or(TryWait::Fd(wakeup), |network| self.or_fail(network.try_wait()));
+        if !matches!(advice, TryWait::Busy) {
+            let network = if let TryWait::Fd(network) = advice { network } else { wakeup };
+            let mut watched = [wakeup, network].map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN));
             let _ = poll(&mut watched, limit.try_into().ok().as_ref());
             if !watched[0].revents().is_empty() {
-                self.shared.silence_bell();
+                self.transport.smp.silence_bell();
             }
         }
-        !matches!(rest, Rest::Nap)
+        !matches!(advice, TryWait::Timeout)
     }
 }

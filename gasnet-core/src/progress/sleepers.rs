@@ -10,8 +10,8 @@ use std::time::Duration;
 use super::futex::Futex;
 
 #[derive(Default)]
-pub struct Sleepers {
-    is_drowsy: AtomicBool,
+pub(super) struct Sleepers {
+    is_prepared: AtomicBool,
     has_watcher: AtomicBool,
     /// Counts wake-ups.
     generation: Futex,
@@ -19,35 +19,35 @@ pub struct Sleepers {
 
 impl Sleepers {
     #[inline]
-    pub fn wake(&self, ring_bell: impl FnOnce()) {
-        if self.is_drowsy.load(Relaxed) {
-            self.wake_drowsy(ring_bell);
+    pub(super) fn wake(&self, wake_watcher: impl FnOnce()) {
+        if self.is_prepared.load(Relaxed) {
+            self.wake_prepared(wake_watcher);
         }
     }
 
     #[cold]
-    fn wake_drowsy(&self, ring_bell: impl FnOnce()) {
-        if self.is_drowsy.swap(false, SeqCst) {
+    fn wake_prepared(&self, wake_watcher: impl FnOnce()) {
+        if self.is_prepared.swap(false, SeqCst) {
             self.generation.advance_and_wake();
             // With the one in `sleep`: either a new watcher sees the new generation, or it is seen here.
             fence(SeqCst);
             if self.has_watcher.load(Relaxed) {
-                ring_bell();
+                wake_watcher();
             }
         }
     }
 
     /// Returns the generation, and whether the thread may sleep in it. If not, what happened before now woke nobody,
     /// so it must test its condition again. `seen` is what its last call in this wait returned.
-    pub fn turn_drowsy(&self, seen: Option<u32>) -> (u32, bool) {
+    pub(super) fn prepare_wait(&self, seen: Option<u32>) -> (u32, bool) {
         let generation = self.generation.get();
-        let was_drowsy = self.is_drowsy.swap(true, SeqCst);
+        let was_prepared = self.is_prepared.swap(true, SeqCst);
         fence(SeqCst);
-        (generation, was_drowsy && seen == Some(generation))
+        (generation, was_prepared && seen == Some(generation))
     }
 
-    /// One thread at a time sleeps in `watch`, which the bell must end, and gets its result.
-    pub fn sleep<T>(&self, generation: u32, limit: Duration, watch: impl FnOnce() -> T) -> Option<T> {
+    /// One thread at a time sleeps in `watch`, which the wake-up descriptor must end, and gets its result.
+    pub(super) fn sleep<T>(&self, generation: u32, limit: Duration, watch: impl FnOnce() -> T) -> Option<T> {
         if self.has_watcher.compare_exchange(false, true, Acquire, Relaxed).is_err() {
             self.generation.sleep_while(generation, limit);
             return None;

@@ -10,7 +10,7 @@ use crate::spin_lock::SpinLock;
 use crate::{Plain, check, check_then};
 
 /// A test double for membarrier(2), which promises that the two halves act as a pair of full fences.
-mod lopsided_fence {
+mod asymmetric_fence {
     use loom::sync::atomic::{Ordering::SeqCst, fence};
 
     pub fn is_available() -> bool {

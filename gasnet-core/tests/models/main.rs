@@ -10,7 +10,7 @@ mod sleep;
 #[path = "../../src/spin_lock.rs"]
 mod spin_lock;
 
-use gasnet_core::Rank;
+use gasnet_base::Rank;
 use loom::cell::UnsafeCell;
 use loom::sync::Arc;
 use loom::thread;

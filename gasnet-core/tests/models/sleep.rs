@@ -43,7 +43,7 @@ mod futex {
 struct Rank {
     sleepers: Sleepers,
     progress: AtomicU32,
-    /// A test double for the bell's socket.
+    /// A test double for the wake-up descriptor's socket.
     bell: (Mutex<bool>, Condvar),
 }
 
@@ -61,7 +61,7 @@ impl Rank {
     fn wait_for(&self, progress: u32) {
         let mut seen = None;
         while self.progress.load(Relaxed) < progress {
-            let (generation, may_sleep) = self.sleepers.turn_drowsy(seen);
+            let (generation, may_sleep) = self.sleepers.prepare_wait(seen);
             seen = Some(generation);
             if may_sleep {
                 self.sleepers.sleep(generation, Duration::MAX, || {

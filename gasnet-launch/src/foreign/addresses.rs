@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs};
 
-use gasnet_core::{Error, Result};
+use gasnet_base::{Error, Result};
 
 use crate::settings;
 

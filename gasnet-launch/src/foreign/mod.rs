@@ -9,8 +9,8 @@ mod pmix;
 
 use std::time::Duration;
 
-use gasnet_core::settings::given;
-use gasnet_core::{Error, Rank, Result};
+use gasnet_base::settings::given;
+use gasnet_base::{Error, Rank, Result};
 
 use crate::rank::{Seat, spawn_thread};
 use crate::settings::{self, PmiVersion, Spawner};
@@ -106,7 +106,7 @@ pub fn find_seat() -> Result<Option<Seat>> {
     if let Some(extent) = several.filter(|_| manager.size() == 1) {
         return Err(no_bootstrap(Some(extent), &["the one that answered knows of only 1 rank".into()]));
     }
-    gasnet_core::report::set_rank(manager.rank());
+    gasnet_base::report::set_rank(manager.rank());
     let ticket = if manager.rank() == 0 {
         host_supervisor(&*manager, extent.is_some_and(|extent| extent.is_on_one_host))?
     } else {

@@ -4,8 +4,8 @@
 use std::ffi::{CStr, c_char, c_int};
 use std::ptr::null_mut;
 
-use gasnet_core::system::loader::{self, Scope};
-use gasnet_core::{Error, Rank, Result};
+use gasnet_base::system::loader::{self, Scope};
+use gasnet_base::{Error, Rank, Result};
 
 use super::{Manager, pmi};
 use crate::settings::{self, MpiThread};

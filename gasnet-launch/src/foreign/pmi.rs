@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{BorrowedFd, RawFd};
 
-use gasnet_core::settings::given;
-use gasnet_core::{Error, Rank, Result};
+use gasnet_base::settings::given;
+use gasnet_base::{Error, Rank, Result};
 use rustix::fs::FileType;
 use rustix::net::SendFlags;
 

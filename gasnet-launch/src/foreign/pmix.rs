@@ -4,10 +4,10 @@
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::ptr::{null, null_mut};
 
-use gasnet_core::exit::SignalsBlocked;
-use gasnet_core::settings::given;
-use gasnet_core::system::loader::Scope;
-use gasnet_core::{Error, Rank, Result};
+use gasnet_base::exit::SignalsBlocked;
+use gasnet_base::settings::given;
+use gasnet_base::system::loader::Scope;
+use gasnet_base::{Error, Rank, Result};
 
 use super::{Manager, TICKET_KEY};
 use crate::settings;

@@ -7,8 +7,8 @@ mod ranges;
 use std::collections::HashSet;
 use std::io::Read;
 
-use gasnet_core::settings::given;
-use gasnet_core::{Error, Result};
+use gasnet_base::settings::given;
+use gasnet_base::{Error, Result};
 
 use crate::settings;
 

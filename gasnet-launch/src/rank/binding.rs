@@ -2,8 +2,8 @@
 
 use std::sync::OnceLock;
 
-use gasnet_core::report;
-use gasnet_core::settings::general::QUIET;
+use gasnet_base::report;
+use gasnet_base::settings::general::QUIET;
 use rustix::process::Pid;
 
 struct Start {
@@ -30,7 +30,7 @@ pub fn warn_if_confined() {
         }
         _ => return,
     };
-    gasnet_core::warn!("{culprit} has bound this threaded process to one core; {cure} (GASNET_QUIET=1 hides this)");
+    gasnet_base::warn!("{culprit} has bound this threaded process to one core; {cure} (GASNET_QUIET=1 hides this)");
 }
 
 fn cpus_of(process: Option<Pid>) -> u32 {

@@ -8,9 +8,9 @@ mod watcher;
 
 use std::sync::mpsc::Receiver;
 
-use gasnet_core::bootstrap::Bootstrap;
-use gasnet_core::exit::{self, SignalsBlocked};
-use gasnet_core::{Error, Rank, Result, report, system};
+use gasnet_base::bootstrap::Bootstrap;
+use gasnet_base::exit::{self, SignalsBlocked};
+use gasnet_base::{Error, Rank, Result, report, system};
 
 use crate::ticket::{self, Ticket};
 use crate::wire::{Field, Order, Report};
@@ -63,7 +63,7 @@ fn arm_exit() -> Result<()> {
 
 /// None for a lone process.
 fn find_seat() -> Result<Option<Seat>> {
-    let seat = match gasnet_core::settings::given(ticket::VARIABLE) {
+    let seat = match gasnet_base::settings::given(ticket::VARIABLE) {
         Some(text) => {
             let malformed = || Error::failed(format!("{} is malformed; only gasnetrun may set it", ticket::VARIABLE));
             let (rank, size, ticket) = Ticket::parse_for_rank(&text).ok_or_else(malformed)?;

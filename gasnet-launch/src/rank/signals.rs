@@ -4,9 +4,9 @@ use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 
-use gasnet_core::report::Line;
-use gasnet_core::system::disposition::{self, Disposition, Handler};
-use gasnet_core::{Result, exit};
+use gasnet_base::report::Line;
+use gasnet_base::system::disposition::{self, Disposition, Handler};
+use gasnet_base::{Result, exit};
 use libc::siginfo_t;
 
 use crate::settings;

@@ -10,9 +10,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::Duration;
 
-use gasnet_core::exit::{Herald, SignalsBlocked};
-use gasnet_core::report::{self, Line};
-use gasnet_core::{Error, Rank, Result};
+use gasnet_base::exit::{Herald, SignalsBlocked};
+use gasnet_base::report::{self, Line};
+use gasnet_base::{Error, Rank, Result};
 use rustix::net::SendFlags;
 use rustix::net::sockopt::{self, Timeout};
 
@@ -55,7 +55,7 @@ impl Uplink {
                 // Said first, since the launcher kills this process too.
                 report::say("FATAL ERROR", format_args!("{error}"));
                 foreign::abort(&**manager, 1);
-                gasnet_core::exit::quit(1, None)
+                gasnet_base::exit::quit(1, None)
             }
             (socket, _) => socket?,
         };
@@ -104,7 +104,7 @@ impl Herald for Uplink {
     fn announce(&self, status: i32, ends_job: bool, note: Option<&Line>) {
         if !self.send(&Report::Leaving { rank: self.rank, status, ends_job, note: note.map_or(b"", Line::as_bytes) }) {
             let _ = self.ending.set(Ending::Forced);
-            gasnet_core::exit::release(status);
+            gasnet_base::exit::release(status);
         }
     }
 

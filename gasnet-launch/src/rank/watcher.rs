@@ -5,9 +5,9 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::sleep;
 use std::time::Duration;
 
-use gasnet_core::report::Line;
-use gasnet_core::system::disposition;
-use gasnet_core::{Result, exit};
+use gasnet_base::report::Line;
+use gasnet_base::system::disposition;
+use gasnet_base::{Result, exit};
 
 use super::uplink::{Ending, Uplink};
 use super::{signals, spawn_thread};

@@ -8,7 +8,7 @@ use std::os::unix::net::UnixStream;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
-use gasnet_core::Rank;
+use gasnet_base::Rank;
 
 use super::relay::LineReader;
 use super::{Reports, process};
@@ -39,7 +39,7 @@ pub struct Branch {
 impl Branch {
     /// Logs in to the first of `shares`, which sees to the rest.
     pub fn start(job: &Job, shares: &[Share], reports: &mut Reports) -> Self {
-        let login = job.login_command(&gasnet_core::report::host_name(), &shares[0].host);
+        let login = job.login_command(&gasnet_base::report::host_name(), &shares[0].host);
         let mut branch = Self {
             ranks: shares[0].first..shares[shares.len() - 1].ranks().end,
             shell: None,
@@ -172,7 +172,7 @@ impl Branch {
             return;
         }
         self.serve_errors();
-        let (host, here) = (&self.host, gasnet_core::report::host_name());
+        let (host, here) = (&self.host, gasnet_base::report::host_name());
         let what = if self.has_greeted { "lost" } else { "cannot start" };
         let mut text = format!("gasnet: FATAL ERROR: {what} rank {} on {host}: {cause}\n", self.ranks.start);
         let words = String::from_utf8_lossy(&self.words);

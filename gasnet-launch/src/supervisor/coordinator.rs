@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use gasnet_core::Rank;
+use gasnet_base::Rank;
 
 use super::round::Round;
 use super::stragglers::{Decision, Stragglers};

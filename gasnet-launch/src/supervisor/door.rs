@@ -6,7 +6,7 @@ use std::net::TcpListener;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixListener;
 
-use gasnet_core::Rank;
+use gasnet_base::Rank;
 use rustix::io::Errno;
 use rustix::net::SocketFlags;
 

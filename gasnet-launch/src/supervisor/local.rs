@@ -4,8 +4,8 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
-use gasnet_core::Rank;
-use gasnet_core::system::disposition;
+use gasnet_base::Rank;
+use gasnet_base::system::disposition;
 
 use super::relay::LineReader;
 use super::{Reports, process};

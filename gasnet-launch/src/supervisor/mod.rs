@@ -159,7 +159,7 @@ impl Supervisor {
         }
     }
 
-    fn local_rank(&mut self, rank: gasnet_core::Rank) -> Option<&mut LocalRank> {
+    fn local_rank(&mut self, rank: gasnet_base::Rank) -> Option<&mut LocalRank> {
         let index = rank.checked_sub(self.ranks.first()?.rank)?;
         self.ranks.get_mut(index as usize)
     }

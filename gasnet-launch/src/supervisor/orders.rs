@@ -82,7 +82,7 @@ impl Supervisor {
         self.branches.iter_mut().for_each(|branch| branch.send(frame));
     }
 
-    fn branch_of(&mut self, rank: gasnet_core::Rank) -> Option<&mut Branch> {
+    fn branch_of(&mut self, rank: gasnet_base::Rank) -> Option<&mut Branch> {
         let index = self.branches.partition_point(|branch| branch.ranks.end <= rank);
         self.branches.get_mut(index)
     }

@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
 
-use gasnet_core::system::disposition;
+use gasnet_base::system::disposition;
 use rustix::process::{self, Pid, Signal, WaitOptions};
 
 /// A command whose process cannot outlive the supervisor.

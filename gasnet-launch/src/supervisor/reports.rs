@@ -37,7 +37,7 @@ impl Reports {
 
     /// Ends the job as the signal would.
     pub fn interrupt(&mut self, signal: i32, cause: fmt::Arguments<'_>) {
-        let text = format!("gasnet: the launcher on {} {cause}\n", gasnet_core::report::host_name());
+        let text = format!("gasnet: the launcher on {} {cause}\n", gasnet_base::report::host_name());
         self.push(&Report::Interrupted { signal, text: text.as_bytes() });
     }
 

@@ -1,6 +1,6 @@
 //! The start-up collective in progress, as the root collects it.
 
-use gasnet_core::Rank;
+use gasnet_base::Rank;
 
 use crate::wire::{Field, Order, Report};
 

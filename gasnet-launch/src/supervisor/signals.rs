@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, IntoRawFd, OwnedFd};
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 
-use gasnet_core::system::disposition::{self, Disposition};
+use gasnet_base::system::disposition::{self, Disposition};
 use rustix::pipe::PipeFlags;
 
 pub const INTERRUPTS: [c_int; 4] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT];

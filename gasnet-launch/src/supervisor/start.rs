@@ -6,10 +6,10 @@ use std::net::TcpListener;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use gasnet_core::exit::{self, SignalsBlocked};
-use gasnet_core::system::descriptors;
-use gasnet_core::system::disposition::{self, Disposition};
-use gasnet_core::{Error, Rank, Result, report};
+use gasnet_base::exit::{self, SignalsBlocked};
+use gasnet_base::system::descriptors;
+use gasnet_base::system::disposition::{self, Disposition};
+use gasnet_base::{Error, Rank, Result, report};
 
 use super::branch::GREETING;
 use super::relay::{InputWriter, LineReader};

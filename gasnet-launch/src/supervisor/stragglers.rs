@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use gasnet_core::Rank;
+use gasnet_base::Rank;
 
 use super::timing::{Timing, WORK_GRACE};
 

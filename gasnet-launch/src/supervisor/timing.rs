@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gasnet_core::{Rank, Result};
+use gasnet_base::{Rank, Result};
 
 use crate::settings;
 

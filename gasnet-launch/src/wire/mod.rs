@@ -3,7 +3,7 @@
 mod codec;
 mod link;
 
-use gasnet_core::Rank;
+use gasnet_base::Rank;
 
 pub(crate) use codec::record;
 pub use codec::{Field, Sink, frame_length, read_frame};

@@ -1,11 +1,11 @@
-//! The little of core that the checks need: credits, tickets and wait loops.
+//! The little of core that the checks need: credits, op_ids and wait loops.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use gasnet_core::Rank;
-use gasnet_core::conduit::{Class, Intake, Lane, Limits, MESSAGE_ALIGN, Network, Position, Route, Sink, Ticket};
+use gasnet_base::Rank;
+use gasnet_core::conduit::{Class, Lane, Limits, MESSAGE_ALIGN, Network, OpId, PollMask, RankInfo, Route, Sink};
 
 use super::Job;
 
@@ -56,21 +56,21 @@ pub struct Driver<'a> {
     pub size: Rank,
     job: &'a Job,
     received: [Mutex<Vec<Note>>; 2],
-    /// Whether each ticket, counted from 1, is pending.
+    /// Whether each op_id, counted from 1, is pending.
     pending: Mutex<Vec<bool>>,
     replies_sent: AtomicUsize,
     unexpected: Mutex<Vec<Note>>,
 }
 
 /// A sink that also knows what its poll may deliver.
-struct Polling<'a>(&'a Driver<'a>, Intake);
+struct Polling<'a>(&'a Driver<'a>, PollMask);
 
 impl Sink for Polling<'_> {
     fn packet(&self, packet: &mut [u8]) {
-        let Self(driver, intake) = *self;
+        let Self(driver, mask) = *self;
         assert!(packet.as_ptr().addr().is_multiple_of(MESSAGE_ALIGN), "a misaligned packet");
         let note = Note::decode(packet);
-        if intake.admits(note.class) {
+        if mask.admits(note.class) {
             driver.handle(note);
             assert_eq!(Note::decode(packet), note, "a packet changed while its handler ran");
         } else {
@@ -78,13 +78,13 @@ impl Sink for Polling<'_> {
         }
     }
 
-    fn completed(&self, ticket: Ticket) {
-        assert!(self.0.settle(ticket), "{ticket:?} was reported when it was not pending");
+    fn completed(&self, op_id: OpId) {
+        assert!(self.0.settle(op_id), "{op_id:?} was reported when it was not pending");
     }
 }
 
 impl<'a> Driver<'a> {
-    pub(super) fn new(network: &'a dyn Network, Position { rank, size, .. }: Position, job: &'a Job) -> Self {
+    pub(super) fn new(network: &'a dyn Network, RankInfo { rank, size, .. }: RankInfo, job: &'a Job) -> Self {
         let (received, pending, replies_sent, unexpected) = Default::default();
         Self { network, limits: network.limits(), rank, size, job, received, pending, replies_sent, unexpected }
     }
@@ -99,16 +99,15 @@ impl<'a> Driver<'a> {
         }
         if note.reply_len > 0 {
             let route = Route { peer: note.from, class: Class::Reply, lane: self.replies_sent.fetch_add(1, SeqCst) };
-            self.wait(Intake::Replies, || self.try_send(route, note.reply_len, note.tag, 0));
+            self.wait(PollMask::Replies, || self.try_send(route, note.reply_len, note.tag, 0));
         }
         self.received[note.class as usize].lock().unwrap().push(note);
     }
 
-    pub fn poll(&self, intake: Intake) -> bool {
-        let admitted: Vec<_> =
-            self.unexpected.lock().unwrap().extract_if(.., |note| intake.admits(note.class)).collect();
+    pub fn poll(&self, mask: PollMask) -> bool {
+        let admitted: Vec<_> = self.unexpected.lock().unwrap().extract_if(.., |note| mask.admits(note.class)).collect();
         admitted.iter().for_each(|&note| self.handle(note));
-        self.network.poll(intake, &Polling(self, intake)).unwrap() || !admitted.is_empty()
+        self.network.poll(mask, &Polling(self, mask)).unwrap() || !admitted.is_empty()
     }
 
     /// Whether a poll has work, whatever the network says.
@@ -116,12 +115,12 @@ impl<'a> Driver<'a> {
         !self.unexpected.lock().unwrap().is_empty()
     }
 
-    pub fn wait(&self, intake: Intake, mut done: impl FnMut() -> bool) {
+    pub fn wait(&self, mask: PollMask, mut done: impl FnMut() -> bool) {
         let start = Instant::now();
         while !done() {
             assert!(!self.job.failed.load(SeqCst), "another rank failed");
             assert!(start.elapsed() < PATIENCE, "rank {} hangs", self.rank);
-            if !self.poll(intake) {
+            if !self.poll(mask) {
                 // Yielding would hand a whole time slice to any other busy program.
                 std::thread::sleep(Duration::from_micros(1));
             }
@@ -129,19 +128,19 @@ impl<'a> Driver<'a> {
     }
 
     /// Uses no message, and polls while it waits.
-    pub fn barrier(&self, intake: Intake) {
+    pub fn barrier(&self, mask: PollMask) {
         let size = self.size as usize;
         let goal = (self.job.arrivals.fetch_add(1, SeqCst) / size + 1) * size;
-        self.wait(intake, || self.job.arrivals.load(SeqCst) >= goal);
+        self.wait(mask, || self.job.arrivals.load(SeqCst) >= goal);
     }
 
     /// Hands a value from each rank to all, behind the network's back.
     pub(super) fn share<T: Clone + Send + 'static>(&self, mine: T) -> Vec<T> {
         self.job.noticeboard.lock().unwrap().insert(self.rank, Box::new(mine));
-        self.barrier(Intake::Nothing);
+        self.barrier(PollMask::Nothing);
         let read = |value: &Box<dyn std::any::Any + Send>| value.downcast_ref::<T>().unwrap().clone();
         let all = self.job.noticeboard.lock().unwrap().values().map(read).collect();
-        self.barrier(Intake::Nothing);
+        self.barrier(PollMask::Nothing);
         all
     }
 
@@ -181,7 +180,7 @@ impl<'a> Driver<'a> {
 
     pub fn request(&self, peer: Rank, lane: Lane, len: usize, tag: usize, reply_len: usize) {
         let route = Route { peer, class: Class::Request, lane };
-        self.wait(Intake::Everything, || self.try_send(route, len, tag, reply_len));
+        self.wait(PollMask::All, || self.try_send(route, len, tag, reply_len));
     }
 
     pub fn received(&self, class: Class) -> usize {
@@ -189,35 +188,35 @@ impl<'a> Driver<'a> {
     }
 
     /// Waits for exactly `count` messages, and returns the sender, length and tag of each, sorted.
-    pub fn take(&self, intake: Intake, class: Class, count: usize) -> Vec<(Rank, usize, usize)> {
+    pub fn take(&self, mask: PollMask, class: Class, count: usize) -> Vec<(Rank, usize, usize)> {
         let received = &self.received[class as usize];
-        self.wait(intake, || received.lock().unwrap().len() >= count);
+        self.wait(mask, || received.lock().unwrap().len() >= count);
         let mut notes = std::mem::take(&mut *received.lock().unwrap());
         assert_eq!(notes.len(), count, "too many messages of class {class:?}");
         notes.sort_by_key(|note| (note.from, note.len, note.tag));
         notes.iter().map(|note| (note.from, note.len, note.tag)).collect()
     }
 
-    pub(super) fn new_ticket(&self) -> Ticket {
+    pub(super) fn new_op_id(&self) -> OpId {
         let mut pending = self.pending.lock().unwrap();
         pending.push(true);
-        Ticket(pending.len())
+        OpId(pending.len())
     }
 
-    /// Returns whether the ticket was pending.
-    pub(super) fn settle(&self, ticket: Ticket) -> bool {
-        std::mem::take(&mut self.pending.lock().unwrap()[ticket.0 - 1])
+    /// Returns whether the op_id was pending.
+    pub(super) fn settle(&self, op_id: OpId) -> bool {
+        std::mem::take(&mut self.pending.lock().unwrap()[op_id.0 - 1])
     }
 
     pub(super) fn complete_transfers(&self) {
-        self.wait(Intake::Nothing, || !self.pending.lock().unwrap().contains(&true));
+        self.wait(PollMask::Nothing, || !self.pending.lock().unwrap().contains(&true));
     }
 
     pub(super) fn finish(self) {
-        self.wait(Intake::Everything, || !self.network.needs_polls());
-        self.barrier(Intake::Everything);
+        self.wait(PollMask::All, || !self.network.needs_polls());
+        self.barrier(PollMask::All);
         assert!(self.received.iter().all(|notes| notes.lock().unwrap().is_empty()), "a message too many");
-        self.barrier(Intake::Nothing);
+        self.barrier(PollMask::Nothing);
     }
 }
 

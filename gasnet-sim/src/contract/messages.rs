@@ -1,8 +1,8 @@
 //! Checks of messages.
 
-use gasnet_core::Rank;
+use gasnet_base::Rank;
 use gasnet_core::conduit::Class::{Reply, Request};
-use gasnet_core::conduit::{Intake, Rest, Route};
+use gasnet_core::conduit::{PollMask, Route, TryWait};
 use rustix::event::{PollFd, PollFlags};
 
 use super::driver::{Driver, Note, PATIENCE};
@@ -30,7 +30,7 @@ pub fn every_size(driver: &Driver<'_>) {
     }
     let expected = from_all(driver, lengths.iter().copied().zip(0..));
     for class in [Request, Reply] {
-        assert_eq!(driver.take(Intake::Everything, class, expected.len()), expected);
+        assert_eq!(driver.take(PollMask::All, class, expected.len()), expected);
     }
 }
 
@@ -41,12 +41,12 @@ pub fn cancelled_and_shortened(driver: &Driver<'_>) {
         // More than any pool holds, so that a leak shows.
         for len in [Note::LEN, most].repeat(if driver.limits.request_credits < 8 { 20 } else { 2000 }) {
             let cancel = |message| driver.network.cancel(message);
-            driver.wait(Intake::Everything, || driver.network.reserve(route, len).unwrap().map(cancel).is_some());
+            driver.wait(PollMask::All, || driver.network.reserve(route, len).unwrap().map(cancel).is_some());
         }
         let note = Note { from: driver.rank, class, len: 40, tag: 7, reply_len: 0 };
-        driver.wait(Intake::Everything, || driver.try_send_in(most, route, note));
+        driver.wait(PollMask::All, || driver.try_send_in(most, route, note));
         let previous = (driver.rank + driver.size - 1) % driver.size;
-        assert_eq!(driver.take(Intake::Everything, class, 1), [(previous, 40, 7)]);
+        assert_eq!(driver.take(PollMask::All, class, 1), [(previous, 40, 7)]);
     }
 }
 
@@ -63,22 +63,22 @@ pub fn replies_under_stuck_requests(driver: &Driver<'_>) {
                     *sent += 1;
                 } else {
                     refusals += 1;
-                    driver.poll(Intake::Replies);
+                    driver.poll(PollMask::Replies);
                 }
             }
         }
         let stuck_here = driver.share(stuck).iter().map(|sent| sent[driver.rank as usize]).sum();
         for tag in 0..REPLIES {
             for peer in 0..driver.size {
-                driver.wait(Intake::Replies, || driver.try_send(Route { peer, class: Reply, lane: 0 }, len, tag, 0));
+                driver.wait(PollMask::Replies, || driver.try_send(Route { peer, class: Reply, lane: 0 }, len, tag, 0));
             }
         }
         let expected = from_all(driver, (0..REPLIES).map(|tag| (len, tag)));
-        assert_eq!(driver.take(Intake::Replies, Reply, expected.len()), expected);
-        driver.barrier(Intake::Replies);
-        let requests = driver.take(Intake::Everything, Request, stuck_here);
+        assert_eq!(driver.take(PollMask::Replies, Reply, expected.len()), expected);
+        driver.barrier(PollMask::Replies);
+        let requests = driver.take(PollMask::All, Request, stuck_here);
         assert!(requests.is_sorted_by(|a, b| a < b), "a request came twice");
-        driver.barrier(Intake::Nothing);
+        driver.barrier(PollMask::Nothing);
     }
 }
 
@@ -98,18 +98,18 @@ pub fn two_way_flood(driver: &Driver<'_>) {
     });
     for (class, shift) in [(Request, 0), (Reply, 1)] {
         let expected = from_all(driver, (0..THREADS * EACH).map(|tag| (len(tag + shift), tag)));
-        assert_eq!(driver.take(Intake::Everything, class, expected.len()), expected);
+        assert_eq!(driver.take(PollMask::All, class, expected.len()), expected);
     }
 }
 
 /// A token goes round the ranks, each of which sleeps whenever the network lets it.
 pub fn rest_ends_when_work_arrives(driver: &Driver<'_>) {
     let rest_until = |done: &dyn Fn() -> bool| {
-        driver.wait(Intake::Everything, || {
+        driver.wait(PollMask::All, || {
             let finished = done();
             if !finished
                 && !driver.has_unexpected()
-                && let Rest::Watch(descriptor) = driver.network.rest().unwrap()
+                && let TryWait::Fd(descriptor) = driver.network.try_wait().unwrap()
             {
                 let limit = PATIENCE.try_into().unwrap();
                 let ready = rustix::event::poll(&mut [PollFd::new(&descriptor, PollFlags::IN)], Some(&limit));
@@ -123,7 +123,7 @@ pub fn rest_ends_when_work_arrives(driver: &Driver<'_>) {
             driver.request(1, 0, len, tag, 0);
         }
         rest_until(&|| driver.received(Request) > 0);
-        assert_eq!(driver.take(Intake::Nothing, Request, 1)[0].2, tag);
+        assert_eq!(driver.take(PollMask::Nothing, Request, 1)[0].2, tag);
         if driver.rank != 0 {
             driver.request(driver.next_rank(), 0, len, tag, 0);
         }

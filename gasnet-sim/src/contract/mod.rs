@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
-use gasnet_core::conduit::{Adapter, Position};
-use gasnet_core::{Rank, Result};
+use gasnet_base::{Rank, Result};
+use gasnet_core::conduit::{Adapter, RankInfo};
 
 pub use driver::Driver;
 
@@ -42,12 +42,12 @@ struct Job {
 }
 
 /// Connects `size` ranks and runs all of [`CHECKS`]. A [`gasnet_core::conduit::Probe`] serves as `probe`.
-pub fn check_all(size: Rank, probe: impl Fn(&Position) -> Result<Box<dyn Adapter>> + Sync) {
+pub fn check_all(size: Rank, probe: impl Fn(&RankInfo) -> Result<Box<dyn Adapter>> + Sync) {
     check(size, probe, CHECKS);
 }
 
 /// Connects `size` ranks, at least two, and runs the checks in turn.
-pub fn check(size: Rank, probe: impl Fn(&Position) -> Result<Box<dyn Adapter>> + Sync, checks: &[(&str, Check)]) {
+pub fn check(size: Rank, probe: impl Fn(&RankInfo) -> Result<Box<dyn Adapter>> + Sync, checks: &[(&str, Check)]) {
     let credits = (0..size).map(|_| (0..size).map(|_| AtomicU32::new(0)).collect()).collect();
     let job = Job { credits, ..Job::default() };
     crate::run_ranks(size, |bootstrap| {

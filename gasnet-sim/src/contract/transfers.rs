@@ -1,7 +1,7 @@
 //! Checks of puts, gets and atomics.
 
-use gasnet_core::conduit::{Access, Class, Intake, NativeAtomic, Posted, Registration, RemoteKey, Route, Transfer};
-use gasnet_core::{ErrorKind, Rank, Result};
+use gasnet_base::{ErrorKind, Rank, Result};
+use gasnet_core::conduit::{Access, Class, NativeAtomic, PollMask, Posted, Registration, RemoteKey, Route, Transfer};
 
 use super::driver::{Driver, Note, pattern};
 use super::messages::lengths;
@@ -72,7 +72,7 @@ impl Drop for Area<'_> {
         // After a failure transfers may be pending, so the memory is left alone.
         if !std::thread::panicking() {
             self.driver.complete_transfers();
-            self.driver.barrier(Intake::Nothing);
+            self.driver.barrier(PollMask::Nothing);
             // SAFETY: every rank's transfers are complete, and the box is the one that `new` made.
             unsafe {
                 self.driver.network.deregister(self.keys.local);
@@ -84,12 +84,12 @@ impl Drop for Area<'_> {
 
 fn transfer(driver: &Driver<'_>, local: *mut u8, len: usize, remote: Place) -> Transfer {
     let Place { peer, address: remote, key: remote_key } = remote;
-    let ticket = driver.new_ticket();
-    Transfer { peer, lane: len, local, local_key: None, remote, remote_key, len, precedes: None, ticket }
+    let op_id = driver.new_op_id();
+    Transfer { peer, lane: len, local, local_key: None, remote, remote_key, len, precedes: None, op_id }
 }
 
 fn post(driver: &Driver<'_>, call: impl Fn() -> Result<Posted>) {
-    driver.wait(Intake::Nothing, || call().unwrap() == Posted::Pending);
+    driver.wait(PollMask::Nothing, || call().unwrap() == Posted::Pending);
 }
 
 fn put(driver: &Driver<'_>, transfer: Transfer) {
@@ -122,17 +122,17 @@ pub fn puts_and_gets(driver: &Driver<'_>) {
                 local.write(1, &vec![0xDD; len]);
             }
             driver.complete_transfers();
-            driver.barrier(Intake::Nothing);
+            driver.barrier(PollMask::Nothing);
             assert!(target.read(0, len + 4) == fenced(&pattern(len + writer as usize, len)), "a put of {len} bytes");
 
             local.write(0, &vec![0; len + 4]);
             get(driver, local.transfer(3, len, place));
             driver.complete_transfers();
             assert!(local.read(0, len + 4) == fenced(&data), "a get of {len} bytes");
-            driver.barrier(Intake::Nothing);
+            driver.barrier(PollMask::Nothing);
         }
         target.write(0, &vec![0; most + 8]);
-        driver.barrier(Intake::Nothing);
+        driver.barrier(PollMask::Nothing);
     }
 }
 
@@ -174,7 +174,7 @@ pub fn put_from_read_only_memory(driver: &Driver<'_>) {
         // SAFETY: the put is complete.
         unsafe { driver.network.deregister(key) };
     }
-    driver.barrier(Intake::Nothing);
+    driver.barrier(PollMask::Nothing);
     assert!(target.read(0, len) == CONSTANT[..len]);
 }
 
@@ -190,11 +190,11 @@ pub fn put_before_message(driver: &Driver<'_>) {
         if precedes.is_none() {
             driver.complete_transfers();
         }
-        driver.wait(Intake::Nothing, || driver.try_send(route, Note::LEN, tag, 0));
-        driver.take(Intake::Everything, route.class, 1);
+        driver.wait(PollMask::Nothing, || driver.try_send(route, Note::LEN, tag, 0));
+        driver.take(PollMask::All, route.class, 1);
         assert!(target.read(0, len) == pattern(tag, len), "a message overtook a put of {len} bytes");
         driver.complete_transfers();
-        driver.barrier(Intake::Nothing);
+        driver.barrier(PollMask::Nothing);
     }
 }
 

@@ -1,8 +1,8 @@
 //! How much a rank may pin.
 
-use gasnet_core::Result;
-use gasnet_core::conduit::{PinLimit, Position};
-use gasnet_core::system::memory;
+use gasnet_base::Result;
+use gasnet_base::system::memory;
+use gasnet_core::conduit::{PinLimit, RankInfo};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{CapabilitySet, capabilities};
 
@@ -41,7 +41,7 @@ pub fn locked_memory_advice() -> String {
 }
 
 /// `own_bytes` is what the conduit pins for itself.
-pub fn segment_limit(position: &Position, ports: &[Port], own_bytes: usize) -> Result<PinLimit> {
+pub fn segment_limit(position: &RankInfo, ports: &[Port], own_bytes: usize) -> Result<PinLimit> {
     let (memory, ranks) = (memory::limit(), position.host_size);
     let mut limit = PinLimit {
         bytes: (PHYSMEM_MAX.read()?.of(memory.bytes).min(memory.bytes) / u64::from(ranks)) as usize,

@@ -4,7 +4,7 @@
 
 use std::io;
 
-use gasnet_core::{Result, warn};
+use gasnet_base::{Result, warn};
 
 use crate::address::Directory;
 use crate::loopback::Loopback;

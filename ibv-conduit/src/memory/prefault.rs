@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use gasnet_core::report;
+use gasnet_base::report;
 use rustix::mm::{Advice, madvise};
 
 const PIECE: usize = 32 << 20;

@@ -4,8 +4,8 @@ use std::io;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use gasnet_base::{Error, Result};
 use gasnet_core::conduit::{Access, LocalKey, PinLimit, Registration, RemoteKey};
-use gasnet_core::{Error, Result};
 
 use super::prefault::prefault;
 use super::{Paging, Regions, locked_memory_advice, register};

@@ -1,6 +1,6 @@
 //! The grammar of `GASNET_IBV_PORTS`.
 
-use gasnet_core::settings::Value;
+use gasnet_base::settings::Value;
 
 /// Adapters, each with ports or with none for its first active one. An empty filter admits every adapter.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

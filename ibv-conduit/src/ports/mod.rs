@@ -3,10 +3,10 @@
 mod filter;
 mod port;
 
-use gasnet_core::conduit::{Candidate, Position, Survey};
-use gasnet_core::settings::locality::Binding;
-use gasnet_core::settings::per_rank::{self, Chosen, Property};
-use gasnet_core::{Error, Result, warn};
+use gasnet_base::settings::locality::Binding;
+use gasnet_base::settings::per_rank::{self, Chosen, Property};
+use gasnet_base::{Error, Result, warn};
+use gasnet_core::conduit::{Candidate, RankInfo, Survey};
 
 pub use filter::Filter;
 use port::Wishes;
@@ -45,7 +45,7 @@ pub struct Inventory {
 }
 
 impl Inventory {
-    pub fn take(position: &Position) -> Result<Self> {
+    pub fn take(position: &RankInfo) -> Result<Self> {
         let filter = per_rank::read(&IBV_PORTS, &IBV_PORTS_TYPE, position)?;
         let wishes =
             Wishes { partition: IBV_PKEY.read()?, gid_index: IBV_GID_INDEX.read()?.map(|index| index.0 as u8) };
@@ -60,7 +60,7 @@ impl Inventory {
         Ok(inventory)
     }
 
-    fn narrow(&mut self, position: &Position) -> Result<()> {
+    fn narrow(&mut self, position: &RankInfo) -> Result<()> {
         let (named, automatic) = (!self.filter.value.is_empty(), IBV_PORTS_TYPE.read()?.property == Property::Auto);
         if !named {
             self.prefer(|entry| !entry.is_ethernet(), "it is Ethernet, and there is InfiniBand");
@@ -94,7 +94,7 @@ impl Inventory {
         }
     }
 
-    pub fn choose(mut self, position: &Position) -> Result<Vec<Port>> {
+    pub fn choose(mut self, position: &RankInfo) -> Result<Vec<Port>> {
         if let Some(surplus) = &self.surplus
             && position.rank == 0
             && IBV_PORTS_VERBOSE.read()? > 0

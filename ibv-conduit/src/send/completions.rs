@@ -2,8 +2,8 @@
 
 use std::mem::MaybeUninit;
 
-use gasnet_core::Result;
-use gasnet_core::conduit::Ticket;
+use gasnet_base::Result;
+use gasnet_core::conduit::OpId;
 
 use super::Lane;
 use super::link::{LinkId, Load};
@@ -59,7 +59,7 @@ impl Lane {
             match load {
                 Load::Nothing => {}
                 Load::Message(buffer) => self.return_buffer(id.peer, buffer),
-                Load::Transfer(ticket) => self.finished.push_back(ticket),
+                Load::Transfer(op_id) => self.finished.push_back(op_id),
                 Load::Stripe(number) => self.finished.extend(self.stripes.retire_part(number)),
             }
             if let Load::Transfer(_) | Load::Stripe(_) = load {
@@ -83,7 +83,7 @@ impl Lane {
     }
 
     #[inline]
-    pub fn take_finished(&mut self, most: usize) -> impl Iterator<Item = Ticket> {
+    pub fn take_finished(&mut self, most: usize) -> impl Iterator<Item = OpId> {
         self.finished.drain(..most.min(self.finished.len()))
     }
 }

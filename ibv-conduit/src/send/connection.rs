@@ -1,6 +1,6 @@
 //! A lane's queue pairs to one peer. They are joined to those of the peer's lane of the same number.
 
-use gasnet_core::{Rank, Result};
+use gasnet_base::{Rank, Result};
 
 use super::link::{Kind, Link, LinkId};
 use super::pool::SIZE_CLASSES;
@@ -87,7 +87,7 @@ impl Lane {
                     // Transfers use no receive, but a queue pair must have somewhere to take them from.
                     receives: &rail.receives[usize::from(kind != Kind::Requests)],
                     capacity: plan.depth + SPARE_SLOTS,
-                    inline: plan.limits.inline_put,
+                    inline: plan.rma.inline_put,
                 };
                 let pair = QueuePair::reliable(&shape, plan.remote_rights).on(port, "make a queue pair");
                 links.push(Link::new(pair.map_err(|mut error| {
@@ -120,7 +120,7 @@ impl Lane {
             let rail = index / PAIRS_PER_RAIL;
             link.pair.connect(&directory.path(peer, rail), number, &plan.timing).map_err(|why| {
                 let (whom, advice) = (directory.spell(peer, rail), unreachable_advice(&directory.ports[rail]));
-                gasnet_core::Error::failed(format!("cannot connect to {whom}: {why}; perhaps {advice}"))
+                gasnet_base::Error::failed(format!("cannot connect to {whom}: {why}; perhaps {advice}"))
             })?;
         }
         connection.stage = Stage::Joined;

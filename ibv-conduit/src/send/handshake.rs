@@ -6,7 +6,7 @@
 
 use std::time::{Duration, Instant};
 
-use gasnet_core::{Error, Rank, Result, warn};
+use gasnet_base::{Error, Rank, Result, warn};
 
 use super::Lane;
 use super::connection::Stage;

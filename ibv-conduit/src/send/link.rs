@@ -4,8 +4,8 @@
 
 use std::collections::VecDeque;
 
-use gasnet_core::conduit::{Class, Ticket};
-use gasnet_core::{Rank, Result};
+use gasnet_base::{Rank, Result};
+use gasnet_core::conduit::{Class, OpId};
 
 use super::Lane;
 use super::pool::Buffer;
@@ -59,7 +59,7 @@ impl LinkId {
 pub enum Load {
     Nothing,
     Message(Buffer),
-    Transfer(Ticket),
+    Transfer(OpId),
     /// A part of the striped transfer with this number.
     Stripe(usize),
 }

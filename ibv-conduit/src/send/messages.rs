@@ -2,8 +2,8 @@
 
 use std::ptr::NonNull;
 
-use gasnet_core::Result;
-use gasnet_core::conduit::{Outgoing, Route};
+use gasnet_base::Result;
+use gasnet_core::conduit::{Route, SendBuffer};
 
 use super::Lane;
 use super::link::{Kind, LONGEST_RUN, LinkId, Load};
@@ -13,12 +13,12 @@ use crate::verbs::{Operation, Work};
 impl Lane {
     /// The link that a class's messages, and the puts that precede them, take now.
     #[inline]
-    pub(super) fn link_in_turn(&mut self, peer: gasnet_core::Rank, kind: Kind) -> LinkId {
+    pub(super) fn link_in_turn(&mut self, peer: gasnet_base::Rank, kind: Kind) -> LinkId {
         LinkId { peer, rail: self.connection(peer).turn[kind as usize], kind }
     }
 
     #[inline]
-    pub fn reserve(&mut self, route: Route, len: usize) -> Result<Option<Outgoing>> {
+    pub fn reserve(&mut self, route: Route, len: usize) -> Result<Option<SendBuffer>> {
         if !self.reach(route.peer)? {
             return Ok(None);
         }
@@ -30,14 +30,16 @@ impl Lane {
         let Some(buffer) = self.take_buffer(id.peer, id.kind, size_class)? else { return Ok(None) };
         self.link(id).reserved += 1;
         let bytes = NonNull::new(self.pool.span(buffer, id.rail, len).address as *mut u8).expect("mmap gives no null");
-        Ok(Some(Outgoing { bytes, handle: buffer.0, route }))
+        // SAFETY: the pool gave the buffer out, and its mapped slab starts as zeros.
+        Ok(Some(unsafe { SendBuffer::new(bytes, len, buffer.0, route) }))
     }
 
     #[inline]
-    pub fn commit(&mut self, Outgoing { handle, route, .. }: Outgoing, len: usize) -> Result<()> {
+    pub fn commit(&mut self, packet: SendBuffer, len: usize) -> Result<()> {
+        let (handle, route) = (packet.handle(), packet.route());
         let (id, buffer) = (self.link_in_turn(route.peer, Kind::of(route.class)), Buffer(handle));
         let plan = &self.fabric.plan;
-        let (inline, depth) = (len <= plan.limits.inline_put, plan.depth);
+        let (inline, depth) = (len <= plan.rma.inline_put, plan.depth);
         let fenced = self.connection(id.peer).fenced;
         let link = self.link(id);
         link.reserved -= 1;
@@ -60,7 +62,8 @@ impl Lane {
         Ok(())
     }
 
-    pub fn cancel(&mut self, Outgoing { handle, route, .. }: Outgoing) {
+    pub fn cancel(&mut self, packet: SendBuffer) {
+        let (handle, route) = (packet.handle(), packet.route());
         let id = self.link_in_turn(route.peer, Kind::of(route.class));
         self.link(id).reserved -= 1;
         self.return_buffer(id.peer, Buffer(handle));

@@ -13,8 +13,8 @@ mod transfers;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use gasnet_core::conduit::Ticket;
-use gasnet_core::{Rank, Result};
+use gasnet_base::{Rank, Result};
+use gasnet_core::conduit::OpId;
 
 use connection::Connection;
 pub use connection::PairNumbers;
@@ -56,7 +56,7 @@ pub struct Lane {
     /// Whether a transfer was posted since the last poll.
     streaming: bool,
     /// Complete, and not yet reported.
-    finished: VecDeque<Ticket>,
+    finished: VecDeque<OpId>,
     calls: Vec<Call>,
     pub counters: Counters,
 }

@@ -3,7 +3,7 @@
 //! A peer whose receive queue is full keeps what it was given until it polls again. So a peer's share shrinks with
 //! what is left, and a peer that holds nothing that will come back is given one more, whatever the others hold.
 
-use gasnet_core::{Rank, Result};
+use gasnet_base::{Rank, Result};
 
 use super::Lane;
 use super::link::Kind;

@@ -4,8 +4,8 @@
 //! same adapter finds the data, but what comes through another may not. So a put to a host that uses several
 //! ports is fenced: it counts as complete only when a read behind it on the same queue pair has returned.
 
-use gasnet_core::conduit::{NativeAtomic, Posted, Ticket, Transfer};
-use gasnet_core::{Rank, Result};
+use gasnet_base::{Rank, Result};
+use gasnet_core::conduit::{NativeAtomic, OpId, Posted, Transfer};
 
 use super::Lane;
 use super::link::{Kind, LONGEST_RUN, LinkId, Load};
@@ -25,26 +25,26 @@ pub enum Action {
 /// The striped transfers in flight, each with the number of its parts that are.
 #[derive(Default)]
 pub struct Stripes {
-    entries: Vec<(Ticket, usize)>,
+    entries: Vec<(OpId, usize)>,
     unused: Vec<usize>,
 }
 
 impl Stripes {
-    fn open(&mut self, ticket: Ticket, parts: usize) -> usize {
+    fn open(&mut self, op_id: OpId, parts: usize) -> usize {
         let Some(number) = self.unused.pop() else {
-            self.entries.push((ticket, parts));
+            self.entries.push((op_id, parts));
             return self.entries.len() - 1;
         };
-        self.entries[number] = (ticket, parts);
+        self.entries[number] = (op_id, parts);
         number
     }
 
-    /// Returns the ticket with the last part.
-    pub fn retire_part(&mut self, number: usize) -> Option<Ticket> {
-        let (ticket, parts) = &mut self.entries[number];
+    /// Returns the op_id with the last part.
+    pub fn retire_part(&mut self, number: usize) -> Option<OpId> {
+        let (op_id, parts) = &mut self.entries[number];
         *parts -= 1;
         self.unused.extend((*parts == 0).then_some(number));
-        (*parts == 0).then_some(*ticket)
+        (*parts == 0).then_some(*op_id)
     }
 }
 
@@ -55,7 +55,7 @@ impl Lane {
     pub unsafe fn transfer(&mut self, action: Action, transfer: &Transfer, local: Option<&Regions>) -> Result<Posted> {
         let kind = transfer.precedes.filter(|_| action == Action::Put).map_or(Kind::Transfers, Kind::of);
         if !self.reach(transfer.peer)? || !self.admits_transfer(transfer.peer, kind) {
-            return Ok(Posted::Again);
+            return Ok(Posted::WouldBlock);
         }
         if kind == Kind::Transfers && transfer.len > self.fabric.plan.stripe[usize::from(action == Action::Get)] {
             // SAFETY: the caller's promise.
@@ -67,10 +67,10 @@ impl Lane {
             id.rail = crate::atomics::RAIL;
         }
         if !self.has_room(id) {
-            return Ok(Posted::Again);
+            return Ok(Posted::WouldBlock);
         }
         // SAFETY: the caller's promise.
-        unsafe { self.post_transfer(id, action, transfer, local, Load::Transfer(transfer.ticket)) }?;
+        unsafe { self.post_transfer(id, action, transfer, local, Load::Transfer(transfer.op_id)) }?;
         if kind == Kind::Transfers {
             self.connection(id.peer).pass_turn(kind);
         }
@@ -88,10 +88,10 @@ impl Lane {
         let rails = self.queues.len();
         let id = |rail| LinkId { peer: whole.peer, rail, kind: Kind::Transfers };
         if !(0..rails).all(|rail| self.has_room(id(rail))) {
-            return Ok(Posted::Again);
+            return Ok(Posted::WouldBlock);
         }
         let share = whole.len.div_ceil(rails).next_multiple_of(64);
-        let load = Load::Stripe(self.stripes.open(whole.ticket, whole.len.div_ceil(share)));
+        let load = Load::Stripe(self.stripes.open(whole.op_id, whole.len.div_ceil(share)));
         for (rail, offset) in (0..whole.len).step_by(share).enumerate() {
             let len = share.min(whole.len - offset);
             let part =
@@ -120,7 +120,7 @@ impl Lane {
             Action::Get => Operation::Read(remote(Direction::Reads)),
             Action::Atomic(atomic) => Operation::Atomic(remote(Direction::Writes), atomic),
         };
-        let inline = action == Action::Put && transfer.len <= self.fabric.plan.limits.inline_put;
+        let inline = action == Action::Put && transfer.len <= self.fabric.plan.rma.inline_put;
         let key = if inline { 0 } else { local.expect("core registers the local side")[id.rail].local_key };
         let work = Work {
             operation,
@@ -167,7 +167,7 @@ impl Lane {
         unsafe { self.post(id, [(self.confirmation(id, last_byte), Load::Nothing)], true) }
     }
 
-    /// Sends an empty write, which needs no key, to try a rail. Its ticket is the rail's number plus one.
+    /// Sends an empty write, which needs no key, to try a rail. Its op_id is the rail's number plus one.
     pub fn knock(&mut self, peer: Rank, rail: usize) -> Result<bool> {
         if !self.reach(peer)? {
             return Ok(false);
@@ -177,6 +177,6 @@ impl Lane {
         self.link(id).transfers += 1;
         let work = Work { operation: Operation::Write(Remote::default()), local: Span::default(), inline: false };
         // SAFETY: it touches no memory.
-        unsafe { self.post(id, [(work, Load::Transfer(Ticket(rail + 1)))], true) }.map(|()| true)
+        unsafe { self.post(id, [(work, Load::Transfer(OpId(rail + 1)))], true) }.map(|()| true)
     }
 }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::ptr::null;
 use std::sync::Arc;
 
-use gasnet_core::system::loader::text;
+use gasnet_base::system::loader::text;
 
 use super::sys::*;
 use super::{Handle, Library, status};

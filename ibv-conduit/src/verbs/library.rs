@@ -3,8 +3,8 @@
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::sync::OnceLock;
 
-use gasnet_core::system::loader::{Scope, text};
-use gasnet_core::{Error, Result};
+use gasnet_base::system::loader::{Scope, text};
+use gasnet_base::{Error, Result};
 
 use super::sys::*;
 

@@ -251,7 +251,7 @@ fn the_pin_limit_is_computed_and_probed_only_on_request() {
         let (_, rest) = outcome.stdout.split_once(", pins ").unwrap_or_else(|| panic!("{outcome}"));
         rest.split(' ').next().unwrap().parse::<u64>().unwrap()
     };
-    let memory = gasnet_core::system::memory::limit().bytes;
+    let memory = gasnet_base::system::memory::limit().bytes;
     let sizes = [("2/3", memory / 3 * 2), ("0.667", memory / 1000 * 667), ("16gb", 16 << 30), ("335 GB", 335 << 30)];
     for (value, bytes) in sizes {
         assert!(pins("a", value, "").abs_diff(bytes.min(memory)) <= 1 << 16, "{value}");

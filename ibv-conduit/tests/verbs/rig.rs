@@ -4,9 +4,9 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gasnet_core::bootstrap::{Bootstrap, all_gather_words};
+use gasnet_base::bootstrap::{Bootstrap, all_gather_words};
+use gasnet_base::{Rank, Result};
 use gasnet_core::conduit::*;
-use gasnet_core::{Rank, Result};
 use gasnet_sim::ThreadBootstrap;
 
 /// Only catches a hang.
@@ -46,7 +46,7 @@ impl Sink for Rig {
         self.messages.update(|count| count + 1);
     }
 
-    fn completed(&self, _: Ticket) {
+    fn completed(&self, _: OpId) {
         self.pending.update(|count| count - 1);
     }
 }
@@ -88,7 +88,7 @@ impl Rig {
         let start = Instant::now();
         while !done()? {
             assert!(start.elapsed() < PATIENCE, "rank {} hangs", self.rank);
-            if !self.network.poll(Intake::Everything, self)? {
+            if !self.network.poll(PollMask::All, self)? {
                 std::thread::sleep(Duration::from_micros(1));
             }
         }
@@ -105,7 +105,7 @@ impl Rig {
             remote_key: remote.keys.remote,
             len,
             precedes: None,
-            ticket: Ticket(1),
+            op_id: OpId(1),
         }
     }
 

@@ -3,8 +3,8 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use gasnet_core::Result;
-use gasnet_core::bootstrap::Bootstrap;
+use gasnet_base::Result;
+use gasnet_base::bootstrap::Bootstrap;
 use gasnet_core::conduit::{Access, Transfer};
 use gasnet_sim::ThreadBootstrap;
 

@@ -1,8 +1,8 @@
 //! Rank 0 sends all that the conduit takes to ranks that do not poll, and meanwhile to rank 1, if that one does.
 
-use gasnet_core::bootstrap::{Bootstrap, all_gather_words};
+use gasnet_base::bootstrap::{Bootstrap, all_gather_words};
+use gasnet_base::{Rank, Result};
 use gasnet_core::conduit::{Access, Class, Transfer};
-use gasnet_core::{Rank, Result};
 
 use crate::rig::Rig;
 

@@ -3,8 +3,8 @@
 use std::cell::UnsafeCell;
 use std::collections::BTreeMap;
 
-use gasnet_core::Rank;
-use gasnet_core::conduit::Ticket;
+use gasnet_base::Rank;
+use gasnet_core::conduit::OpId;
 
 use crate::buffers::Buffer;
 use crate::fabric::Context;
@@ -17,7 +17,7 @@ pub enum Operation {
     Receive(Buffer),
     Send(Rank, Buffer),
     /// With the buffer of its inline data or operands.
-    Transfer(Rank, Ticket, Option<Buffer>),
+    Transfer(Rank, OpId, Option<Buffer>),
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

@@ -5,7 +5,7 @@ mod receiving;
 mod sending;
 mod transfers;
 
-use gasnet_core::Result;
+use gasnet_base::Result;
 use gasnet_core::conduit::HostNames;
 
 use crate::buffers::Pool;

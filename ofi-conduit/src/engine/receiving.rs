@@ -6,8 +6,8 @@
 use std::mem::MaybeUninit;
 
 use arrayvec::ArrayVec;
-use gasnet_core::conduit::Ticket;
-use gasnet_core::{Error, Result};
+use gasnet_base::{Error, Result};
+use gasnet_core::conduit::OpId;
 
 use super::Engine;
 use super::flight::Operation;
@@ -16,7 +16,7 @@ use crate::buffers::{Buffer, Use};
 const LARGEST_READ: usize = 32;
 
 pub enum Arrival {
-    Completed(Ticket),
+    Completed(OpId),
     /// With its length.
     Packet(Buffer, usize),
 }
@@ -51,9 +51,9 @@ impl Engine {
                     batch.has_packets = true;
                 }
                 Some(Operation::Send(_, buffer)) => self.pool.give_back(buffer),
-                Some(Operation::Transfer(_, ticket, operands)) => {
+                Some(Operation::Transfer(_, op_id, operands)) => {
                     operands.into_iter().for_each(|buffer| self.pool.give_back(buffer));
-                    batch.arrivals.push(Arrival::Completed(ticket));
+                    batch.arrivals.push(Arrival::Completed(op_id));
                 }
                 None => return Err(self.fault("completed an operation that was not in flight")),
             }

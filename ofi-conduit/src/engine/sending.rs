@@ -1,7 +1,7 @@
 //! Sending packets.
 
-use gasnet_core::Result;
-use gasnet_core::conduit::{Outgoing, Route};
+use gasnet_base::Result;
+use gasnet_core::conduit::{Route, SendBuffer};
 
 use super::Engine;
 use super::flight::Operation;
@@ -9,7 +9,7 @@ use crate::buffers::Use;
 
 impl Engine {
     #[inline]
-    pub fn reserve(&mut self, route: Route, len: usize) -> Result<Option<Outgoing>> {
+    pub fn reserve(&mut self, route: Route, len: usize) -> Result<Option<SendBuffer>> {
         if !self.flight.may_send(route.peer) {
             return Ok(None);
         }
@@ -17,18 +17,19 @@ impl Engine {
         let buffer = self.pool.take(&mut self.endpoint, Use::Send { class: route.class, is_first }, len)?;
         Ok(buffer.map(|buffer| {
             let (handle, bytes) = buffer.lend();
-            Outgoing { bytes, handle, route }
+            // SAFETY: the pool gave the buffer out, and its mapped slab starts as zeros.
+            unsafe { SendBuffer::new(bytes, len, handle, route) }
         }))
     }
 
-    pub fn cancel(&mut self, packet: Outgoing) {
-        let buffer = self.pool.reclaim(packet.handle);
+    pub fn cancel(&mut self, packet: SendBuffer) {
+        let buffer = self.pool.reclaim(packet.handle());
         self.pool.give_back(buffer);
     }
 
     #[inline]
-    pub fn commit(&mut self, packet: Outgoing, len: usize) -> Result<Option<Outgoing>> {
-        let (peer, buffer) = (packet.route.peer, self.pool.reclaim(packet.handle));
+    pub fn commit(&mut self, packet: SendBuffer, len: usize) -> Result<Option<SendBuffer>> {
+        let (peer, buffer) = (packet.route().peer, self.pool.reclaim(packet.handle()));
         let is_injected = len <= self.inject_limit;
         // SAFETY: the buffer is ours during the call, and the flight keeps it and the context until any completion.
         let is_taken = unsafe {

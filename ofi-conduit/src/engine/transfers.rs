@@ -1,6 +1,6 @@
 //! Puts, gets and atomics. Their safety conditions are those of the contract's calls of the same names.
 
-use gasnet_core::Result;
+use gasnet_base::Result;
 use gasnet_core::conduit::{NativeAtomic, Posted, RemoteKey, Transfer};
 
 use super::Engine;
@@ -52,19 +52,19 @@ impl Engine {
         post: impl FnOnce(&mut Endpoint, *mut Context, Remote, Option<&Buffer>) -> Result<bool>,
     ) -> Result<Posted> {
         if !self.flight.may_transfer(transfer.peer) {
-            return Ok(Posted::Again);
+            return Ok(Posted::WouldBlock);
         }
         let context = self.flight.next_context();
         let buffer = if with_buffer { self.pool.take(&mut self.endpoint, Use::Operand, SMALL)? } else { None };
         let RemoteKey([key, base, ..]) = transfer.remote_key;
         let remote = Remote { peer: transfer.peer, address: transfer.remote as u64 - base, key };
         if post(&mut self.endpoint, context, remote, buffer.as_ref())? {
-            self.flight.begin(Operation::Transfer(transfer.peer, transfer.ticket, buffer));
+            self.flight.begin(Operation::Transfer(transfer.peer, transfer.op_id, buffer));
             return Ok(Posted::Pending);
         }
         self.retry_polls = u8::MAX;
         buffer.into_iter().for_each(|buffer| self.pool.give_back(buffer));
-        Ok(Posted::Again)
+        Ok(Posted::WouldBlock)
     }
 }
 

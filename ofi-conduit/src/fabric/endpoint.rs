@@ -6,8 +6,8 @@ use std::net::SocketAddr;
 use std::os::fd::RawFd;
 use std::ptr::{NonNull, null_mut};
 
+use gasnet_base::{Error, Rank, Result};
 use gasnet_core::conduit::HostNames;
-use gasnet_core::{Error, Rank, Result};
 use rustix::net::SocketAddrAny;
 use rustix::net::addr::SocketAddrStorage;
 

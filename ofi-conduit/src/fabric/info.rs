@@ -3,7 +3,7 @@
 use std::ffi::CString;
 use std::ptr::{NonNull, null, null_mut};
 
-use gasnet_core::system::loader::text;
+use gasnet_base::system::loader::text;
 
 use super::{Library, sys};
 

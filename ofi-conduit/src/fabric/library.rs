@@ -5,9 +5,9 @@ use std::fmt;
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 
-use gasnet_core::system::disposition::Disposition;
-use gasnet_core::system::loader::{Scope, text};
-use gasnet_core::{Error, Result};
+use gasnet_base::system::disposition::Disposition;
+use gasnet_base::system::loader::{Scope, text};
+use gasnet_base::{Error, Result};
 
 use super::sys::{fi_fabric_attr, fi_info, fid_fabric};
 

@@ -3,9 +3,9 @@
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
+use gasnet_base::system::loader::text;
+use gasnet_base::{Error, Rank, Result};
 use gasnet_core::conduit::NativeAtomic;
-use gasnet_core::system::loader::text;
-use gasnet_core::{Error, Rank, Result};
 
 use super::{Endpoint, call, sys};
 

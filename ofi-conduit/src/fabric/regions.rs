@@ -3,8 +3,8 @@
 use std::ffi::c_void;
 use std::ptr::null_mut;
 
+use gasnet_base::{Error, Result};
 use gasnet_core::conduit::Access;
-use gasnet_core::{Error, Result};
 
 use super::endpoint::close;
 use super::{Endpoint, call, sys};

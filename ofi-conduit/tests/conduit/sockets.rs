@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use gasnet_core::conduit::{Class, Intake, Route};
+use gasnet_core::conduit::{Class, PollMask, Route};
 use gasnet_sim::contract::{Check, Driver, check};
 
 use crate::{child, on_both_versions};
@@ -22,9 +22,9 @@ impl Drop for Release {
 
 fn connect_to_all(driver: &Driver<'_>) {
     (0..driver.size).for_each(|peer| driver.request(peer, 0, 16, 0, 0));
-    driver.take(Intake::Everything, Class::Request, driver.size as usize);
-    driver.wait(Intake::Nothing, || !driver.network.needs_polls());
-    driver.barrier(Intake::Nothing);
+    driver.take(PollMask::All, Class::Request, driver.size as usize);
+    driver.wait(PollMask::Nothing, || !driver.network.needs_polls());
+    driver.barrier(PollMask::Nothing);
 }
 
 fn reply(driver: &Driver<'_>, peer: u32, len: usize) -> bool {
@@ -44,7 +44,7 @@ fn a_packet_that_needs_no_polls_arrives_without_any() {
             while !driver.network.needs_polls() {
                 assert!(reply(driver, 1, 100));
                 sent += 1;
-                while driver.network.needs_polls() && driver.poll(Intake::Nothing) {}
+                while driver.network.needs_polls() && driver.poll(PollMask::Nothing) {}
             }
             HANDED_OVER.set(sent - 1).unwrap();
             ARRIVED.wait();
@@ -52,9 +52,9 @@ fn a_packet_that_needs_no_polls_arrives_without_any() {
             IS_IDLE.set(()).unwrap();
             let (release, handed_over) = (Release(&ARRIVED), *HANDED_OVER.wait());
             assert!(handed_over >= 100);
-            driver.wait(Intake::Everything, || driver.received(Class::Reply) >= handed_over);
+            driver.wait(PollMask::All, || driver.received(Class::Reply) >= handed_over);
             drop(release);
-            driver.take(Intake::Everything, Class::Reply, handed_over + 1);
+            driver.take(PollMask::All, Class::Reply, handed_over + 1);
         }
     });
 }
@@ -69,19 +69,19 @@ fn stalled_peers_leave_room_for_another() {
         let len = driver.limits.max_message;
         if driver.rank == 0 {
             let fill = |peer| {
-                let is_sent = || reply(driver, peer, len) || driver.poll(Intake::Nothing) && reply(driver, peer, len);
+                let is_sent = || reply(driver, peer, len) || driver.poll(PollMask::Nothing) && reply(driver, peer, len);
                 std::iter::repeat_with(is_sent).take(2000).filter(|&is_sent| is_sent).count()
             };
             SENT.set((2..RANKS).map(fill).collect()).unwrap();
-            (0..10).for_each(|_| driver.wait(Intake::Nothing, || reply(driver, 1, len)));
+            (0..10).for_each(|_| driver.wait(PollMask::Nothing, || reply(driver, 1, len)));
         } else if driver.rank == 1 {
             let _release = Release(&ARRIVED);
-            driver.take(Intake::Everything, Class::Reply, 10);
+            driver.take(PollMask::All, Class::Reply, 10);
         } else {
             ARRIVED.wait();
             let sent = SENT.wait()[driver.rank as usize - 2];
             assert!(sent < 2000, "the socket never filled");
-            driver.take(Intake::Everything, Class::Reply, sent);
+            driver.take(PollMask::All, Class::Reply, sent);
         }
     });
 }

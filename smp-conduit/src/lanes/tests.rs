@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use gasnet_core::conduit::{Class, Helping, Intake, SharedMemory};
+use gasnet_base::conduit::{Class, PollBudget, PollMask, SharedMemory};
 use gasnet_sim::run_ranks;
 
 use super::*;
@@ -25,7 +25,7 @@ fn send(smp: &Smp, sender: &Sender, class: Class) -> bool {
 fn drain(smp: &Smp) -> usize {
     let count = Cell::new(0);
     while smp.has_mail() {
-        smp.poll(Intake::Everything, Helping::Batch, |_, _| count.set(count.get() + 1));
+        smp.poll(PollMask::All, PollBudget::Batch, |_, _| count.set(count.get() + 1));
     }
     count.get()
 }
@@ -84,6 +84,6 @@ fn a_reply_never_follows_unread_requests_into_a_lane() {
     smp.release_lanes(&sender);
     (0..40).for_each(|_| _ = send(&smp, &sender, Class::Reply));
     let replies = Cell::new(0);
-    smp.poll(Intake::Replies, Helping::Batch, |_, _| replies.set(replies.get() + 1));
+    smp.poll(PollMask::Replies, PollBudget::Batch, |_, _| replies.set(replies.get() + 1));
     assert_eq!(replies.get(), 40);
 }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use gasnet_core::conduit::Helping;
+use gasnet_base::conduit::PollBudget;
 use loom::cell::UnsafeCell;
 use loom::sync::Arc;
 use loom::thread;
@@ -52,7 +52,7 @@ impl Pair {
             assert_eq!(self.received.fetch_or(len, Relaxed) & len, 0);
         };
         self.flag.load(Relaxed) != 0
-            && self.reader.drain(|_| (&self.queue, &self.pool), self.flag(), Helping::First, deliver)
+            && self.reader.drain(|_| (&self.queue, &self.pool), self.flag(), PollBudget::First, deliver)
     }
 
     /// Runs two parts at once, and then expects the flag to lead to every message.

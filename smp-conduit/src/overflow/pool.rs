@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use gasnet_core::conduit::{DEFAULT_MAX_MEDIUM, MESSAGE_OVERHEAD};
+use gasnet_base::conduit::{DEFAULT_MAX_MEDIUM, MESSAGE_OVERHEAD};
 
 use crate::atomic::{AtomicU32, AtomicU64};
 

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use gasnet_core::conduit::Helping;
+use gasnet_base::conduit::PollBudget;
 
 use super::pool::{Block, Entry, Pool};
 use crate::atomic::{AtomicBool, AtomicU16, AtomicU32, AtomicUsize};
@@ -81,7 +81,7 @@ impl QueueReader {
         &self,
         source: impl Fn(usize) -> (&'a Queue, &'a Pool),
         flag: Flag<'_>,
-        helping: Helping,
+        budget: PollBudget,
         mut deliver: impl FnMut(usize, &Block, usize),
     ) -> bool {
         // The exchange pairs with the release below.
@@ -89,7 +89,7 @@ impl QueueReader {
             return false;
         }
         flag.lower();
-        let (turn, batch) = if helping == Helping::First { (1, 1) } else { (TURN_PAGES, BATCH_PAGES) };
+        let (turn, batch) = if budget == PollBudget::First { (1, 1) } else { (TURN_PAGES, BATCH_PAGES) };
         let (first, mut pages) = (self.next_sender.load(Relaxed), 0);
         for sender in (first..self.taken.len()).chain(0..first) {
             let (queue, pool) = source(sender);

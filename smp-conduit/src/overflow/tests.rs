@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
 
-use gasnet_core::conduit::{Helping, SharedMemory};
+use gasnet_base::conduit::{PollBudget, SharedMemory};
 use proptest::prelude::*;
 
 use super::*;
@@ -59,15 +59,15 @@ proptest! {
         let (word, reader) = (AtomicU32::new(0), QueueReader::new(SENDERS));
         let flag = Flag { word: &word, bit: 1 };
         let mut unread = <[VecDeque<(usize, usize)>; SENDERS]>::default();
-        let poll = |unread: &mut [VecDeque<_>], helping| {
+        let poll = |unread: &mut [VecDeque<_>], budget| {
             let deliver = |sender: usize, block: &Block, len| {
                 assert_eq!(unread[sender].pop_front(), Some((block.first_page(), len)));
             };
-            word.load(Relaxed) != 0 && reader.drain(|sender| (&queues[sender], &pools[sender]), flag, helping, deliver)
+            word.load(Relaxed) != 0 && reader.drain(|sender| (&queues[sender], &pools[sender]), flag, budget, deliver)
         };
         for (turn, sender, len) in turns {
             if turn < 2 {
-                poll(&mut unread, if turn == 0 { Helping::First } else { Helping::Batch });
+                poll(&mut unread, if turn == 0 { PollBudget::First } else { PollBudget::Batch });
             } else if let Some(block) = pools[sender].allocate(len, 0) {
                 let (first, end) = (block.first_page(), block.first_page() + pages_for(len));
                 prop_assert!(end <= PAGES);
@@ -76,7 +76,7 @@ proptest! {
                 queues[sender].push(&pools[sender], block, len, flag);
             }
         }
-        while poll(&mut unread, Helping::Batch) {}
+        while poll(&mut unread, PollBudget::Batch) {}
         prop_assert!(unread.iter().all(VecDeque::is_empty));
         prop_assert_eq!(word.load(Relaxed), 0);
         for pool in &pools {

@@ -13,7 +13,7 @@ mod reader;
 mod tests;
 mod writer;
 
-use gasnet_core::conduit::Class;
+use gasnet_base::conduit::Class;
 pub use lease::Lease;
 pub use reader::Reader;
 pub use writer::{Claim, SoleWriter, claim_shared, claim_shared_at_once};

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use gasnet_core::conduit::{Helping, Intake};
+use gasnet_base::conduit::{PollBudget, PollMask};
 use loom::cell::UnsafeCell;
 use loom::sync::Arc;
 use loom::sync::atomic::AtomicUsize;
@@ -66,7 +66,7 @@ impl Tiny {
             assert_eq!(self.payloads[position as usize % 4].with(|payload| unsafe { *payload }), len);
             assert_eq!(self.received.fetch_or(len, Relaxed) & len, 0);
         };
-        self.reader.drain(self, Intake::Everything, Helping::Batch, deliver, |_, _| ());
+        self.reader.drain(self, PollMask::All, PollBudget::Batch, deliver, |_, _| ());
     }
 
     fn poll_until(&self, all: usize) {

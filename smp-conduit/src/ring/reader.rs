@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use gasnet_core::conduit::{Class, Helping, Intake};
+use gasnet_base::conduit::{Class, PollBudget, PollMask};
 
 use super::{Ring, Stamp};
 use crate::atomic::{AtomicBool, AtomicU8, AtomicU64};
@@ -32,8 +32,8 @@ impl Reader {
     pub fn drain<R: Ring>(
         &self,
         ring: &R,
-        intake: Intake,
-        helping: Helping,
+        mask: PollMask,
+        budget: PollBudget,
         mut deliver: impl FnMut(Class, u64, usize),
         moved_to: impl FnOnce(u64, u8),
     ) -> bool {
@@ -42,11 +42,11 @@ impl Reader {
             return false;
         }
         let (mut head, mut last, mut taken) = (self.head.load(Relaxed), Stamp(self.delivered.load(Relaxed)), 0);
-        let most = if helping == Helping::First { 1 } else { BATCH_SLOTS };
+        let most = if budget == PollBudget::First { 1 } else { BATCH_SLOTS };
         while taken < most {
             // Pairs with the release in `Claim::publish`.
             let stamp = Stamp(ring.first_word(head + last.stride()).load(Acquire));
-            if stamp.0 == 0 || !intake.admits(stamp.class()) {
+            if stamp.0 == 0 || !mask.admits(stamp.class()) {
                 break;
             }
             if stamp.len() > 0 {

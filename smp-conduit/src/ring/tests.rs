@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
 
-use gasnet_core::conduit::{Class, Helping, Intake};
+use gasnet_base::conduit::{Class, PollBudget, PollMask};
 use proptest::prelude::*;
 
 use super::{Lease, Reader, Ring, SoleWriter, Word};
@@ -63,9 +63,9 @@ impl Lane {
         Some(claim.position % Small::SLOTS)
     }
 
-    fn poll(&mut self, helping: Helping) -> bool {
+    fn poll(&mut self, budget: PollBudget) -> bool {
         let deliver = |_, position, len| assert_eq!(self.unread.pop_front(), Some((position, len as u64)));
-        self.reader.drain(&self.ring, Intake::Everything, helping, deliver, |_, _| ())
+        self.reader.drain(&self.ring, PollMask::All, budget, deliver, |_, _| ())
     }
 
     fn change_writer(&mut self) {
@@ -80,7 +80,7 @@ impl Lane {
     }
 
     fn drain(&mut self) {
-        while self.poll(Helping::Batch) {}
+        while self.poll(PollBudget::Batch) {}
     }
 }
 
@@ -107,8 +107,8 @@ proptest! {
         let mut lane = Lane::default();
         for (turn, slots) in turns {
             match turn {
-                0 => _ = lane.poll(Helping::First),
-                1 | 2 => _ = lane.poll(Helping::Batch),
+                0 => _ = lane.poll(PollBudget::First),
+                1 | 2 => _ = lane.poll(PollBudget::Batch),
                 3 => lane.drain(),
                 8 => lane.change_writer(),
                 _ if lane.send(slots, turn > 4).is_some() => {}

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use gasnet_core::conduit::Class;
+use gasnet_base::conduit::Class;
 
 use super::{Ring, Stamp};
 

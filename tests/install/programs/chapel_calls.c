@@ -80,7 +80,7 @@ static void barrier(int name) {
 static void initialize(int *argc, char ***argv, gex_Flags_t flags) {
   gex_EP_t endpoint;
   gex_Segment_t segment;
-  gex_Rank_t neighbours, on_host, index;
+  gex_Rank_t neighbors, on_host, index;
   gasnet_client_attach_hook = &before_pinning;
 #ifdef GASNET_CONDUIT_IBV
   setenv("GASNET_PINNED_REGIONS_MAX", "0.95", 0);
@@ -90,14 +90,14 @@ static void initialize(int *argc, char ***argv, gex_Flags_t flags) {
   setenv("GASNET_SND_THREAD_POLL_MODE", "exclusive", 0);
 #endif
   OK(gex_Client_Init(&client, &endpoint, &team, "chapel", argc, argv, GEX_FLAG_USES_GASNET1 | flags));
-  gex_System_QueryNbrhdInfo(NULL, &neighbours, NULL);
+  gex_System_QueryNbrhdInfo(NULL, &neighbors, NULL);
 #ifdef GASNET_CONDUIT_IBV
-  polls_itself = neighbours > 1;
+  polls_itself = neighbors > 1;
 #endif
   me = gasnet_mynode();
   next = (me + 1) % gasnet_nodes();
   gex_System_QueryHostInfo(NULL, &on_host, &index);
-  CHECK(on_host == gasnet_nodes() && index == me && on_host <= MOST_RANKS && neighbours >= 1);
+  CHECK(on_host == gasnet_nodes() && index == me && on_host <= MOST_RANKS && neighbors >= 1);
 
   OK(gex_Segment_Attach(&segment, team, gasnet_getMaxLocalSegmentSize()));
   gex_AM_Entry_t table[] = {

@@ -9,8 +9,8 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
 
-use gasnet_core::settings::general::{CONDUIT, ConduitName};
-use gasnet_core::{Error, Result, report};
+use gasnet_base::settings::general::{CONDUIT, ConduitName};
+use gasnet_base::{Error, Result, report};
 use gasnet_launch::settings::{self, Spawner};
 use gasnet_launch::{plan, supervisor};
 use options::{Options, Request};

@@ -2,8 +2,8 @@
 
 use std::ffi::OsString;
 
-use gasnet_core::settings::{Bounded, Value};
-use gasnet_core::{Error, Rank, Result};
+use gasnet_base::settings::{Bounded, Value};
+use gasnet_base::{Error, Rank, Result};
 use gasnet_launch::settings::{MAX_RANKS, Spawner};
 use lexopt::Arg;
 

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use gasnet_core::{Error, Rank, Result, report};
+use gasnet_base::{Error, Rank, Result, report};
 use gasnet_launch::hosts::HostList;
 use gasnet_launch::plan::{self, Job, Share, display_command};
 use gasnet_launch::settings::{self, MAX_RANKS_PER_HOST};

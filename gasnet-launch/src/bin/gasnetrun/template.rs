@@ -5,8 +5,8 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use gasnet_core::settings::given;
-use gasnet_core::{Error, Result, warn};
+use gasnet_base::settings::given;
+use gasnet_base::{Error, Result, warn};
 use gasnet_launch::plan::display_command;
 use gasnet_launch::settings::{self, Spawner};
 

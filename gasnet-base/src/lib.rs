@@ -1,0 +1,23 @@
+//! What every other crate needs: errors, messages to the user, settings, Linux wrappers, locks and the exit state.
+
+mod asymmetric_fence;
+pub mod biased_lock;
+pub mod bootstrap;
+mod clock;
+pub mod conduit;
+mod error;
+pub mod exit;
+pub mod report;
+pub mod settings;
+pub mod spin_lock;
+pub mod system;
+pub mod trace;
+
+pub use clock::Clock;
+pub use error::{Error, ErrorKind, Result};
+
+/// A process's position in the job or in a team.
+pub type Rank = u32;
+
+/// Segments are multiples of this. Where kernels differ in page size, it is the largest in use.
+pub const PAGE: usize = if cfg!(target_arch = "x86_64") { 4096 } else { 65536 };

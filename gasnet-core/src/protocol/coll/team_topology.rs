@@ -1,0 +1,94 @@
+//! Which members of a team share memory.
+
+use std::collections::HashMap;
+
+use gasnet_base::Rank;
+
+/// A team's members, grouped by neighborhood. The first of a group is its leader.
+pub(crate) struct TeamTopology {
+    group_of: Vec<u32>,
+    groups: Vec<Vec<Rank>>,
+    /// Whether the ranks of this member's neighborhood take turns on its CPUs. They must all agree on it.
+    pub(super) is_oversubscribed: bool,
+}
+
+impl TeamTopology {
+    /// `neighborhoods` names each member's neighborhood, in rank order.
+    pub(crate) fn new(neighborhoods: impl IntoIterator<Item = u32>, is_oversubscribed: bool) -> Self {
+        let mut topology = Self { group_of: Vec::new(), groups: Vec::new(), is_oversubscribed };
+        let mut numbers = HashMap::new();
+        for (rank, neighborhood) in (0..).zip(neighborhoods) {
+            let group = *numbers.entry(neighborhood).or_insert_with(|| {
+                topology.groups.push(Vec::new());
+                topology.groups.len() - 1
+            });
+            topology.groups[group].push(rank);
+            topology.group_of.push(group as u32);
+        }
+        topology
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.group_of.len()
+    }
+
+    pub(super) fn everyone(&self, me: Rank) -> Subgroup<'_> {
+        Subgroup { size: self.size(), me: me as usize, root: 0, members: Members::Everyone }
+    }
+
+    /// The two stages of a collective around `root`: this member's group, and the leaders if it is one of them.
+    /// The root stands in for the leader of its own group.
+    pub(super) fn stages(&self, me: Rank, root: Rank) -> (Subgroup<'_>, Option<Subgroup<'_>>) {
+        let [mine, roots] = [me, root].map(|rank| self.group_of[rank as usize] as usize);
+        let group = &self.groups[mine];
+        let place = |rank| group.partition_point(|&member| member < rank);
+        let leader = if mine == roots { place(root) } else { 0 };
+        let local = Subgroup { size: group.len(), me: place(me), root: leader, members: Members::Group(group) };
+        let members = Members::Leaders(&self.groups, root);
+        (local, (local.me == leader).then_some(Subgroup { size: self.groups.len(), me: mine, root: roots, members }))
+    }
+
+    pub(super) fn is_one_group(&self) -> bool {
+        self.groups.len() == 1
+    }
+}
+
+/// Some members of a team, numbered from 0, among which one stage of a collective runs.
+#[derive(Clone, Copy)]
+pub(super) struct Subgroup<'a> {
+    pub size: usize,
+    pub me: usize,
+    pub root: usize,
+    members: Members<'a>,
+}
+
+#[derive(Clone, Copy)]
+enum Members<'a> {
+    Everyone,
+    Group(&'a [Rank]),
+    Leaders(&'a [Vec<Rank>], Rank),
+}
+
+impl Subgroup<'_> {
+    pub(super) fn around(self, root: Rank) -> Self {
+        Self { root: root as usize, ..self }
+    }
+
+    pub(super) fn rank(&self, place: usize) -> Rank {
+        match self.members {
+            Members::Everyone => place as Rank,
+            Members::Group(group) => group[place],
+            Members::Leaders(_, root) if place == self.root => root,
+            Members::Leaders(groups, _) => groups[place][0],
+        }
+    }
+
+    /// The place that lies `distance` further round the subgroup.
+    pub(super) fn after(&self, distance: usize) -> usize {
+        (self.me + distance) % self.size
+    }
+
+    pub(super) fn before(&self, distance: usize) -> usize {
+        self.after(self.size - distance)
+    }
+}

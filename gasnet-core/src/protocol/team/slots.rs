@@ -1,0 +1,118 @@
+//! Where each team's executor is kept. Slots are reused and never freed, so a message may name one at any time.
+
+use std::sync::{Arc, Mutex, OnceLock};
+
+use gasnet_base::biased_lock::BiasedLock;
+use gasnet_base::bootstrap::{Bootstrap, all_gather_words};
+use gasnet_base::system::memory::boxed_array;
+use gasnet_base::{Error, Rank, Result};
+
+use super::Team;
+use crate::completion::SoleRef;
+use crate::progress::{Context, Engine};
+use crate::protocol::coll::{Executor, TeamTopology};
+use crate::topology::Topology;
+
+const ROW: usize = 256;
+const MAX_TEAMS: usize = ROW * ROW;
+
+/// A slot's number below 16 bits that count its uses. The first team's is 0.
+pub(super) type Handle = u32;
+
+#[derive(Clone, Copy)]
+pub(super) struct Member {
+    pub(super) job_rank: Rank,
+    pub(super) handle: Handle,
+}
+
+pub(super) struct CollState {
+    pub(super) handle: Handle,
+    pub(super) members: Box<[Member]>,
+    pub(super) executor: Executor<SoleRef>,
+    /// Whether deferred work will try a refused message again.
+    pub(super) is_retrying: bool,
+}
+
+/// Threads that work for different teams share no cache line.
+#[derive(Default)]
+#[repr(align(64))]
+pub(super) struct TeamSlot(pub(super) BiasedLock<Option<Box<CollState>>>);
+
+pub(crate) struct Teams {
+    rows: Box<[OnceLock<Box<[TeamSlot; ROW]>>; ROW]>,
+    free: Mutex<FreeHandles>,
+    /// Whether the neighborhood's ranks outnumber their CPUs. They all hold the same view.
+    is_oversubscribed: bool,
+}
+
+struct FreeHandles {
+    used: usize,
+    returned: Vec<Handle>,
+}
+
+impl Teams {
+    /// Collective. Also returns the team of all ranks.
+    pub(crate) fn new(bootstrap: &dyn Bootstrap, engine: &Engine) -> Result<(&'static Self, Team)> {
+        let topology = engine.topology;
+        let views = all_gather_words(bootstrap, [engine.waiter.lacks_a_cpu().into()])?;
+        let is_oversubscribed = topology.neighborhoods.mine.iter().any(|&rank| views[rank as usize] != [0]);
+        let free = Mutex::new(FreeHandles { used: 1, returned: Vec::new() });
+        let teams = Box::leak(Box::new(Self { rows: boxed_array(), free, is_oversubscribed }));
+        let members = (0..topology.size).map(|job_rank| Member { job_rank, handle: 0 }).collect();
+        let mut first_row: Box<[TeamSlot; ROW]> = boxed_array();
+        first_row[0] = TeamSlot(BiasedLock::new(Some(teams.state(topology, topology.rank, members))));
+        let (teams, size, rank): (&Self, _, _) = (teams, topology.size, topology.rank);
+        let slot = &teams.rows[0].get_or_init(|| first_row)[0];
+        Ok((teams, Team { size, rank, members: None, handle: 0, slot, teams }))
+    }
+
+    #[inline]
+    pub(super) fn slot(&self, handle: Handle) -> Option<&TeamSlot> {
+        Some(&self.rows[handle as usize / ROW % ROW].get()?[handle as usize % ROW])
+    }
+
+    pub(super) fn slots(&self) -> impl Iterator<Item = &TeamSlot> {
+        self.rows.iter().filter_map(OnceLock::get).flat_map(|row| row.iter())
+    }
+
+    pub(super) fn reserve(&self, engine: &Engine) -> Result<Handle> {
+        let mut free = self.free.lock().unwrap();
+        if let Some(handle) = free.returned.pop() {
+            return Ok(handle);
+        }
+        let Some(row) = self.rows.get(free.used / ROW) else {
+            let destroy = engine.client.names.destroy_team;
+            let text = format!("this rank is in {MAX_TEAMS} teams, which is the limit; free some with {destroy}");
+            return Err(Error::unavailable(text));
+        };
+        row.get_or_init(boxed_array);
+        free.used += 1;
+        Ok(free.used as Handle - 1)
+    }
+
+    fn state(&self, topology: &Topology, me: Rank, members: Box<[Member]>) -> Box<CollState> {
+        let handle = members[me as usize].handle;
+        let neighborhoods = members.iter().map(|member| topology.neighborhoods.group_of[member.job_rank as usize]);
+        let executor = Executor::new(Arc::new(TeamTopology::new(neighborhoods, self.is_oversubscribed)), me);
+        Box::new(CollState { handle, members, executor, is_retrying: false })
+    }
+
+    /// Fills the slot that member `me` reserved.
+    pub(super) fn open(&'static self, cx: &Context, me: Rank, members: Box<[Member]>) -> Team {
+        let (size, job_ranks) = (members.len() as Rank, members.iter().map(|member| member.job_rank).collect());
+        let state = self.state(cx.engine.topology, me, members);
+        let (handle, slot) = (state.handle, self.slot(state.handle).expect("the slot was reserved"));
+        slot.0.with(cx, |slot| *slot = Some(state));
+        Team { size, rank: me, members: Some(job_ranks), handle, slot, teams: self }
+    }
+
+    /// Returns false, and does nothing, if a collective is still running.
+    pub(super) fn close(&self, cx: &Context, team: &Team) -> bool {
+        team.slot.0.with(cx, |slot| {
+            if slot.take_if(|state| state.handle == team.handle && state.executor.is_idle()).is_some() {
+                self.free.lock().unwrap().returned.push(team.handle.wrapping_add(MAX_TEAMS as Handle));
+            }
+            slot.as_ref().is_none_or(|state| state.handle != team.handle)
+        })
+    }
+}

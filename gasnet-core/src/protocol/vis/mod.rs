@@ -1,0 +1,26 @@
+//! Vector, indexed and strided transfers.
+//!
+//! Each side of a transfer is a stream of bytes scattered over memory. Memory that this process has mapped is copied
+//! directly. Otherwise long pieces go by contiguous put and get, and short ones are packed into messages.
+
+mod copy;
+mod lists;
+mod part;
+mod peer_completion;
+mod shape;
+mod steps;
+mod strided;
+#[cfg(test)]
+mod tests;
+mod transfer;
+mod wire;
+
+use part::Part;
+pub use part::Run;
+pub use peer_completion::PeerCompletion;
+pub(crate) use peer_completion::on_peer_completion;
+pub use shape::{Shape, ShapeError, Side};
+use steps::Step;
+pub use strided::Loops;
+pub use transfer::{Vis, copy_if_mapped};
+pub(crate) use transfer::{on_gather, on_gathered, on_scatter};

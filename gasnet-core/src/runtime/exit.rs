@@ -1,0 +1,28 @@
+//! The job's part in a rank's exit. The flusher's thread makes the calls to the network, since they allocate and lock.
+
+use gasnet_base::exit::Farewell;
+use gasnet_base::report::Line;
+
+use super::Job;
+
+impl Farewell for Job {
+    fn unreported_fault(&self) -> Option<Line> {
+        self.am.waiting_message(&self.engine).map(|text| Line::new("FATAL ERROR", format_args!("{text}")))
+    }
+
+    fn lost_packets(&self) -> Option<Line> {
+        let network = self.engine.transport.network.as_ref()?;
+        self.flusher.keep_polling(network);
+        let peer = self.engine.topology.name(network.await_missing_packets()?);
+        let cure = "check the link between the two hosts, and run the job again";
+        Some(Line::new("FATAL ERROR", format_args!("the network lost packets from {peer}; {cure}")))
+    }
+
+    fn linger(&self) {
+        self.engine.transport.network.iter().for_each(|network| self.flusher.keep_polling(network));
+    }
+
+    fn depart(&self, has_ended_well: bool) {
+        self.engine.transport.network.iter().for_each(|network| self.flusher.stop(network, has_ended_well));
+    }
+}

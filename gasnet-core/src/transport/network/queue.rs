@@ -1,0 +1,121 @@
+//! What waits to leave for one peer, and the lists of peers that have such work.
+
+use std::collections::VecDeque;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::packet::Packet;
+use super::transfers::QueuedTransfer;
+use crate::conduit::{Lane, Limits};
+use gasnet_base::Rank;
+use gasnet_base::spin_lock::SpinLock;
+
+pub(super) enum Entry {
+    Packet(Packet),
+    Transfer(QueuedTransfer),
+}
+
+#[derive(Default)]
+pub(super) struct SendQueue {
+    entries: VecDeque<Entry>,
+    /// In its packets.
+    bytes: usize,
+    transfers: usize,
+}
+
+impl SendQueue {
+    pub(super) fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub(super) fn transfers(&self) -> usize {
+        self.transfers
+    }
+
+    /// Adds a message to the lane's last packet, unless it does not fit or would overtake a put.
+    pub(super) fn try_combine(&mut self, message: &[u8], lane: Lane, limits: &Limits) -> bool {
+        let packets = self.entries.iter_mut().rev().take(limits.lanes).map_while(|entry| match entry {
+            Entry::Packet(packet) => Some(packet),
+            Entry::Transfer(_) => None,
+        });
+        let last = { packets }.find(|packet| packet.lane == lane);
+        let Some(last) = last.filter(|last| last.len_with(message.len()) <= limits.max_combined) else { return false };
+        self.bytes += last.len_with(message.len()) - last.len();
+        last.append(message);
+        true
+    }
+
+    pub(super) fn push(&mut self, entry: Entry) {
+        match &entry {
+            Entry::Packet(packet) => self.bytes += packet.len(),
+            Entry::Transfer(_) => self.transfers += 1,
+        }
+        self.entries.push_back(entry);
+    }
+
+    pub(super) fn front(&mut self) -> Option<&mut Entry> {
+        self.entries.front_mut()
+    }
+
+    pub(super) fn pop(&mut self) {
+        match self.entries.pop_front() {
+            Some(Entry::Packet(packet)) => self.bytes -= packet.len(),
+            Some(Entry::Transfer(_)) => self.transfers -= 1,
+            None => {}
+        }
+        release_if_empty(&mut self.entries);
+    }
+}
+
+/// So that a peer that was busy once costs little afterwards.
+pub(super) fn release_if_empty<T>(queue: &mut VecDeque<T>) {
+    if queue.is_empty() && queue.capacity() > 8 {
+        *queue = VecDeque::new();
+    }
+}
+
+/// Peers, first in and first out. Its length can be read without the lock.
+#[derive(Default)]
+pub(super) struct PeerList {
+    ranks: SpinLock<VecDeque<Rank>>,
+    len: AtomicUsize,
+}
+
+impl PeerList {
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.len.load(Relaxed)
+    }
+
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub(super) fn push(&self, rank: Rank) {
+        let mut ranks = self.ranks.lock();
+        ranks.push_back(rank);
+        self.len.store(ranks.len(), Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn pop(&self) -> Option<Rank> {
+        if self.is_empty() {
+            return None;
+        }
+        let mut ranks = self.ranks.lock();
+        let rank = ranks.pop_front();
+        self.len.store(ranks.len(), Relaxed);
+        rank
+    }
+
+    /// Pops up to `most` of those that are listed now.
+    #[inline]
+    pub(super) fn take(&self, most: usize) -> impl Iterator<Item = Rank> {
+        (0..self.len().min(most)).map_while(|_| self.pop())
+    }
+}

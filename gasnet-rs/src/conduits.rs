@@ -1,0 +1,81 @@
+//! The conduits of this build. A new conduit gets a line in [`CONDUITS`].
+
+use gasnet_base::settings::Group;
+use gasnet_base::settings::general::ConduitName;
+use gasnet_base::{Error, Result};
+use gasnet_core::conduit::{DEFAULT_MAX_MEDIUM, Probe, RankInfo, Survey};
+
+struct Conduit {
+    name: ConduitName,
+    /// `None` for shared memory alone.
+    probe: Option<Probe>,
+    survey: Option<fn(&RankInfo) -> Survey>,
+    settings: Option<&'static Group>,
+    max_medium: fn() -> usize,
+}
+
+static CONDUITS: &[Conduit] = &[
+    #[cfg(feature = "smp")]
+    Conduit { name: ConduitName::Smp, probe: None, survey: None, settings: None, max_medium: || DEFAULT_MAX_MEDIUM },
+    #[cfg(feature = "ibv")]
+    Conduit {
+        name: ConduitName::Ibv,
+        probe: Some(ibv_conduit::probe),
+        survey: Some(ibv_conduit::survey),
+        settings: Some(&ibv_conduit::settings::GROUP),
+        max_medium: || ibv_conduit::settings::IBV_MAX_MEDIUM.get().0 as usize,
+    },
+    #[cfg(feature = "ofi")]
+    Conduit {
+        name: ConduitName::Ofi,
+        probe: Some(ofi_conduit::probe),
+        survey: Some(ofi_conduit::survey),
+        settings: Some(&ofi_conduit::settings::GROUP),
+        max_medium: || ofi_conduit::settings::OFI_MAX_MEDIUM.get().0,
+    },
+];
+
+pub(crate) fn probe_for(name: ConduitName) -> Result<Option<Probe>> {
+    CONDUITS.iter().find(|conduit| conduit.name == name).map(|conduit| conduit.probe).ok_or_else(|| {
+        let (wanted, built) = (name.word(), Vec::from_iter(CONDUITS.iter().map(|conduit| conduit.name.word())));
+        Error::setting(format!(
+            "this build of the library has no {wanted} conduit; set GASNET_CONDUIT to one that it has ({}), or \
+             configure it with --enable-{wanted}",
+            built.join(", ")
+        ))
+    })
+}
+
+/// Each conduit of this build, with what its network offers on this host.
+pub fn surveys(position: &RankInfo) -> Vec<(ConduitName, Option<Survey>)> {
+    CONDUITS.iter().map(|conduit| (conduit.name, conduit.survey.map(|survey| survey(position)))).collect()
+}
+
+/// A Medium limit that holds whichever conduit init will choose.
+pub fn least_max_medium() -> usize {
+    CONDUITS.iter().map(|conduit| (conduit.max_medium)()).fold(DEFAULT_MAX_MEDIUM, usize::min)
+}
+
+/// Every setting of this build. `extra` are those of the API above this crate.
+pub fn setting_groups(extra: &[&'static Group]) -> Vec<&'static Group> {
+    let first = [&gasnet_base::settings::general::GROUP, &gasnet_launch::settings::GROUP];
+    let conduits = CONDUITS.iter().filter_map(|conduit| conduit.settings);
+    first.iter().chain(extra).copied().chain([&gasnet_base::trace::settings::GROUP]).chain(conduits).collect()
+}
+
+/// The cargo features of this build, besides its conduits.
+pub fn features() -> Vec<&'static str> {
+    macro_rules! enabled {
+        ($($name:literal),*) => { vec![$(#[cfg(feature = $name)] $name),*] };
+    }
+    enabled![
+        "debug",
+        "trace",
+        "stats",
+        "ibv-multirail",
+        "ibv-odp",
+        "ibv-rcv-thread",
+        "ibv-snd-thread",
+        "ibv-conn-thread"
+    ]
+}

@@ -1,0 +1,108 @@
+//! The real shared memory, with threads for ranks.
+
+use std::cell::RefCell;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use gasnet_base::bootstrap::Bootstrap;
+use gasnet_base::conduit::{Class, PollBudget, PollMask};
+use gasnet_sim::run_ranks;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use smp_conduit::{Sender, Smp};
+
+fn open(bootstrap: &dyn Bootstrap) -> Smp {
+    Smp::open(bootstrap, &Vec::from_iter(0..bootstrap.size())).unwrap()
+}
+
+/// Reserves more than it commits, and fills all of that with the length's low byte.
+fn try_send(smp: &Smp, sender: &Sender, to: usize, class: Class, len: usize) -> bool {
+    let room = (len + 100).min(Smp::MAX_MESSAGE);
+    let Some(slot) = smp.reserve(sender, to, class, room) else { return false };
+    // SAFETY: the reservation is this long.
+    unsafe { slot.bytes().write_bytes(len as u8, room) };
+    smp.commit(slot, len);
+    true
+}
+
+#[test]
+fn more_threads_than_lanes_deliver_every_size_whole() {
+    const THREADS: usize = 6;
+    let sizes = || (0..600).map(|i| if i % 50 == 49 { Smp::MAX_MESSAGE - i } else { 1 + i * i % 9000 });
+    run_ranks(3, |bootstrap| {
+        let smp = open(&bootstrap);
+        let (received, due) = (AtomicUsize::new(0), sizes().sum::<usize>() * THREADS * 3);
+        let receive = || {
+            smp.poll(PollMask::All, PollBudget::Batch, |_, message| {
+                assert_eq!(message, vec![message.len() as u8; message.len()]);
+                received.fetch_add(message.len(), Relaxed);
+            });
+            std::thread::yield_now();
+        };
+        std::thread::scope(|scope| {
+            for _ in 0..THREADS {
+                scope.spawn(|| {
+                    let sender = smp.sender();
+                    for (len, to) in sizes().flat_map(|len| (0..3).map(move |to| (len, to))) {
+                        while !try_send(&smp, &sender, to, Class::Request, len) {
+                            receive();
+                        }
+                    }
+                    while received.load(Relaxed) < due {
+                        receive();
+                    }
+                });
+            }
+        });
+        assert_eq!(received.into_inner(), due);
+    });
+}
+
+#[test]
+fn replies_pass_a_full_ring_of_requests_and_cancelled_messages_vanish() {
+    run_ranks(1, |bootstrap| {
+        let smp = open(&bootstrap);
+        let sender = smp.sender();
+        let requests = std::iter::from_fn(|| try_send(&smp, &sender, 0, Class::Request, 8).then_some(())).count();
+        drop(smp.reserve(&sender, 0, Class::Reply, 500).unwrap());
+        assert!(try_send(&smp, &sender, 0, Class::Reply, 7));
+        let drain = |mask| {
+            let seen = RefCell::new(Vec::new());
+            while smp.poll(mask, PollBudget::Batch, |class, message| seen.borrow_mut().push((class, message.len())))
+                || mask == PollMask::All && smp.has_mail()
+            {}
+            seen.into_inner()
+        };
+        assert_eq!(drain(PollMask::Replies), [(Class::Reply, 7)]);
+        assert_eq!(drain(PollMask::All), vec![(Class::Request, 8); requests]);
+        assert!(!smp.has_mail());
+    });
+}
+
+#[test]
+fn a_send_rings_only_an_armed_bell() {
+    run_ranks(1, |bootstrap| {
+        let smp = open(&bootstrap);
+        let rings_after_send = || {
+            assert!(try_send(&smp, &smp.sender(), 0, Class::Request, 8));
+            poll(&mut [PollFd::new(&smp.bell(), PollFlags::IN)], Some(&Timespec::default())).unwrap() == 1
+        };
+        assert!(!rings_after_send());
+        assert!(smp.arm_bell());
+        assert!(rings_after_send());
+        smp.silence_bell();
+        assert!(!rings_after_send());
+    });
+}
+
+#[test]
+fn neighbors_see_each_others_segments() {
+    run_ranks(2, |bootstrap| {
+        let (smp, rank) = (open(&bootstrap), bootstrap.rank() as usize);
+        let starts = smp.map_segments(&[1 << 16, 1 << 34]).unwrap();
+        // SAFETY: the segments are mapped, and the barrier separates the write from the read.
+        unsafe {
+            *(starts[rank] as *mut usize) = 10 + rank;
+            bootstrap.barrier().unwrap();
+            assert_eq!(*(starts[1 - rank] as *const usize), 11 - rank);
+        }
+    });
+}
