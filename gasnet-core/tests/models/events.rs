@@ -1,7 +1,7 @@
 //! The counters behind events.
 
 #[expect(dead_code, reason = "the library uses the rest")]
-#[path = "../../src/event/operation.rs"]
+#[path = "../../src/completion/counters.rs"]
 mod operation;
 
 use loom::sync::Arc;

@@ -1,7 +1,7 @@
 //! The spin lock and the biased lock.
 
 #[expect(dead_code, reason = "the library uses the rest")]
-#[path = "../../src/team/biased_lock.rs"]
+#[path = "../../../gasnet-base/src/biased_lock.rs"]
 mod biased_lock;
 
 use biased_lock::{BiasedLock, Visitor};

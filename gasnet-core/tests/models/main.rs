@@ -7,7 +7,7 @@ mod locks;
 mod mapped;
 mod pool;
 mod sleep;
-#[path = "../../src/spin_lock.rs"]
+#[path = "../../../gasnet-base/src/spin_lock.rs"]
 mod spin_lock;
 
 use gasnet_base::Rank;

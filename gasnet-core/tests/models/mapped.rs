@@ -1,6 +1,6 @@
 //! Transfers on mapped memory: a rank that sees a flag sees what was written before the flag was put.
 
-#[path = "../../src/rma/mapped.rs"]
+#[path = "../../src/memory/mapped.rs"]
 mod mapped;
 
 use loom::sync::Arc;

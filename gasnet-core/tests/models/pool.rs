@@ -1,6 +1,6 @@
 //! The free list of the bounce buffers.
 
-#[path = "../../src/rma/free_list.rs"]
+#[path = "../../src/memory/free_list.rs"]
 mod free_list;
 
 use free_list::FreeList;
