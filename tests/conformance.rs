@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use gasnet_testkit::{Job, Network, Program, conformance, install, run_in_guest};
+use gasnet_test_harness::{Job, Network, Program, conformance, install, run_in_guest};
 
 const JOB_SIZES: [u32; 5] = [1, 2, 3, 5, 8];
 /// Enough for a loaded machine, or for emulation.

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fs;
 
-use gasnet_testkit::{Job, Network, Program, install, source_root};
+use gasnet_test_harness::{Job, Network, Program, install, source_root};
 
 const VALUES: &str = "tests/conformance/alone/values.c";
 

@@ -1,6 +1,6 @@
 //! Bad calls and bad settings end the job with a message that gives the cause, in every build.
 
-use gasnet_testkit::{Job, Network, Program, conformance};
+use gasnet_test_harness::{Job, Network, Program, conformance};
 
 /// Each case of `tests/conformance/misuse.c`, and what its message must hold.
 const MISUSES: &[(&str, &[&str])] = &[

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use gasnet_testkit::{Network, Program, scratch};
+use gasnet_test_harness::{Network, Program, scratch};
 
 #[test]
 fn the_guides_blocks_are_a_working_program() {

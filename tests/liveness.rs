@@ -1,7 +1,7 @@
 //! Nothing starves or stalls when ranks are busy, late or numerous. The cases are in `tests/conformance/liveness.c`.
 
-use gasnet_testkit::Network::{self, Ibv, IbvMixed, Ofi, OfiMixed, Smp};
-use gasnet_testkit::{Job, Program, install, run_in_guest};
+use gasnet_test_harness::Network::{self, Ibv, IbvMixed, Ofi, OfiMixed, Smp};
+use gasnet_test_harness::{Job, Program, install, run_in_guest};
 
 const FLOODED_RANK: &[&str] = &["a_flooded_rank_returns_from_its_requests", "a_flooded_rank_gets_through_barriers"];
 const LARGE_AMONG_SMALL: &[&str] = &["a_large_message_gets_its_turn", "a_broadcast_gets_its_turn"];

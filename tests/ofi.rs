@@ -1,7 +1,7 @@
 //! The installed library on each libfabric provider that runs without an adapter.
 
-use gasnet_testkit::Libfabric::{self, CondaForge, System};
-use gasnet_testkit::{Job, Network, Program, conformance, run_in_guest};
+use gasnet_test_harness::Libfabric::{self, CondaForge, System};
+use gasnet_test_harness::{Job, Network, Program, conformance, run_in_guest};
 
 /// The cases that depend most on the segment mode and on registration.
 const SEGMENT_CASES: [&str; 4] =
@@ -113,7 +113,7 @@ fn more_ranks_than_cores() {
 #[test]
 fn the_limit_on_open_files_is_raised_or_named() {
     let under = |limits: &str| {
-        let launch = Network::Ofi.launcher(gasnet_testkit::install()).args(["-n", "3", "prlimit", limits]);
+        let launch = Network::Ofi.launcher(gasnet_test_harness::install()).args(["-n", "3", "prlimit", limits]);
         launch.arg(load().build("ofi")).arg("crowd.a_message_to_the_next_rank").run()
     };
     under("--nofile=16:1024").assert_conforms();
@@ -128,9 +128,9 @@ fn a_program_built_for_ibv_runs_on_libfabric() {
 
 #[test]
 fn ranks_with_different_providers_are_named() {
-    let mut job = Network::Ofi.launcher(gasnet_testkit::install()).envs(System.environment("tcp"));
+    let mut job = Network::Ofi.launcher(gasnet_test_harness::install()).envs(System.environment("tcp"));
     // The one rank that makes the directory goes its own way.
-    let (directory, script) = (gasnet_testkit::scratch(), r#"mkdir odd 2>&- && FI_PROVIDER=sockets; exec "$0""#);
+    let (directory, script) = (gasnet_test_harness::scratch(), r#"mkdir odd 2>&- && FI_PROVIDER=sockets; exec "$0""#);
     job = job.directory(directory.path()).args(["-n", "3", "sh", "-c", script]).arg(load().build("ofi"));
     job.run().assert_failure().assert_says(&["the ranks differ: rank 0 on ", "provider sockets", "provider tcp"]);
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
-use gasnet_testkit::{Job, Network, Program};
+use gasnet_test_harness::{Job, Network, Program};
 
 const ABORTED: i32 = 128 + 6;
 const OWN_BACKTRACE: &str = "the client's own backtrace";

@@ -1,6 +1,6 @@
 //! Non-contiguous transfers and atomics: their settings, corners and refusals. The conformance suite has the rest.
 
-use gasnet_testkit::{Job, Network, Program, conformance};
+use gasnet_test_harness::{Job, Network, Program, conformance};
 
 fn corner(network: Network, name: &str) -> Job {
     Program::new("tests/vis/corners.c").job(network, 2).arg(name)

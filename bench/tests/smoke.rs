@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use gasnet_testkit::{Job, Network, install};
+use gasnet_test_harness::{Job, Network, install};
 
 fn bench() -> Job {
     Job::new(env!("CARGO_BIN_EXE_gasnet-bench"))

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use gasnet_base::conduit::{Class, PollBudget, PollMask};
-use gasnet_sim::run_ranks;
+use gasnet_conduit_suite::run_ranks;
 use smp_conduit::{Sender, Smp};
 
 struct Rank {

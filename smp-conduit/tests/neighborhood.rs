@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use gasnet_base::bootstrap::Bootstrap;
 use gasnet_base::conduit::{Class, PollBudget, PollMask};
-use gasnet_sim::run_ranks;
+use gasnet_conduit_suite::run_ranks;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use smp_conduit::{Sender, Smp};
 

@@ -1,4 +1,4 @@
-use gasnet_testkit::{Network, Outcome, Program, conformance};
+use gasnet_test_harness::{Network, Outcome, Program, conformance};
 
 use crate::CHECKED;
 

@@ -6,7 +6,7 @@ mod tracing;
 
 use std::sync::LazyLock;
 
-use gasnet_testkit::Install;
+use gasnet_test_harness::Install;
 
 /// It also traces and counts.
 static CHECKED: LazyLock<Install> = LazyLock::new(|| Install::configured("checked", &["--enable-debug"]));

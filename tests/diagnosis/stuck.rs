@@ -1,7 +1,7 @@
 use std::fs::{self, File};
 use std::time::{Duration, Instant};
 
-use gasnet_testkit::{Network, Program, scratch};
+use gasnet_test_harness::{Network, Program, scratch};
 
 /// By rank of `programs/stuck.c`.
 const REPORTS: [&str; 7] = [

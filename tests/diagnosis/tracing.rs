@@ -1,7 +1,7 @@
 use std::fs;
 use std::path::Path;
 
-use gasnet_testkit::{Job, Network, Outcome, Program, conformance, scratch};
+use gasnet_test_harness::{Job, Network, Outcome, Program, conformance, scratch};
 
 use crate::CHECKED;
 

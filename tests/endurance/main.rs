@@ -1,6 +1,6 @@
 //! A short soak, and valgrind. `docs/reliability.md` says how to run more.
 
-use gasnet_testkit::{Network, Program, conformance, install};
+use gasnet_test_harness::{Network, Program, conformance, install};
 
 #[test]
 fn random_traffic_from_many_threads_has_no_wrong_byte() {

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use gasnet_testkit::{Cases, Job, Network, Program, conformance, install};
+use gasnet_test_harness::{Cases, Job, Network, Program, conformance, install};
 
 use crate::{RIGHT, memory};
 

@@ -1,6 +1,6 @@
 //! Hosts that lack something, and on-demand paging, on the test double of libibverbs.
 
-use gasnet_testkit::{Job, Network, Program, conformance, install, scratch};
+use gasnet_test_harness::{Job, Network, Program, conformance, install, scratch};
 
 use crate::{RIGHT, memory};
 

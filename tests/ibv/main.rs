@@ -3,7 +3,7 @@
 mod guest;
 mod hosts;
 
-use gasnet_testkit::Program;
+use gasnet_test_harness::Program;
 
 const RIGHT: &str = "all bytes are right";
 

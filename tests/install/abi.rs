@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use gasnet_testkit::{Job, Network, Program, install, source_root};
+use gasnet_test_harness::{Job, Network, Program, install, source_root};
 
 use crate::{output_of, program_source, read, words};
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fs;
 
-use gasnet_testkit::{Job, Network, Program, install, run_in_guest, scratch, source_root};
+use gasnet_test_harness::{Job, Network, Program, install, run_in_guest, scratch, source_root};
 
 use crate::{assert_counts_words, output_of, program_source, read, words};
 
@@ -13,7 +13,7 @@ fn chapel_jobs(network: Network, segment: &str) -> [Job; 3] {
     ["run", "defer", "halt"].map(|mode| program.job(network, 3).arg(mode))
 }
 
-fn judge_chapel(outcomes: &[gasnet_testkit::Outcome]) {
+fn judge_chapel(outcomes: &[gasnet_test_harness::Outcome]) {
     for outcome in &outcomes[..2] {
         outcome.assert_success().assert_says(&["locale 0 is done", "locale 1 is done", "locale 2 is done"]);
     }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use gasnet_testkit::{Job, Outcome, install, scratch, source_root};
+use gasnet_test_harness::{Job, Outcome, install, scratch, source_root};
 use tempfile::TempDir;
 
 use crate::{SITE_FLAGS, make_expands, output_of, read, words};

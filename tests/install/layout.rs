@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use gasnet_testkit::{Job, Network, Program, install, scratch, source_root};
+use gasnet_test_harness::{Job, Network, Program, install, scratch, source_root};
 
 use crate::{assert_counts_words, make_expands, output_of, words};
 

@@ -9,7 +9,7 @@ mod packages;
 use std::fs;
 use std::path::Path;
 
-use gasnet_testkit::{Job, Outcome, source_root};
+use gasnet_test_harness::{Job, Outcome, source_root};
 
 /// As a real site runs the original's configure.
 const SITE_FLAGS: &str = r#"--with-cxx=mpicxx --with-cc=mpicc --with-mpirun-cmd="jsrun -p %N %C" --disable-pshm-posix
@@ -43,7 +43,7 @@ fn make_expands(fragment: &Path, expression: &str, assignments: &[&str]) -> Stri
 /// Runs a launch of examples/word_count.c on a text whose counts are known.
 #[track_caller]
 fn assert_counts_words(launch: Job) -> Outcome {
-    let directory = gasnet_testkit::scratch();
+    let directory = gasnet_test_harness::scratch();
     let text = directory.path().join("text");
     fs::write(&text, "Red fish,\r\nblue FISH; red\n\nfish\n".repeat(300) + "one two two").unwrap();
     let outcome = launch.arg(text).run();

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use gasnet_testkit::{Install, Job, Network, Program, install, scratch, source_root};
+use gasnet_test_harness::{Install, Job, Network, Program, install, scratch, source_root};
 
 use crate::{SITE_FLAGS, assert_counts_words, output_of, program_source, words};
 

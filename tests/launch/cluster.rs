@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use gasnet_testkit::{Job, install, scratch, source_root};
+use gasnet_test_harness::{Job, install, scratch, source_root};
 use tempfile::TempDir;
 
 /// Catches only a hang.

@@ -1,6 +1,6 @@
 //! A link goes silent in the middle of a job. The timers of ssh and TCP are shortened, so that it takes seconds.
 
-use gasnet_testkit::{Job, Outcome};
+use gasnet_test_harness::{Job, Outcome};
 
 use crate::cluster::{Cluster, eventually};
 use crate::programs::{Printed, program};

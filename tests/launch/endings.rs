@@ -1,6 +1,6 @@
 //! How jobs end. The times are the business of `bench/launch` and of the coordinator's simulation.
 
-use gasnet_testkit::{Job, Outcome};
+use gasnet_test_harness::{Job, Outcome};
 
 use crate::cluster::Cluster;
 use crate::programs::{Printed, for_smp, program, source};

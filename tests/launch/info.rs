@@ -1,6 +1,6 @@
 //! `gasnet-info`, alone and under launchers.
 
-use gasnet_testkit::{Job, Outcome};
+use gasnet_test_harness::{Job, Outcome};
 use serde_json::{Value, json};
 
 use crate::cluster::Cluster;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use gasnet_testkit::{Job, source_root};
+use gasnet_test_harness::{Job, source_root};
 
 use crate::cluster::Cluster;
 use crate::programs::{Printed, arrivals, assert_arguments_arrive, for_smp, program, source};

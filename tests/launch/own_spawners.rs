@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use gasnet_testkit::{Job, install};
+use gasnet_test_harness::{Job, install};
 
 use crate::cluster::Cluster;
 use crate::programs::{Printed, arrivals, assert_arguments_arrive, for_smp, program, source};

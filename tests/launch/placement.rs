@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use gasnet_testkit::{Job, Outcome, install, scratch};
+use gasnet_test_harness::{Job, Outcome, install, scratch};
 
 fn dry_run(options: &str, variables: &[(&str, &str)]) -> Outcome {
     // Without this, a scheduler that runs the tests would name hosts too.

@@ -7,7 +7,7 @@ use std::process::{Output, Stdio};
 use std::sync::{Barrier, Mutex, OnceLock};
 use std::time::Duration;
 
-use gasnet_testkit::Job;
+use gasnet_test_harness::Job;
 
 use crate::cluster::Cluster;
 use crate::programs::for_smp;

@@ -1,6 +1,6 @@
 //! Ranks whose threads, stacks, descriptors or system calls are not the usual ones.
 
-use gasnet_testkit::{Job, Libfabric, Network, Outcome};
+use gasnet_test_harness::{Job, Libfabric, Network, Outcome};
 
 use crate::cluster::Cluster;
 use crate::programs::{for_smp, program, source};

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use gasnet_testkit::{Outcome, Program};
+use gasnet_test_harness::{Outcome, Program};
 
 pub fn source(name: &str) -> Program {
     Program::new(format!("tests/launch/programs/{name}.c"))
@@ -61,7 +61,7 @@ pub fn arrivals(ranks: u32, values: &[(&str, &[u8])]) -> Vec<String> {
 
 /// Gives `arrival` the arguments that shells and launchers mangle.
 #[track_caller]
-pub fn assert_arguments_arrive(launch: gasnet_testkit::Job, ranks: u32) {
+pub fn assert_arguments_arrive(launch: gasnet_test_harness::Job, ranks: u32) {
     use std::os::unix::ffi::OsStrExt;
     let words: [&[u8]; 13] =
         [b"", b"two words", b"'", b"\"q\"", b"$HOME", b"*", b"a\nb", b"\xff", b":", b"-n", b"%020", b"!x", b"\\"];

@@ -1,6 +1,6 @@
 //! One rank exits with status 0 while the others are busy.
 
-use gasnet_testkit::{Job, Network, Outcome};
+use gasnet_test_harness::{Job, Network, Outcome};
 
 use crate::cluster::Cluster;
 use crate::programs::{Printed, program, source};

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::mem::offset_of;
 
-use gasnet_testkit::{Job, scratch};
+use gasnet_test_harness::{Job, scratch};
 
 use super::sys::*;
 

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use gasnet_testkit::{Job, Outcome, scratch};
+use gasnet_test_harness::{Job, Outcome, scratch};
 
 use crate::{STARVED, figure, scenario};
 

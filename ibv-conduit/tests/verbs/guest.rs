@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use gasnet_testkit::{Cases, Job, Outcome};
+use gasnet_test_harness::{Cases, Job, Outcome};
 
 use crate::{STARVED, figure, scenario};
 

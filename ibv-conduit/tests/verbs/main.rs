@@ -8,7 +8,7 @@ mod rig;
 mod scenarios;
 mod stalled;
 
-use gasnet_testkit::{Job, Outcome};
+use gasnet_test_harness::{Job, Outcome};
 
 /// The job that runs a scenario of `scenarios::play` with ranks that are threads.
 fn scenario(name: &str, ranks: u32) -> Job {

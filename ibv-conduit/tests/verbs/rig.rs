@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use gasnet_base::bootstrap::{Bootstrap, all_gather_words};
 use gasnet_base::{Rank, Result};
+use gasnet_conduit_suite::ThreadBootstrap;
 use gasnet_core::conduit::*;
-use gasnet_sim::ThreadBootstrap;
 
 /// Only catches a hang.
 const PATIENCE: Duration = Duration::from_secs(100);
@@ -54,7 +54,7 @@ impl Sink for Rig {
 impl Rig {
     /// Prints each rank's error, and fails if there is any. `HOSTS` may name each rank's host.
     pub fn run(ranks: Rank, body: impl Fn(Self) -> Result<()> + Sync) {
-        let outcomes = gasnet_sim::run_ranks(ranks, |bootstrap| {
+        let outcomes = gasnet_conduit_suite::run_ranks(ranks, |bootstrap| {
             let (rank, adapter) = (bootstrap.rank(), ibv_conduit::probe(&bootstrap.position()));
             let named = std::env::var("HOSTS").map(|hosts| hosts.split(' ').map(Arc::from).collect());
             let hosts = named.unwrap_or_else(|_| bootstrap.host_names());

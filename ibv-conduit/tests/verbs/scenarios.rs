@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use gasnet_base::Result;
 use gasnet_base::bootstrap::Bootstrap;
+use gasnet_conduit_suite::ThreadBootstrap;
 use gasnet_core::conduit::{Access, Transfer};
-use gasnet_sim::ThreadBootstrap;
 
 use crate::rig::{Area, Rig};
 use crate::stalled::stalled_peers;
@@ -19,7 +19,7 @@ fn play() {
     let ranks = std::env::var("RANKS").map_or(1, |ranks| ranks.parse().unwrap());
     match std::env::var("SCENARIO").as_deref().unwrap_or("survey") {
         "survey" => ThreadBootstrap::job(ranks).iter().for_each(survey),
-        "contract" => gasnet_sim::contract::check_all(ranks, ibv_conduit::probe),
+        "contract" => gasnet_conduit_suite::contract::check_all(ranks, ibv_conduit::probe),
         "limits" => Rig::run(ranks, limits),
         "one put" => Rig::run(ranks, |rig| from_rank_0(&rig, |local, remote| puts(&rig, local, remote, 1, MIB))),
         "small puts" => Rig::run(ranks, |rig| from_rank_0(&rig, |local, remote| puts(&rig, local, remote, 1000, 8))),

@@ -2,7 +2,7 @@
 
 use std::mem::offset_of;
 
-use gasnet_testkit::{Job, Libfabric};
+use gasnet_test_harness::{Job, Libfabric};
 
 use super::sys::*;
 

@@ -1,7 +1,7 @@
 //! The contract checks, on every provider that runs without an adapter and on the strict double.
 
-use gasnet_testkit::Libfabric::{CondaForge, StrictDouble, System};
-use gasnet_testkit::run_in_guest;
+use gasnet_test_harness::Libfabric::{CondaForge, StrictDouble, System};
+use gasnet_test_harness::run_in_guest;
 
 use crate::{assert_finishes, checks, on, on_both_versions};
 

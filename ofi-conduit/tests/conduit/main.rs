@@ -4,7 +4,7 @@ mod contract;
 mod refusals;
 mod sockets;
 
-use gasnet_testkit::{Job, Libfabric};
+use gasnet_test_harness::{Job, Libfabric};
 
 const CHILD: &str = "OFI_TEST_CHILD";
 
@@ -21,7 +21,7 @@ fn child(body: impl FnOnce()) -> Job {
 }
 
 fn checks() -> Job {
-    child(|| gasnet_sim::contract::check_all(3, ofi_conduit::probe))
+    child(|| gasnet_conduit_suite::contract::check_all(3, ofi_conduit::probe))
 }
 
 fn on(job: &Job, library: Libfabric, provider: &str) -> Job {

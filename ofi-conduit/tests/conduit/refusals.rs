@@ -1,7 +1,7 @@
 //! Bad settings, absent providers and a failing fabric.
 
-use gasnet_testkit::Job;
-use gasnet_testkit::Libfabric::{self, StrictDouble, System};
+use gasnet_test_harness::Job;
+use gasnet_test_harness::Libfabric::{self, StrictDouble, System};
 
 use crate::{checks, child, on};
 
@@ -45,7 +45,7 @@ fn a_malformed_setting_is_refused() {
 
 #[test]
 fn a_library_that_is_not_libfabric_is_named() {
-    let directory = gasnet_testkit::scratch();
+    let directory = gasnet_test_harness::scratch();
     std::fs::write(directory.path().join("libfabric.so.1"), "").unwrap();
     assert_refused(checks().env("LD_LIBRARY_PATH", directory.path()), &["cannot load libfabric", "install libfabric"]);
 }
@@ -65,7 +65,7 @@ fn a_silent_fabric_ends_the_start() {
 /// Prints the choice, as `gasnet-info` would.
 fn survey() -> Job {
     child(|| {
-        let survey = ofi_conduit::survey(&gasnet_sim::ThreadBootstrap::job(1)[0].position());
+        let survey = ofi_conduit::survey(&gasnet_conduit_suite::ThreadBootstrap::job(1)[0].position());
         survey.candidates.iter().for_each(|one| println!("{} {}", one.name, one.reason));
     })
 }

@@ -2,8 +2,8 @@
 
 use std::sync::OnceLock;
 
+use gasnet_conduit_suite::contract::{Check, Driver, check};
 use gasnet_core::conduit::{Class, PollMask, Route};
-use gasnet_sim::contract::{Check, Driver, check};
 
 use crate::{child, on_both_versions};
 

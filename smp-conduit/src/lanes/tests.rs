@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use gasnet_base::conduit::{Class, PollBudget, PollMask, SharedMemory};
-use gasnet_sim::run_ranks;
+use gasnet_conduit_suite::run_ranks;
 
 use super::*;
 use crate::reservation::Place;

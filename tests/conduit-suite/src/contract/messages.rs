@@ -5,7 +5,7 @@ use gasnet_core::conduit::Class::{Reply, Request};
 use gasnet_core::conduit::{PollMask, Route, TryWait};
 use rustix::event::{PollFd, PollFlags};
 
-use super::driver::{Driver, Note, PATIENCE};
+use super::driver::{Driver, HANG_TIMEOUT, TestMessage};
 
 /// Lengths on both sides of each power of two, and both ends of the range.
 pub fn lengths(least: usize, most: usize) -> Vec<usize> {
@@ -24,7 +24,7 @@ fn from_all(driver: &Driver<'_>, sent: impl Iterator<Item = (usize, usize)>) -> 
 }
 
 pub fn every_size(driver: &Driver<'_>) {
-    let lengths = lengths(Note::LEN, driver.limits.max_message);
+    let lengths = lengths(TestMessage::LEN, driver.limits.max_message);
     for (tag, &len) in lengths.iter().enumerate() {
         (0..driver.size).for_each(|peer| driver.request(peer, tag, len, tag, len));
     }
@@ -39,12 +39,13 @@ pub fn cancelled_and_shortened(driver: &Driver<'_>) {
     for class in [Request, Reply] {
         let route = Route { peer: driver.next_rank(), class, lane: 0 };
         // More than any pool holds, so that a leak shows.
-        for len in [Note::LEN, most].repeat(if driver.limits.request_credits < 8 { 20 } else { 2000 }) {
-            let cancel = |message| driver.network.cancel(message);
+        for len in [TestMessage::LEN, most].repeat(if driver.limits.request_credits < 8 { 20 } else { 2000 }) {
+            // SAFETY: the buffer comes straight from this network.
+            let cancel = |buffer| unsafe { driver.network.cancel(buffer) };
             driver.wait(PollMask::All, || driver.network.reserve(route, len).unwrap().map(cancel).is_some());
         }
-        let note = Note { from: driver.rank, class, len: 40, tag: 7, reply_len: 0 };
-        driver.wait(PollMask::All, || driver.try_send_in(most, route, note));
+        let message = TestMessage { from: driver.rank, class, len: 40, tag: 7, reply_len: 0 };
+        driver.wait(PollMask::All, || driver.try_send_in(most, route, message));
         let previous = (driver.rank + driver.size - 1) % driver.size;
         assert_eq!(driver.take(PollMask::All, class, 1), [(previous, 40, 7)]);
     }
@@ -54,7 +55,7 @@ pub fn cancelled_and_shortened(driver: &Driver<'_>) {
 pub fn replies_under_stuck_requests(driver: &Driver<'_>) {
     const REFUSALS: usize = 50;
     const REPLIES: usize = 40;
-    for len in [Note::LEN, driver.limits.max_message] {
+    for len in [TestMessage::LEN, driver.limits.max_message] {
         let mut stuck = vec![0; driver.size as usize];
         for (peer, sent) in (0..).zip(&mut stuck) {
             let mut refusals = 0;
@@ -86,7 +87,7 @@ pub fn two_way_flood(driver: &Driver<'_>) {
     const THREADS: usize = 3;
     const EACH: usize = 100;
     let most = driver.limits.max_message;
-    let len = |tag: usize| if tag.is_multiple_of(23) { most } else { most.min(Note::LEN + tag * 7 % 300) };
+    let len = |tag: usize| if tag.is_multiple_of(23) { most } else { most.min(TestMessage::LEN + tag * 7 % 300) };
     std::thread::scope(|scope| {
         for lane in 0..THREADS {
             scope.spawn(move || {
@@ -103,26 +104,26 @@ pub fn two_way_flood(driver: &Driver<'_>) {
 }
 
 /// A token goes round the ranks, each of which sleeps whenever the network lets it.
-pub fn rest_ends_when_work_arrives(driver: &Driver<'_>) {
-    let rest_until = |done: &dyn Fn() -> bool| {
+pub fn sleep_ends_when_work_arrives(driver: &Driver<'_>) {
+    let sleep_until = |done: &dyn Fn() -> bool| {
         driver.wait(PollMask::All, || {
             let finished = done();
             if !finished
                 && !driver.has_unexpected()
                 && let TryWait::Fd(descriptor) = driver.network.try_wait().unwrap()
             {
-                let limit = PATIENCE.try_into().unwrap();
+                let limit = HANG_TIMEOUT.try_into().unwrap();
                 let ready = rustix::event::poll(&mut [PollFd::new(&descriptor, PollFlags::IN)], Some(&limit));
                 assert_ne!(ready, Ok(0), "rank {} slept through its work", driver.rank);
             }
             finished
         });
     };
-    for (tag, len) in [Note::LEN, driver.limits.max_message].repeat(5).into_iter().enumerate() {
+    for (tag, len) in [TestMessage::LEN, driver.limits.max_message].repeat(5).into_iter().enumerate() {
         if driver.rank == 0 {
             driver.request(1, 0, len, tag, 0);
         }
-        rest_until(&|| driver.received(Request) > 0);
+        sleep_until(&|| driver.received(Request) > 0);
         assert_eq!(driver.take(PollMask::Nothing, Request, 1)[0].2, tag);
         if driver.rank != 0 {
             driver.request(driver.next_rank(), 0, len, tag, 0);

@@ -5,16 +5,16 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use gasnet_base::Rank;
-use gasnet_core::conduit::{Class, Lane, Limits, MESSAGE_ALIGN, Network, OpId, PollMask, RankInfo, Route, Sink};
+use gasnet_core::conduit::{Class, Lane, Limits, MESSAGE_ALIGN, Network, OpId, PollMask, RankInfo, Rma, Route, Sink};
 
 use super::Job;
 
 /// Only catches a hang.
-pub const PATIENCE: Duration = Duration::from_secs(120);
+pub const HANG_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// The start of every message. The rest is `pattern(tag)`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Note {
+pub struct TestMessage {
     pub from: Rank,
     pub class: Class,
     pub len: usize,
@@ -23,7 +23,7 @@ pub struct Note {
     pub reply_len: usize,
 }
 
-impl Note {
+impl TestMessage {
     pub const LEN: usize = 16;
 
     fn encode(self) -> Vec<u8> {
@@ -32,12 +32,12 @@ impl Note {
         [words.as_flattened(), &pattern(self.tag, self.len - Self::LEN)].concat()
     }
 
-    fn decode(message: &[u8]) -> Self {
-        let word = |i: usize| u32::from_le_bytes(message.as_chunks().0[i]);
+    fn decode(bytes: &[u8]) -> Self {
+        let word = |i: usize| u32::from_le_bytes(bytes.as_chunks().0[i]);
         let (from, class) = (word(0) >> 1, [Class::Request, Class::Reply][word(0) as usize & 1]);
-        let note = Self { from, class, len: word(1) as usize, tag: word(2) as usize, reply_len: word(3) as usize };
-        assert!(message == note.encode(), "damaged: {note:?} in {} bytes", message.len());
-        note
+        let message = Self { from, class, len: word(1) as usize, tag: word(2) as usize, reply_len: word(3) as usize };
+        assert!(bytes == message.encode(), "damaged: {message:?} in {} bytes", bytes.len());
+        message
     }
 }
 
@@ -55,11 +55,11 @@ pub struct Driver<'a> {
     pub rank: Rank,
     pub size: Rank,
     job: &'a Job,
-    received: [Mutex<Vec<Note>>; 2],
+    received: [Mutex<Vec<TestMessage>>; 2],
     /// Whether each op_id, counted from 1, is pending.
     pending: Mutex<Vec<bool>>,
     replies_sent: AtomicUsize,
-    unexpected: Mutex<Vec<Note>>,
+    unexpected: Mutex<Vec<TestMessage>>,
 }
 
 /// A sink that also knows what its poll may deliver.
@@ -69,17 +69,17 @@ impl Sink for Polling<'_> {
     fn packet(&self, packet: &mut [u8]) {
         let Self(driver, mask) = *self;
         assert!(packet.as_ptr().addr().is_multiple_of(MESSAGE_ALIGN), "a misaligned packet");
-        let note = Note::decode(packet);
-        if mask.admits(note.class) {
-            driver.handle(note);
-            assert_eq!(Note::decode(packet), note, "a packet changed while its handler ran");
+        let message = TestMessage::decode(packet);
+        if mask.admits(message.class) {
+            driver.handle(message);
+            assert_eq!(TestMessage::decode(packet), message, "a packet changed while its handler ran");
         } else {
-            driver.unexpected.lock().unwrap().push(note);
+            driver.unexpected.lock().unwrap().push(message);
         }
     }
 
     fn completed(&self, op_id: OpId) {
-        assert!(self.0.settle(op_id), "{op_id:?} was reported when it was not pending");
+        assert!(self.0.mark_complete(op_id), "{op_id:?} was reported when it was not pending");
     }
 }
 
@@ -89,24 +89,30 @@ impl<'a> Driver<'a> {
         Self { network, limits: network.limits(), rank, size, job, received, pending, replies_sent, unexpected }
     }
 
+    /// For the checks of RMA, which run only where it is offered.
+    pub fn rma(&self) -> &'a dyn Rma {
+        self.network.rma().expect("the network offers RMA")
+    }
+
     pub fn next_rank(&self) -> Rank {
         (self.rank + 1) % self.size
     }
 
-    fn handle(&self, note: Note) {
-        if note.class == Class::Request {
-            self.job.credits[note.from as usize][self.rank as usize].fetch_sub(self.cost(note.len), SeqCst);
+    fn handle(&self, message: TestMessage) {
+        if message.class == Class::Request {
+            self.job.credits[message.from as usize][self.rank as usize].fetch_sub(self.cost(message.len), SeqCst);
         }
-        if note.reply_len > 0 {
-            let route = Route { peer: note.from, class: Class::Reply, lane: self.replies_sent.fetch_add(1, SeqCst) };
-            self.wait(PollMask::Replies, || self.try_send(route, note.reply_len, note.tag, 0));
+        if message.reply_len > 0 {
+            let route = Route { peer: message.from, class: Class::Reply, lane: self.replies_sent.fetch_add(1, SeqCst) };
+            self.wait(PollMask::Replies, || self.try_send(route, message.reply_len, message.tag, 0));
         }
-        self.received[note.class as usize].lock().unwrap().push(note);
+        self.received[message.class as usize].lock().unwrap().push(message);
     }
 
     pub fn poll(&self, mask: PollMask) -> bool {
-        let admitted: Vec<_> = self.unexpected.lock().unwrap().extract_if(.., |note| mask.admits(note.class)).collect();
-        admitted.iter().for_each(|&note| self.handle(note));
+        let admitted: Vec<_> =
+            self.unexpected.lock().unwrap().extract_if(.., |message| mask.admits(message.class)).collect();
+        admitted.iter().for_each(|&message| self.handle(message));
         self.network.poll(mask, &Polling(self, mask)).unwrap() || !admitted.is_empty()
     }
 
@@ -119,7 +125,7 @@ impl<'a> Driver<'a> {
         let start = Instant::now();
         while !done() {
             assert!(!self.job.failed.load(SeqCst), "another rank failed");
-            assert!(start.elapsed() < PATIENCE, "rank {} hangs", self.rank);
+            assert!(start.elapsed() < HANG_TIMEOUT, "rank {} hangs", self.rank);
             if !self.poll(mask) {
                 // Yielding would hand a whole time slice to any other busy program.
                 std::thread::sleep(Duration::from_micros(1));
@@ -134,12 +140,12 @@ impl<'a> Driver<'a> {
         self.wait(mask, || self.job.arrivals.load(SeqCst) >= goal);
     }
 
-    /// Hands a value from each rank to all, behind the network's back.
+    /// Hands a value from each rank to all, without using the network.
     pub(super) fn share<T: Clone + Send + 'static>(&self, mine: T) -> Vec<T> {
-        self.job.noticeboard.lock().unwrap().insert(self.rank, Box::new(mine));
+        self.job.shared_values.lock().unwrap().insert(self.rank, Box::new(mine));
         self.barrier(PollMask::Nothing);
         let read = |value: &Box<dyn std::any::Any + Send>| value.downcast_ref::<T>().unwrap().clone();
-        let all = self.job.noticeboard.lock().unwrap().values().map(read).collect();
+        let all = self.job.shared_values.lock().unwrap().values().map(read).collect();
         self.barrier(PollMask::Nothing);
         all
     }
@@ -150,28 +156,30 @@ impl<'a> Driver<'a> {
 
     /// Sends a message of `len` bytes, at least 16, unless credits or buffers are lacking.
     pub fn try_send(&self, route: Route, len: usize, tag: usize, reply_len: usize) -> bool {
-        self.try_send_in(len, route, Note { from: self.rank, class: route.class, len, tag, reply_len })
+        self.try_send_in(len, route, TestMessage { from: self.rank, class: route.class, len, tag, reply_len })
     }
 
-    pub(super) fn try_send_in(&self, room: usize, route: Route, note: Note) -> bool {
-        let cost = if route.class == Class::Request { self.cost(note.len) } else { 0 };
+    pub(super) fn try_send_in(&self, room: usize, route: Route, message: TestMessage) -> bool {
+        let cost = if route.class == Class::Request { self.cost(message.len) } else { 0 };
         let credits = &self.job.credits[self.rank as usize][route.peer as usize];
         let spend = |used| Some(used + cost).filter(|&used| used <= self.limits.request_credits);
         if credits.fetch_update(SeqCst, SeqCst, spend).is_err() {
             return false;
         }
-        let Some(message) = self.network.reserve(route, room).unwrap() else {
+        let Some(mut buffer) = self.network.reserve(route, room).unwrap() else {
             credits.fetch_sub(cost, SeqCst);
             return false;
         };
-        assert!(message.bytes.addr().get().is_multiple_of(MESSAGE_ALIGN), "a misaligned buffer");
-        // SAFETY: the reservation holds `room` bytes, which is no less than the note's length.
-        unsafe {
-            message.bytes.write_bytes(0xEE, room);
-            message.bytes.as_ptr().copy_from(note.encode().as_ptr(), note.len);
-        }
-        if let Some(declined) = self.network.commit(message, note.len).unwrap() {
-            self.network.cancel(declined);
+        // SAFETY: the network outlives the driver.
+        let bytes = unsafe { buffer.bytes() };
+        assert_eq!(bytes.len(), room, "a buffer of the wrong length");
+        assert!(bytes.as_ptr().addr().is_multiple_of(MESSAGE_ALIGN), "a misaligned buffer");
+        bytes.fill(0xEE);
+        bytes[..message.len].copy_from_slice(&message.encode());
+        // SAFETY: this network gave the buffer, and the copy showed that it is long enough.
+        if let Some(declined) = unsafe { self.network.commit(buffer, message.len) }.unwrap() {
+            // SAFETY: it is the same buffer.
+            unsafe { self.network.cancel(declined) };
             credits.fetch_sub(cost, SeqCst);
             return false;
         }
@@ -191,10 +199,10 @@ impl<'a> Driver<'a> {
     pub fn take(&self, mask: PollMask, class: Class, count: usize) -> Vec<(Rank, usize, usize)> {
         let received = &self.received[class as usize];
         self.wait(mask, || received.lock().unwrap().len() >= count);
-        let mut notes = std::mem::take(&mut *received.lock().unwrap());
-        assert_eq!(notes.len(), count, "too many messages of class {class:?}");
-        notes.sort_by_key(|note| (note.from, note.len, note.tag));
-        notes.iter().map(|note| (note.from, note.len, note.tag)).collect()
+        let mut messages = std::mem::take(&mut *received.lock().unwrap());
+        assert_eq!(messages.len(), count, "too many messages of class {class:?}");
+        messages.sort_by_key(|message| (message.from, message.len, message.tag));
+        messages.iter().map(|message| (message.from, message.len, message.tag)).collect()
     }
 
     pub(super) fn new_op_id(&self) -> OpId {
@@ -204,7 +212,7 @@ impl<'a> Driver<'a> {
     }
 
     /// Returns whether the op_id was pending.
-    pub(super) fn settle(&self, op_id: OpId) -> bool {
+    pub(super) fn mark_complete(&self, op_id: OpId) -> bool {
         std::mem::take(&mut self.pending.lock().unwrap()[op_id.0 - 1])
     }
 
@@ -215,7 +223,7 @@ impl<'a> Driver<'a> {
     pub(super) fn finish(self) {
         self.wait(PollMask::All, || !self.network.needs_polls());
         self.barrier(PollMask::All);
-        assert!(self.received.iter().all(|notes| notes.lock().unwrap().is_empty()), "a message too many");
+        assert!(self.received.iter().all(|messages| messages.lock().unwrap().is_empty()), "a message too many");
         self.barrier(PollMask::Nothing);
     }
 }

@@ -1,4 +1,4 @@
-//! `gasnet-simulate FIRST COUNT` runs the seeds from `FIRST` on, and prints how much they did.
+//! `gasnet-simulator FIRST COUNT` runs the seeds from `FIRST` on, and prints how much they did.
 //!
 //! A seed chooses the job, the network, every thread's program and the order in which threads run. All of them run
 //! on one real thread, so a seed repeats exactly.
@@ -32,7 +32,7 @@ type Caller = gasnet_core::Caller<smp_conduit::Smp>;
 fn main() -> ExitCode {
     let numbers: Result<Vec<u64>, _> = std::env::args().skip(1).map(|word| word.parse()).collect();
     let Ok(&[first, count]) = numbers.as_deref() else {
-        eprintln!("usage: gasnet-simulate FIRST COUNT");
+        eprintln!("usage: gasnet-simulator FIRST COUNT");
         return ExitCode::from(2);
     };
     // Made once, for all the children.
@@ -43,7 +43,7 @@ fn main() -> ExitCode {
         match run(scenario) {
             Ok(tally) => total.add(tally),
             Err(cause) => {
-                eprintln!("{cause}\nseed {seed} failed; repeat it with `gasnet-simulate {seed} 1`\n{scenario:?}\n");
+                eprintln!("{cause}\nseed {seed} failed; repeat it with `gasnet-simulator {seed} 1`\n{scenario:?}\n");
                 failures += 1;
             }
         }

@@ -4,7 +4,7 @@ use std::process::Command;
 
 fn simulate(first: u32, count: u32) -> String {
     let arguments = [first, count].map(|number| number.to_string());
-    let output = Command::new(env!("CARGO_BIN_EXE_gasnet-simulate")).args(arguments).output().unwrap();
+    let output = Command::new(env!("CARGO_BIN_EXE_gasnet-simulator")).args(arguments).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
 }

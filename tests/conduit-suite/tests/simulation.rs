@@ -1,17 +1,17 @@
 //! The simulated network keeps the contract, and catches a caller who does not.
 
 use gasnet_base::bootstrap::Bootstrap;
+use gasnet_conduit_suite::{Behaviour, SimulatedFabric, ThreadBootstrap, contract, run_ranks};
 use gasnet_core::conduit::{Access, Network, OpId, Transfer};
-use gasnet_sim::{Behaviour, SimulatedFabric, ThreadBootstrap, contract, run_ranks};
 
 fn check(behaviour: Behaviour) {
     let fabric = SimulatedFabric::new(3, behaviour);
-    contract::check_all(3, |position| Ok(fabric.adapter(position.rank)));
+    contract::check_all(3, |info| Ok(fabric.adapter(info.rank)));
 }
 
 fn lone_rank(behaviour: Behaviour) -> Box<dyn Network> {
     let bootstrap = ThreadBootstrap::job(1).remove(0);
-    let fabric = SimulatedFabric::new(1, Behaviour { refusals: 0.0, buffers: 100, ..behaviour });
+    let fabric = SimulatedFabric::new(1, Behaviour { would_block_rate: 0.0, buffers: 100, ..behaviour });
     fabric.adapter(0).connect(&bootstrap, bootstrap.host_names()).unwrap()
 }
 
@@ -21,8 +21,15 @@ fn a_capable_network_keeps_the_contract() {
 }
 
 #[test]
-fn a_meagre_network_keeps_the_contract() {
-    check(Behaviour::meagre(2));
+fn a_minimal_network_keeps_the_contract() {
+    check(Behaviour::minimal(2));
+}
+
+#[test]
+fn a_network_with_messages_alone_keeps_the_contract() {
+    let behaviour = Behaviour::minimal(3).without_rma();
+    assert!(lone_rank(behaviour).rma().is_none());
+    check(behaviour);
 }
 
 #[test]
@@ -31,13 +38,14 @@ fn a_transfer_past_its_registration_is_caught() {
     let network = lone_rank(Behaviour::capable(0));
     let mut memory = [0u8; 32];
     let local = memory.as_mut_ptr();
+    let rma = network.rma().unwrap();
     // SAFETY: the memory outlives the network's use of it, and holds both ranges of the get.
     unsafe {
-        let remote_key = network.register(local, 16, Access::Remote).unwrap().remote;
+        let remote_key = rma.register(local, 16, Access::Remote).unwrap().remote;
         let (remote, op_id) = (local.addr() + 9, OpId(1));
         let get =
             Transfer { peer: 0, lane: 0, local, local_key: None, remote, remote_key, len: 8, precedes: None, op_id };
-        let _ = network.get(&get);
+        let _ = rma.get(&get);
     }
 }
 

@@ -1,14 +1,16 @@
-//! The abilities and the habits of a simulated network.
+//! What a simulated network offers, and how often it delays and refuses.
 
-use gasnet_core::conduit::{DEFAULT_MAX_MEDIUM, Limits, MESSAGE_OVERHEAD, PollMask};
+use gasnet_core::conduit::{DEFAULT_MAX_MEDIUM, Limits, MESSAGE_OVERHEAD, PollMask, RmaLimits};
 
 /// The same seed and the same calls in the same order give the same run.
 #[derive(Clone, Copy, Debug)]
 pub struct Behaviour {
     pub seed: u64,
     pub limits: Limits,
-    /// The share of calls that are answered try-again, and of packets that need further polls to leave.
-    pub refusals: f64,
+    /// `None` for a network that offers messages alone.
+    pub rma: Option<RmaLimits>,
+    /// The share of calls that would block, and of packets that need further polls to leave.
+    pub would_block_rate: f64,
     /// A packet waits for up to this many polls, which also reorders packets.
     pub longest_delay: u64,
     /// Message buffers that a rank has for each peer and class.
@@ -33,7 +35,9 @@ impl Behaviour {
             lanes: 4,
             job_key: 1,
             reports_losses: true,
-            rma_needs_target_polls: false,
+        };
+        let rma = RmaLimits {
+            needs_target_polls: false,
             max_transfer: 1 << 30,
             inline_put: 64,
             needs_local_key: false,
@@ -41,11 +45,20 @@ impl Behaviour {
             atomics: true,
             registers_address_space: true,
         };
-        Self { seed, limits, refusals: 0.1, longest_delay: 8, buffers: 32, pin_limit: None, before_poll: None }
+        Self {
+            seed,
+            limits,
+            rma: Some(rma),
+            would_block_rate: 0.1,
+            longest_delay: 8,
+            buffers: 32,
+            pin_limit: None,
+            before_poll: None,
+        }
     }
 
-    /// Has no optional ability, and the least of everything.
-    pub fn meagre(seed: u64) -> Self {
+    /// Has RMA with none of its options, and the least of everything.
+    pub fn minimal(seed: u64) -> Self {
         let limits = Limits {
             max_message: 1024 + MESSAGE_OVERHEAD,
             request_credits: 3,
@@ -56,7 +69,9 @@ impl Behaviour {
             lanes: 1,
             job_key: 2,
             reports_losses: false,
-            rma_needs_target_polls: true,
+        };
+        let rma = RmaLimits {
+            needs_target_polls: true,
             max_transfer: 4000,
             inline_put: 0,
             needs_local_key: true,
@@ -64,6 +79,10 @@ impl Behaviour {
             atomics: false,
             registers_address_space: false,
         };
-        Self { limits, refusals: 0.3, buffers: 1, ..Self::capable(seed) }
+        Self { limits, rma: Some(rma), would_block_rate: 0.3, buffers: 1, ..Self::capable(seed) }
+    }
+
+    pub fn without_rma(self) -> Self {
+        Self { rma: None, ..self }
     }
 }

@@ -3,43 +3,43 @@
 use gasnet_base::{ErrorKind, Rank, Result};
 use gasnet_core::conduit::{Access, Class, NativeAtomic, PollMask, Posted, Registration, RemoteKey, Route, Transfer};
 
-use super::driver::{Driver, Note, pattern};
+use super::driver::{Driver, TestMessage, pattern};
 use super::messages::lengths;
 
 const LARGEST: usize = 300_000;
 
 /// Registered memory that starts as zeroes.
-struct Area<'a> {
+struct RegisteredBuffer<'a> {
     driver: &'a Driver<'a>,
     words: *mut [u64],
     keys: Registration,
 }
 
-/// A place in a peer's area.
+/// A place in a peer's buffer.
 #[derive(Clone, Copy)]
-struct Place {
+struct RemoteAddress {
     peer: Rank,
     address: usize,
     key: RemoteKey,
 }
 
-impl Place {
+impl RemoteAddress {
     fn plus(self, offset: usize) -> Self {
         Self { address: self.address + offset, ..self }
     }
 }
 
-impl<'a> Area<'a> {
+impl<'a> RegisteredBuffer<'a> {
     fn new(driver: &'a Driver<'a>, len: usize, access: Access) -> Self {
         let words = Box::into_raw(vec![0u64; len.div_ceil(8)].into_boxed_slice());
         // SAFETY: `drop` deregisters the memory before it frees it.
-        let keys = unsafe { driver.network.register(words.cast(), len, access) }.unwrap();
+        let keys = unsafe { driver.rma().register(words.cast(), len, access) }.unwrap();
         Self { driver, words, keys }
     }
 
-    /// Collective. The start of each rank's area.
-    fn places(&self) -> Vec<Place> {
-        self.driver.share(Place { peer: self.driver.rank, address: self.words.addr(), key: self.keys.remote })
+    /// Collective. The start of each rank's buffer.
+    fn places(&self) -> Vec<RemoteAddress> {
+        self.driver.share(RemoteAddress { peer: self.driver.rank, address: self.words.addr(), key: self.keys.remote })
     }
 
     fn at(&self, offset: usize, len: usize) -> *mut u8 {
@@ -48,7 +48,7 @@ impl<'a> Area<'a> {
     }
 
     fn read(&self, offset: usize, len: usize) -> Vec<u8> {
-        // SAFETY: the range is inside the area, and the checks read only what no transfer is writing.
+        // SAFETY: the range is inside the buffer, and the checks read only what no transfer is writing.
         unsafe { std::slice::from_raw_parts(self.at(offset, len), len) }.to_vec()
     }
 
@@ -57,17 +57,17 @@ impl<'a> Area<'a> {
     }
 
     fn write(&self, offset: usize, bytes: &[u8]) {
-        // SAFETY: the range is inside the area, and the checks write only what no transfer is using.
+        // SAFETY: the range is inside the buffer, and the checks write only what no transfer is using.
         unsafe { self.at(offset, bytes.len()).copy_from(bytes.as_ptr(), bytes.len()) }
     }
 
-    fn transfer(&self, offset: usize, len: usize, remote: Place) -> Transfer {
-        let local_key = self.driver.limits.needs_local_key.then_some(self.keys.local);
+    fn transfer(&self, offset: usize, len: usize, remote: RemoteAddress) -> Transfer {
+        let local_key = self.driver.rma().limits().needs_local_key.then_some(self.keys.local);
         Transfer { local_key, ..transfer(self.driver, self.at(offset, len), len, remote) }
     }
 }
 
-impl Drop for Area<'_> {
+impl Drop for RegisteredBuffer<'_> {
     fn drop(&mut self) {
         // After a failure transfers may be pending, so the memory is left alone.
         if !std::thread::panicking() {
@@ -75,15 +75,15 @@ impl Drop for Area<'_> {
             self.driver.barrier(PollMask::Nothing);
             // SAFETY: every rank's transfers are complete, and the box is the one that `new` made.
             unsafe {
-                self.driver.network.deregister(self.keys.local);
+                self.driver.rma().deregister(self.keys.local);
                 drop(Box::from_raw(self.words));
             }
         }
     }
 }
 
-fn transfer(driver: &Driver<'_>, local: *mut u8, len: usize, remote: Place) -> Transfer {
-    let Place { peer, address: remote, key: remote_key } = remote;
+fn transfer(driver: &Driver<'_>, local: *mut u8, len: usize, remote: RemoteAddress) -> Transfer {
+    let RemoteAddress { peer, address: remote, key: remote_key } = remote;
     let op_id = driver.new_op_id();
     Transfer { peer, lane: len, local, local_key: None, remote, remote_key, len, precedes: None, op_id }
 }
@@ -94,18 +94,19 @@ fn post(driver: &Driver<'_>, call: impl Fn() -> Result<Posted>) {
 
 fn put(driver: &Driver<'_>, transfer: Transfer) {
     // SAFETY: each check keeps its sources until its transfers are complete.
-    post(driver, || unsafe { driver.network.put(&transfer) });
+    post(driver, || unsafe { driver.rma().put(&transfer) });
 }
 
 fn get(driver: &Driver<'_>, transfer: Transfer) {
     // SAFETY: each check keeps its destinations, unread, until its transfers are complete.
-    post(driver, || unsafe { driver.network.get(&transfer) });
+    post(driver, || unsafe { driver.rma().get(&transfer) });
 }
 
 /// Odd lengths at odd addresses, to this rank and to another. The bytes on both sides must stay as they were.
 pub fn puts_and_gets(driver: &Driver<'_>) {
-    let most = driver.limits.max_transfer.min(LARGEST);
-    let [target, local] = [Access::Remote, Access::LocalWrite].map(|access| Area::new(driver, most + 8, access));
+    let most = driver.rma().limits().max_transfer.min(LARGEST);
+    let [target, local] =
+        [Access::Remote, Access::LocalWrite].map(|access| RegisteredBuffer::new(driver, most + 8, access));
     let places = target.places();
     let fenced = |bytes: &[u8]| [&[0; 3], bytes, &[0]].concat();
     for step in [0, 1] {
@@ -115,7 +116,7 @@ pub fn puts_and_gets(driver: &Driver<'_>) {
             let data = pattern(len + driver.rank as usize, len);
             local.write(1, &data);
             let mut transfer = local.transfer(1, len, place);
-            let inline = len <= driver.limits.inline_put;
+            let inline = len <= driver.rma().limits().inline_put;
             transfer.local_key.take_if(|_| inline);
             put(driver, transfer);
             if inline {
@@ -140,7 +141,7 @@ pub fn puts_and_gets(driver: &Driver<'_>) {
 pub fn many_at_once(driver: &Driver<'_>) {
     const PIECE: usize = 24;
     const ALL: usize = 3000 * PIECE;
-    let [target, local] = [Access::Remote, Access::LocalWrite].map(|access| Area::new(driver, ALL, access));
+    let [target, local] = [Access::Remote, Access::LocalWrite].map(|access| RegisteredBuffer::new(driver, ALL, access));
     let place = target.places()[driver.next_rank() as usize];
     let data = pattern(driver.rank as usize, ALL);
     local.write(0, &data);
@@ -154,14 +155,14 @@ pub fn many_at_once(driver: &Driver<'_>) {
 
 pub fn put_from_read_only_memory(driver: &Driver<'_>) {
     static CONSTANT: [u8; 3000] = [0x5C; 3000];
-    let (source, len) = (CONSTANT.as_ptr().cast_mut(), CONSTANT.len().min(driver.limits.max_transfer));
-    let target = Area::new(driver, len, Access::Remote);
+    let (source, len) = (CONSTANT.as_ptr().cast_mut(), CONSTANT.len().min(driver.rma().limits().max_transfer));
+    let target = RegisteredBuffer::new(driver, len, Access::Remote);
     let place = target.places()[driver.next_rank() as usize];
     // SAFETY: a static is always mapped.
-    let register = || unsafe { driver.network.register(source, len, Access::LocalRead) };
-    let registered = driver.limits.needs_local_key.then(register).transpose();
+    let register = || unsafe { driver.rma().register(source, len, Access::LocalRead) };
+    let registered = driver.rma().limits().needs_local_key.then(register).transpose();
     let local_key = registered.as_ref().ok().and_then(|keys| keys.map(|keys| keys.local));
-    let bounce = Area::new(driver, len, Access::LocalWrite);
+    let bounce = RegisteredBuffer::new(driver, len, Access::LocalWrite);
     if let Err(refusal) = registered {
         assert_eq!(refusal.kind, ErrorKind::Unavailable, "{refusal}");
         bounce.write(0, &CONSTANT[..len]);
@@ -172,25 +173,26 @@ pub fn put_from_read_only_memory(driver: &Driver<'_>) {
     driver.complete_transfers();
     if let Some(key) = local_key {
         // SAFETY: the put is complete.
-        unsafe { driver.network.deregister(key) };
+        unsafe { driver.rma().deregister(key) };
     }
     driver.barrier(PollMask::Nothing);
     assert!(target.read(0, len) == CONSTANT[..len]);
 }
 
 pub fn put_before_message(driver: &Driver<'_>) {
-    let most = driver.limits.max_transfer.min(LARGEST);
-    let [target, local] = [Access::Remote, Access::LocalWrite].map(|access| Area::new(driver, most, access));
+    let most = driver.rma().limits().max_transfer.min(LARGEST);
+    let [target, local] =
+        [Access::Remote, Access::LocalWrite].map(|access| RegisteredBuffer::new(driver, most, access));
     let place = target.places()[driver.next_rank() as usize];
     for (tag, len) in [1, 8, most / 70, most / 3, most].repeat(4).into_iter().enumerate() {
         let route = Route { peer: place.peer, class: [Class::Request, Class::Reply][tag % 2], lane: tag };
-        let precedes = driver.limits.orders_put_before_message.then_some(route.class);
+        let precedes = driver.rma().limits().orders_put_before_message.then_some(route.class);
         local.write(0, &pattern(tag, len));
         put(driver, Transfer { lane: route.lane, precedes, ..local.transfer(0, len, place) });
         if precedes.is_none() {
             driver.complete_transfers();
         }
-        driver.wait(PollMask::Nothing, || driver.try_send(route, Note::LEN, tag, 0));
+        driver.wait(PollMask::Nothing, || driver.try_send(route, TestMessage::LEN, tag, 0));
         driver.take(PollMask::All, route.class, 1);
         assert!(target.read(0, len) == pattern(tag, len), "a message overtook a put of {len} bytes");
         driver.complete_transfers();
@@ -202,15 +204,16 @@ pub fn put_before_message(driver: &Driver<'_>) {
 pub fn atomics(driver: &Driver<'_>) {
     const EACH: usize = 50;
     const STEP: u64 = 0x1_0000_0003;
-    if !driver.limits.atomics {
+    if !driver.rma().limits().atomics {
         return;
     }
-    let [target, local] = [Access::Remote, Access::LocalWrite].map(|access| Area::new(driver, 8 * EACH + 8, access));
+    let [target, local] =
+        [Access::Remote, Access::LocalWrite].map(|access| RegisteredBuffer::new(driver, 8 * EACH + 8, access));
     let place = target.places()[0];
     let atomic = |slot: usize, place, operation| {
         let transfer = local.transfer(8 * slot, 8, place);
         // SAFETY: each slot is used once, and read after completion.
-        post(driver, || unsafe { driver.network.atomic(&transfer, operation) });
+        post(driver, || unsafe { driver.rma().atomic(&transfer, operation) });
     };
     (0..EACH).for_each(|slot| atomic(slot, place, NativeAtomic::FetchAdd(STEP)));
     atomic(EACH, place.plus(8), NativeAtomic::CompareSwap { expected: 0, new: STEP + u64::from(driver.rank) });
@@ -228,18 +231,18 @@ pub fn atomics(driver: &Driver<'_>) {
 }
 
 pub fn whole_address_space(driver: &Driver<'_>) {
-    if !driver.limits.registers_address_space {
+    if !driver.rma().limits().registers_address_space {
         return;
     }
     // SAFETY: the limits allow it, and peers touch only `data`.
-    let keys = unsafe { driver.network.register(std::ptr::null_mut(), usize::MAX, Access::Remote) }.unwrap();
+    let keys = unsafe { driver.rma().register(std::ptr::null_mut(), usize::MAX, Access::Remote) }.unwrap();
     let data = pattern(driver.rank as usize, 1000);
-    let places = driver.share(Place { peer: driver.rank, address: data.as_ptr().addr(), key: keys.remote });
-    let local = Area::new(driver, data.len(), Access::LocalWrite);
+    let places = driver.share(RemoteAddress { peer: driver.rank, address: data.as_ptr().addr(), key: keys.remote });
+    let local = RegisteredBuffer::new(driver, data.len(), Access::LocalWrite);
     get(driver, local.transfer(0, data.len(), places[driver.next_rank() as usize]));
     driver.complete_transfers();
     assert!(local.read(0, data.len()) == pattern(driver.next_rank() as usize, data.len()));
     drop(local);
-    // SAFETY: dropping the area waited for every rank's get.
-    unsafe { driver.network.deregister(keys.local) };
+    // SAFETY: dropping the buffer waited for every rank's get.
+    unsafe { driver.rma().deregister(keys.local) };
 }

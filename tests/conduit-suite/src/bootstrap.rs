@@ -10,7 +10,7 @@ use gasnet_core::conduit::{HostNames, RankInfo};
 type Contributions = Vec<Vec<Vec<u8>>>;
 
 #[derive(Default)]
-struct Meeting {
+struct Exchange {
     round: u64,
     arrived: usize,
     gathering: Contributions,
@@ -22,7 +22,7 @@ struct Meeting {
 pub struct ThreadBootstrap {
     rank: Rank,
     size: Rank,
-    shared: Arc<(Mutex<Meeting>, Condvar)>,
+    shared: Arc<(Mutex<Exchange>, Condvar)>,
 }
 
 impl ThreadBootstrap {
@@ -42,31 +42,31 @@ impl ThreadBootstrap {
         vec![Arc::from("localhost"); self.size as usize].into()
     }
 
-    fn meet(&self, mine: Vec<Vec<u8>>) -> Result<Arc<Contributions>> {
-        let (meeting, changed) = &*self.shared;
-        let mut meeting = meeting.lock().unwrap();
-        let round = meeting.round;
-        meeting.gathering.resize(self.size as usize, Vec::new());
-        meeting.gathering[self.rank as usize] = mine;
-        meeting.arrived += 1;
-        if meeting.arrived == self.size as usize && meeting.departed.is_none() {
-            meeting.finished = Arc::new(std::mem::take(&mut meeting.gathering));
-            meeting.arrived = 0;
-            meeting.round += 1;
+    fn exchange(&self, mine: Vec<Vec<u8>>) -> Result<Arc<Contributions>> {
+        let (exchange, changed) = &*self.shared;
+        let mut exchange = exchange.lock().unwrap();
+        let round = exchange.round;
+        exchange.gathering.resize(self.size as usize, Vec::new());
+        exchange.gathering[self.rank as usize] = mine;
+        exchange.arrived += 1;
+        if exchange.arrived == self.size as usize && exchange.departed.is_none() {
+            exchange.finished = Arc::new(std::mem::take(&mut exchange.gathering));
+            exchange.arrived = 0;
+            exchange.round += 1;
             changed.notify_all();
         }
-        let meeting = changed.wait_while(meeting, |now| now.round == round && now.departed.is_none()).unwrap();
-        match meeting.departed {
-            Some(rank) if meeting.round == round => Err(Error::peer_lost(format!("rank {rank} has left the job"))),
-            _ => Ok(Arc::clone(&meeting.finished)),
+        let exchange = changed.wait_while(exchange, |now| now.round == round && now.departed.is_none()).unwrap();
+        match exchange.departed {
+            Some(rank) if exchange.round == round => Err(Error::peer_lost(format!("rank {rank} has left the job"))),
+            _ => Ok(Arc::clone(&exchange.finished)),
         }
     }
 }
 
 impl Drop for ThreadBootstrap {
     fn drop(&mut self) {
-        let (meeting, changed) = &*self.shared;
-        meeting.lock().unwrap().departed.get_or_insert(self.rank);
+        let (exchange, changed) = &*self.shared;
+        exchange.lock().unwrap().departed.get_or_insert(self.rank);
         changed.notify_all();
     }
 }
@@ -81,12 +81,12 @@ impl Bootstrap for ThreadBootstrap {
     }
 
     fn all_gather(&self, mine: &[u8]) -> Result<Vec<Vec<u8>>> {
-        Ok(self.meet(vec![mine.to_vec()])?.iter().map(|brought| brought[0].clone()).collect())
+        Ok(self.exchange(vec![mine.to_vec()])?.iter().map(|brought| brought[0].clone()).collect())
     }
 
     fn all_to_all(&self, to_each: &[Vec<u8>]) -> Result<Vec<Vec<u8>>> {
         assert_eq!(to_each.len(), self.size as usize, "all_to_all needs one part for each rank");
-        Ok(self.meet(to_each.to_vec())?.iter().map(|brought| brought[self.rank as usize].clone()).collect())
+        Ok(self.exchange(to_each.to_vec())?.iter().map(|brought| brought[self.rank as usize].clone()).collect())
     }
 }
 

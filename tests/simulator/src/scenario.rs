@@ -2,9 +2,9 @@
 
 use fastrand::Rng;
 use gasnet_base::Rank;
+use gasnet_conduit_suite::{Behaviour, Loss};
 use gasnet_core::conduit::{DEFAULT_MAX_MEDIUM, Limits, MESSAGE_OVERHEAD};
 use gasnet_core::job::SegmentMode;
-use gasnet_sim::{Behaviour, Loss};
 
 use crate::liveness::{self, Ranks, set_of};
 use crate::load::Load;

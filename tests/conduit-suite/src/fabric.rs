@@ -1,4 +1,4 @@
-//! The state of a simulated network: a test double that is as unkind as the contract allows.
+//! The state of a simulated network: a test double that is as awkward as the contract allows.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::ops::Range;
@@ -28,11 +28,11 @@ pub struct Loss {
 
 impl SimulatedFabric {
     pub fn new(size: Rank, behaviour: Behaviour) -> Self {
-        let hosts = (0..size).map(|_| Host::default()).collect();
+        let ranks = (0..size).map(|_| RankState::default()).collect();
         let state = State {
             behaviour,
             random: fastrand::Rng::with_seed(behaviour.seed),
-            hosts,
+            ranks,
             serial: 0,
             loss: None,
             has_lost: false,
@@ -61,7 +61,7 @@ pub(crate) struct Message {
     /// Whole words keep the bytes aligned.
     pub words: Vec<u128>,
     pub len: usize,
-    /// The puts that must land first.
+    /// The puts that must be performed first.
     pub after: Vec<usize>,
 }
 
@@ -72,7 +72,7 @@ pub(crate) enum Operation {
     Atomic(NativeAtomic),
 }
 
-pub(crate) struct Movement {
+pub(crate) struct PendingTransfer {
     pub serial: usize,
     pub from: Rank,
     pub transfer: Transfer,
@@ -80,11 +80,11 @@ pub(crate) struct Movement {
 }
 
 // SAFETY: the contract keeps a transfer's memory valid, for any thread, until its completion is reported.
-unsafe impl Send for Movement {}
+unsafe impl Send for PendingTransfer {}
 
 pub(crate) enum Packet {
     Message(Message),
-    Movement(Movement),
+    PendingTransfer(PendingTransfer),
     Completion(OpId),
 }
 
@@ -94,7 +94,7 @@ pub(crate) struct Region {
 }
 
 #[derive(Default)]
-pub(crate) struct Host {
+pub(crate) struct RankState {
     pub polls: u64,
     /// By the poll at which each is due, then by serial number.
     pub inbox: BTreeMap<(u64, usize), Packet>,
@@ -103,22 +103,22 @@ pub(crate) struct Host {
     /// By peer and class.
     pub buffers_out: HashMap<(Rank, usize), usize>,
     pub regions: HashMap<usize, Region>,
-    /// This rank's transfers that have not landed, by serial number.
-    pub unlanded: BTreeMap<usize, (Rank, usize, Option<Class>)>,
+    /// This rank's transfers that have not been performed, by serial number.
+    pub in_flight: BTreeMap<usize, (Rank, usize, Option<Class>)>,
 }
 
 pub(crate) struct State {
     behaviour: Behaviour,
     pub random: fastrand::Rng,
-    pub hosts: Vec<Host>,
+    pub ranks: Vec<RankState>,
     serial: usize,
     loss: Option<Loss>,
     has_lost: bool,
 }
 
 impl State {
-    pub fn host(&mut self, rank: Rank) -> &mut Host {
-        &mut self.hosts[rank as usize]
+    pub fn rank_state(&mut self, rank: Rank) -> &mut RankState {
+        &mut self.ranks[rank as usize]
     }
 
     /// A number that no other buffer, key or packet has had.
@@ -128,7 +128,7 @@ impl State {
     }
 
     pub fn refuses(&mut self) -> bool {
-        self.random.f64() < self.behaviour.refusals
+        self.random.f64() < self.behaviour.would_block_rate
     }
 
     /// Counts a committed packet, and says whether it is the one to drop.
@@ -143,39 +143,39 @@ impl State {
     /// Whether the rank's reply buffers, if they are bounded, all hold a packet.
     pub fn lacks_reply_buffer(&self, rank: Rank) -> bool {
         let is_reply = |packet: &&Packet| matches!(packet, Packet::Message(Message { class: Class::Reply, .. }));
-        let replies = self.hosts[rank as usize].inbox.values().filter(is_reply);
+        let replies = self.ranks[rank as usize].inbox.values().filter(is_reply);
         self.behaviour.limits.reply_buffers.is_some_and(|buffers| replies.count() >= buffers as usize)
     }
 
     pub fn send(&mut self, to: Rank, packet: Packet) {
         let (delay, serial) = (self.random.u64(..=self.behaviour.longest_delay), self.next_serial());
-        let host = self.host(to);
-        host.inbox.insert((host.polls + delay, serial), packet);
+        let rank_state = self.rank_state(to);
+        rank_state.inbox.insert((rank_state.polls + delay, serial), packet);
     }
 
     /// Takes one packet that `rank` may act on now.
     pub fn receive(&mut self, rank: Rank, mask: PollMask) -> Option<Packet> {
-        let host = &self.hosts[rank as usize];
+        let rank_state = &self.ranks[rank as usize];
         let ready = |packet: &Packet| match packet {
             Packet::Message(message) => {
-                let unlanded = &self.hosts[message.from as usize].unlanded;
-                mask.admits(message.class) && !message.after.iter().any(|put| unlanded.contains_key(put))
+                let in_flight = &self.ranks[message.from as usize].in_flight;
+                mask.admits(message.class) && !message.after.iter().any(|put| in_flight.contains_key(put))
             }
             _ => true,
         };
-        let (&key, _) = host.inbox.range(..(host.polls, 0)).find(|(_, packet)| ready(packet))?;
-        let packet = self.host(rank).inbox.remove(&key)?;
+        let (&key, _) = rank_state.inbox.range(..(rank_state.polls, 0)).find(|(_, packet)| ready(packet))?;
+        let packet = self.rank_state(rank).inbox.remove(&key)?;
         if let Packet::Message(message) = &packet {
-            let sender = self.host(message.from);
+            let sender = self.rank_state(message.from);
             *sender.buffers_out.entry((rank, message.class as usize)).or_default() -= 1;
         }
         Some(packet)
     }
 
     /// Panics unless the keys of a transfer are live and cover it.
-    pub fn check_keys(&self, Movement { from, transfer, operation, .. }: &Movement) {
+    pub fn check_keys(&self, PendingTransfer { from, transfer, operation, .. }: &PendingTransfer) {
         let covering = |rank: Rank, key: usize, start: usize| {
-            let region = self.hosts[rank as usize].regions.get(&key);
+            let region = self.ranks[rank as usize].regions.get(&key);
             let region = region.unwrap_or_else(|| panic!("rank {rank} has no key {key}: {transfer:?}"));
             let inside = region.range.start <= start && start + transfer.len <= region.range.end;
             assert!(inside, "key {key} of rank {rank} covers only {:?}: {transfer:?}", region.range);
@@ -186,7 +186,7 @@ impl State {
         assert_eq!(covering(transfer.peer, key as usize, transfer.remote), Access::Remote, "{transfer:?}");
         match (operation, transfer.local_key) {
             (Operation::Put(Some(_)), _) => {}
-            (_, None) => assert!(!self.behaviour.limits.needs_local_key, "no local key: {transfer:?}"),
+            (_, None) => assert!(!self.behaviour.rma.unwrap().needs_local_key, "no local key: {transfer:?}"),
             (_, Some(LocalKey(key))) => {
                 let writable = covering(*from, key, transfer.local.addr()) != Access::LocalRead;
                 assert!(writable || matches!(operation, Operation::Put(_)), "a read-only key: {transfer:?}");
@@ -195,14 +195,14 @@ impl State {
     }
 
     /// Moves the data, and sends the completion on its way.
-    pub fn land(&mut self, movement: Movement) {
-        self.check_keys(&movement);
-        let Transfer { local, len, op_id, .. } = movement.transfer;
-        let remote = std::ptr::with_exposed_provenance_mut::<u8>(movement.transfer.remote);
+    pub fn perform(&mut self, pending: PendingTransfer) {
+        self.check_keys(&pending);
+        let Transfer { local, len, op_id, .. } = pending.transfer;
+        let remote = std::ptr::with_exposed_provenance_mut::<u8>(pending.transfer.remote);
         // SAFETY: the remote range is registered, hence mapped, and the caller of put, get or atomic vouched for the
         // local one. Both sides of an atomic were checked to be 8 aligned bytes.
         unsafe {
-            match movement.operation {
+            match pending.operation {
                 Operation::Put(inline) => remote.copy_from(inline.as_ref().map_or(local, |bytes| bytes.as_ptr()), len),
                 Operation::Get => local.copy_from(remote, len),
                 Operation::Atomic(atomic) => {
@@ -216,8 +216,8 @@ impl State {
                 }
             }
         }
-        self.host(movement.from).unlanded.remove(&movement.serial);
-        self.send(movement.from, Packet::Completion(op_id));
+        self.rank_state(pending.from).in_flight.remove(&pending.serial);
+        self.send(pending.from, Packet::Completion(op_id));
     }
 }
 

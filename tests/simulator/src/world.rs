@@ -7,11 +7,11 @@ use std::rc::Rc;
 use fastrand::Rng;
 use gasnet_base::Rank;
 use gasnet_base::settings::general::MAX_SEGSIZE;
+use gasnet_conduit_suite::SimulatedFabric;
 use gasnet_core::Job;
 use gasnet_core::job::Config;
 use gasnet_core::topology::HostInfo;
 use gasnet_core::transport::Flusher;
-use gasnet_sim::SimulatedFabric;
 use smp_conduit::Smp;
 
 use crate::actor::Actor;

@@ -7,13 +7,13 @@ use gasnet_base::bootstrap::Bootstrap;
 use gasnet_base::{Error, Rank, Result};
 use gasnet_core::conduit::{
     Access, Adapter, Class, HostNames, Limits, LocalKey, MESSAGE_ALIGN, NativeAtomic, Network, PinLimit, PollMask,
-    Posted, Registration, Route, SendBuffer, Sink, Transfer, TryWait,
+    Posted, Registration, Rma, RmaLimits, Route, SendBuffer, Sink, Transfer, TryWait,
 };
 
-use crate::fabric::{Message, Movement, Operation, Packet, Region, SimulatedFabric, State, remote_key};
+use crate::fabric::{Message, Operation, Packet, PendingTransfer, Region, SimulatedFabric, State, remote_key};
 
 /// Fills fresh buffers, so that nothing can rely on zeroes.
-const LITTER: u128 = u128::from_ne_bytes([0xA5; 16]);
+const FILL_PATTERN: u128 = u128::from_ne_bytes([0xA5; 16]);
 const LARGEST_BATCH: usize = 8;
 
 pub(crate) struct SimulatedNetwork {
@@ -35,30 +35,30 @@ impl SimulatedNetwork {
     }
 
     fn post(&self, transfer: &Transfer, operation: Operation) -> Result<Posted> {
-        assert!((1..=self.limits().max_transfer).contains(&transfer.len), "a bad length: {transfer:?}");
+        assert!((1..=Rma::limits(self).max_transfer).contains(&transfer.len), "a bad length: {transfer:?}");
         assert_ne!(transfer.op_id.0, 0, "a zero op_id");
         let mut state = self.state();
-        let movement = Movement { serial: state.next_serial(), from: self.rank, transfer: *transfer, operation };
-        state.check_keys(&movement);
+        let pending = PendingTransfer { serial: state.next_serial(), from: self.rank, transfer: *transfer, operation };
+        state.check_keys(&pending);
         if state.refuses() {
             return Ok(Posted::WouldBlock);
         }
-        let precedes = transfer.precedes.filter(|_| self.limits().orders_put_before_message);
+        let precedes = transfer.precedes.filter(|_| Rma::limits(self).orders_put_before_message);
         state
-            .host(self.rank)
-            .unlanded
-            .insert(movement.serial, (transfer.peer, transfer.lane % self.limits().lanes, precedes));
-        let mover = if self.limits().rma_needs_target_polls { transfer.peer } else { self.rank };
-        state.send(mover, Packet::Movement(movement));
+            .rank_state(self.rank)
+            .in_flight
+            .insert(pending.serial, (transfer.peer, transfer.lane % Network::limits(self).lanes, precedes));
+        let performer = if Rma::limits(self).needs_target_polls { transfer.peer } else { self.rank };
+        state.send(performer, Packet::PendingTransfer(pending));
         Ok(Posted::Pending)
     }
 
     /// Counts a poll, and lets some of the backlog go. Returns how many packets the poll may take.
     fn begin_poll(&self) -> usize {
         let Some(mut state) = self.state_if_free() else { return 0 };
-        state.host(self.rank).polls += 1;
+        state.rank_state(self.rank).polls += 1;
         while !state.refuses()
-            && let Some((peer, message)) = state.host(self.rank).backlog.pop_front()
+            && let Some((peer, message)) = state.rank_state(self.rank).backlog.pop_front()
         {
             state.send(peer, Packet::Message(message));
         }
@@ -72,13 +72,14 @@ impl Adapter for SimulatedNetwork {
     }
 }
 
-impl Network for SimulatedNetwork {
+// SAFETY: a buffer is a vector of its own, and a packet or a completion leaves the inbox when it is delivered.
+unsafe impl Network for SimulatedNetwork {
     fn limits(&self) -> Limits {
         self.fabric.behaviour.limits
     }
 
-    fn pin_limit(&self) -> Option<PinLimit> {
-        self.fabric.behaviour.pin_limit.map(|bytes| PinLimit { bytes, origin: "the simulation sets".into() })
+    fn rma(&self) -> Option<&dyn Rma> {
+        self.fabric.behaviour.rma.map(|_| self as _)
     }
 
     fn devices(&self) -> String {
@@ -86,58 +87,61 @@ impl Network for SimulatedNetwork {
     }
 
     fn reserve(&self, route: Route, len: usize) -> Result<Option<SendBuffer>> {
-        assert!(len <= self.limits().max_message, "a message of {len} bytes is over the limit");
+        assert!(len <= Network::limits(self).max_message, "a message of {len} bytes is over the limit");
         let mut state = self.state();
-        assert!((route.peer as usize) < state.hosts.len(), "no such peer: {route:?}");
+        assert!((route.peer as usize) < state.ranks.len(), "no such peer: {route:?}");
         let (refused, handle) = (state.refuses(), state.next_serial());
-        let host = state.host(self.rank);
-        let out = host.buffers_out.entry((route.peer, route.class as usize)).or_default();
+        let rank_state = state.rank_state(self.rank);
+        let out = rank_state.buffers_out.entry((route.peer, route.class as usize)).or_default();
         if refused || *out == self.fabric.behaviour.buffers {
             return Ok(None);
         }
         *out += 1;
-        let mut words = vec![LITTER; len.div_ceil(MESSAGE_ALIGN)];
+        let mut words = vec![FILL_PATTERN; len.div_ceil(MESSAGE_ALIGN)];
         let bytes = NonNull::new(words.as_mut_ptr().cast()).unwrap();
-        host.reserved.insert(handle, (len, words));
-        Ok(Some(SendBuffer { bytes, handle, route }))
+        rank_state.reserved.insert(handle, (len, words));
+        // SAFETY: the words are initialised and aligned, and stay in `reserved` until the buffer comes back.
+        Ok(Some(unsafe { SendBuffer::new(bytes, len, handle, route) }))
     }
 
-    fn commit(&self, packet: SendBuffer, len: usize) -> Result<Option<SendBuffer>> {
-        let SendBuffer { handle, route, .. } = packet;
+    unsafe fn commit(&self, packet: SendBuffer, len: usize) -> Result<Option<SendBuffer>> {
+        let (handle, route) = (packet.handle(), packet.route());
         let mut state = self.state();
         if state.refuses() || route.class == Class::Reply && state.lacks_reply_buffer(route.peer) {
             return Ok(Some(packet));
         }
         let (refused, is_lost) = (state.refuses(), state.loses(len));
-        let host = state.host(self.rank);
-        let (reserved, mut words) = host.reserved.remove(&handle).expect("a commit without a reservation");
+        let rank_state = state.rank_state(self.rank);
+        let (reserved, mut words) = rank_state.reserved.remove(&handle).expect("a commit without a reservation");
         assert!(len <= reserved, "{len} bytes committed of {reserved} reserved");
         words.truncate(len.div_ceil(MESSAGE_ALIGN));
 
-        let precedes = |(_, put): &(_, &_)| **put == (route.peer, route.lane % self.limits().lanes, Some(route.class));
-        let after = host.unlanded.iter().filter(precedes).map(|(&serial, _)| serial).collect();
+        let precedes =
+            |(_, put): &(_, &_)| **put == (route.peer, route.lane % Network::limits(self).lanes, Some(route.class));
+        let after = rank_state.in_flight.iter().filter(precedes).map(|(&serial, _)| serial).collect();
         let message = Message { from: self.rank, class: route.class, words, len, after };
         if is_lost {
-            *host.buffers_out.entry((route.peer, route.class as usize)).or_default() -= 1;
+            *rank_state.buffers_out.entry((route.peer, route.class as usize)).or_default() -= 1;
         } else if refused {
-            host.backlog.push_back((route.peer, message));
+            rank_state.backlog.push_back((route.peer, message));
         } else {
             state.send(route.peer, Packet::Message(message));
         }
         Ok(None)
     }
 
-    fn cancel(&self, SendBuffer { handle, route, .. }: SendBuffer) {
+    unsafe fn cancel(&self, packet: SendBuffer) {
+        let (handle, route) = (packet.handle(), packet.route());
         let mut state = self.state();
-        let host = state.host(self.rank);
-        host.reserved.remove(&handle).expect("a cancel without a reservation");
-        *host.buffers_out.entry((route.peer, route.class as usize)).or_default() -= 1;
+        let rank_state = state.rank_state(self.rank);
+        rank_state.reserved.remove(&handle).expect("a cancel without a reservation");
+        *rank_state.buffers_out.entry((route.peer, route.class as usize)).or_default() -= 1;
     }
 
     fn needs_polls(&self) -> bool {
         let mut state = self.state();
-        let host = state.host(self.rank);
-        !host.backlog.is_empty() || !self.limits().rma_needs_target_polls && !host.unlanded.is_empty()
+        let rank_state = state.rank_state(self.rank);
+        !rank_state.backlog.is_empty() || !rank_state.in_flight.is_empty() && !Rma::limits(self).needs_target_polls
     }
 
     fn poll(&self, mask: PollMask, sink: &dyn Sink) -> Result<bool> {
@@ -147,7 +151,7 @@ impl Network for SimulatedNetwork {
             let Some(packet) = state.receive(self.rank, mask) else { break };
             found = true;
             match packet {
-                Packet::Movement(movement) => state.land(movement),
+                Packet::PendingTransfer(pending) => state.perform(pending),
                 Packet::Completion(op_id) => {
                     drop(state);
                     sink.completed(op_id);
@@ -164,16 +168,30 @@ impl Network for SimulatedNetwork {
 
     fn try_wait(&self) -> Result<TryWait<'_>> {
         let mut state = self.state();
-        let host = state.host(self.rank);
-        Ok(if host.inbox.is_empty() && host.backlog.is_empty() { TryWait::Timeout } else { TryWait::Busy })
+        let rank_state = state.rank_state(self.rank);
+        Ok(if rank_state.inbox.is_empty() && rank_state.backlog.is_empty() { TryWait::Timeout } else { TryWait::Busy })
+    }
+}
+
+// SAFETY: `State::perform` touches only the two ranges, before it sends the completion.
+unsafe impl Rma for SimulatedNetwork {
+    fn limits(&self) -> RmaLimits {
+        self.fabric.behaviour.rma.expect("this network offers messages alone")
+    }
+
+    fn pin_limit(&self) -> Option<PinLimit> {
+        self.fabric.behaviour.pin_limit.map(|bytes| PinLimit { bytes, origin: "the simulation sets".into() })
     }
 
     unsafe fn register(&self, start: *mut u8, len: usize, access: Access) -> Result<Registration> {
         assert!(len > 0, "an empty registration");
-        assert!(len < usize::MAX || self.limits().registers_address_space, "the address space cannot be registered");
+        assert!(
+            len < usize::MAX || Rma::limits(self).registers_address_space,
+            "the address space cannot be registered"
+        );
         let mut state = self.state();
         let key = state.next_serial();
-        let regions = &mut state.host(self.rank).regions;
+        let regions = &mut state.rank_state(self.rank).regions;
         if let Some(limit) = self.fabric.behaviour.pin_limit {
             let pinned: usize = regions.values().map(|region| region.range.len()).sum();
             if len > limit - pinned {
@@ -185,13 +203,13 @@ impl Network for SimulatedNetwork {
     }
 
     unsafe fn deregister(&self, key: LocalKey) {
-        self.state().host(self.rank).regions.remove(&key.0).expect("a key that is not registered");
+        self.state().rank_state(self.rank).regions.remove(&key.0).expect("a key that is not registered");
     }
 
     unsafe fn put(&self, transfer: &Transfer) -> Result<Posted> {
         // SAFETY: the caller keeps the source readable during this call.
         let copy = || unsafe { std::slice::from_raw_parts(transfer.local, transfer.len) }.to_vec();
-        self.post(transfer, Operation::Put((transfer.len <= self.limits().inline_put).then(copy)))
+        self.post(transfer, Operation::Put((transfer.len <= Rma::limits(self).inline_put).then(copy)))
     }
 
     unsafe fn get(&self, transfer: &Transfer) -> Result<Posted> {
@@ -199,7 +217,7 @@ impl Network for SimulatedNetwork {
     }
 
     unsafe fn atomic(&self, transfer: &Transfer, operation: NativeAtomic) -> Result<Posted> {
-        assert!(self.limits().atomics, "this network has no atomics");
+        assert!(Rma::limits(self).atomics, "this network has no atomics");
         let aligned = (transfer.local.addr() | transfer.remote).is_multiple_of(8);
         assert!(aligned && transfer.len == 8, "an atomic needs 8 aligned bytes: {transfer:?}");
         self.post(transfer, Operation::Atomic(operation))

@@ -16,7 +16,7 @@ pub struct Install {
 }
 
 pub fn source_root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the crate is in the workspace")
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("the crate is tests/harness")
 }
 
 pub fn target_directory() -> PathBuf {
@@ -25,7 +25,7 @@ pub fn target_directory() -> PathBuf {
 }
 
 pub(crate) fn work_directory(name: &str) -> PathBuf {
-    let directory = target_directory().join("testkit").join(name);
+    let directory = target_directory().join("harness").join(name);
     fs::create_dir_all(&directory).expect("the target directory is writable");
     directory
 }
