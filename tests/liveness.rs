@@ -95,6 +95,8 @@ fn a_rank_that_only_sends_still_answers() {
 fn messages_are_buffered_for_a_rank_that_does_not_poll() {
     pass_on_each_network(3, &[NINE_LARGE, MANY_SMALL].concat());
     pass([job(Ofi, 8, BUFFERED_FROM_EACH).arg("--unconnected")]);
+    let beyond_credits = ["more_than_a_window_is_buffered", "half_a_million_small_mediums_are_buffered"];
+    pass([job(Ofi, 2, &beyond_credits).settings("PEER_TIMEOUT=3")]);
 }
 
 #[test]

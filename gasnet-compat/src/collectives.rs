@@ -45,8 +45,8 @@ unsafe fn reduction(
     user: Option<(UserFunction, *const c_void)>,
 ) -> Reduction {
     let made = match (arithmetic::data_type(type_bits), arithmetic::operator(operation_bits)) {
-        // SAFETY: the caller's promise.
         (Some(data_type), Some((operator, false))) => {
+            // SAFETY: the caller's promise.
             unsafe { Reduction::new(data_type, size, operator, user) }.map_err(Some)
         }
         (Some(_), _) => Err(Some(ReductionError::Operator)),

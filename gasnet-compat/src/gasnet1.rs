@@ -130,8 +130,8 @@ unsafe extern "C" fn gasnet_wait_syncnb_valget(get: *mut ValueGet) -> usize {
 unsafe extern "C" fn gasnet_memset_nb(node: Rank, to: usize, byte: c_int, len: usize) -> CEvent {
     let to = remote(MEMSET, Some(state::world()), node, to, 0);
     let _span = span("gasnet_memset_nb", TraceCategory::Put, to, len);
-    // SAFETY: the client names the range.
     with_context(|cx| {
+        // SAFETY: the client names the range.
         CEvent::explicit(MEMSET, cx, |completion| unsafe { rma::fill(cx, completion, to, byte as u8, len) })
     })
 }
@@ -140,8 +140,8 @@ unsafe extern "C" fn gasnet_memset_nb(node: Rank, to: usize, byte: c_int, len: u
 unsafe extern "C" fn gasnet_memset_nbi(node: Rank, to: usize, byte: c_int, len: usize) {
     let to = remote(MEMSET, Some(state::world()), node, to, 0);
     let _span = span("gasnet_memset_nbi", TraceCategory::Put, to, len);
-    // SAFETY: the client names the range.
     let fill = |thread: &state::Thread| {
+        // SAFETY: the client names the range.
         thread.implicitly(|completion| unsafe { rma::fill(&thread.cx, completion, to, byte as u8, len) })
     };
     checked(MEMSET, with_thread(fill));

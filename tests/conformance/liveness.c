@@ -408,4 +408,8 @@ LIVENESS_CASE(twelve_small_mediums_from_each_are_buffered, 2) { send_and_meet(ra
 
 LIVENESS_CASE(nine_large_mediums_are_buffered, 2) { send_and_meet(1, 9, 65000); }
 
+LIVENESS_CASE(more_than_a_window_is_buffered, 2) { send_and_meet(1, 2000, 8192); }
+
+LIVENESS_CASE(half_a_million_small_mediums_are_buffered, 2) { send_and_meet(1, 500000, 8); }
+
 LIVENESS_CASE(two_hundred_small_mediums_are_buffered, 2) { send_and_meet(1, 200, 8); }

@@ -89,7 +89,10 @@ pub(super) trait Message: Sized + FromBytes + IntoBytes + Immutable {
     #[inline(always)]
     fn read<'a>(cx: &Context, source: Rank, body: &'a mut [u8]) -> (Self, &'a mut [u8]) {
         let Some((fields, payload)) = body.split_at_mut_checked(Self::PADDED) else { cx.engine.damaged(source) };
-        (Self::read_from_prefix(fields).ok().expect("the padded fields are long enough").0, payload)
+        (
+            Self::read_from_prefix(fields).unwrap_or_else(|_| unreachable!("the padded fields are long enough")).0,
+            payload,
+        )
     }
 }
 

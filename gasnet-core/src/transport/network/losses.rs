@@ -3,7 +3,6 @@
 //! A rank whose packets are not acknowledged sends a probe. Its sequence number shows the peer whether anything before
 //! it is missing, and its answer settles the count. Time is counted in checks, so a rank that was stopped blames nobody.
 
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -74,11 +73,11 @@ impl NetworkTransport {
     /// flusher must be polling. Safe in a signal handler.
     pub(crate) fn await_missing_packets(&self) -> Option<Rank> {
         const PAUSE: Duration = Duration::from_millis(1);
-        let peers = self.peers.iter().filter_map(OnceLock::get).filter(|_| !self.limits.reports_losses);
+        let peers = self.peers.iter().filter_map(|peer| Some(&**peer.get()?)).filter(|_| !self.limits.reports_losses);
         // Nothing from such a peer runs, so it runs out of credits, and mere disorder ends.
         let is_missing = |peer: &Peer| peer.state.try_with(|state| state.sequence.is_missing_packets());
         let mut pauses = 0..(self.peer_timeout / 6).div_duration_f64(PAUSE) as u64;
-        let never_closes = |peer: &&Box<Peer>| loop {
+        let never_closes = |peer: &&Peer| loop {
             match is_missing(peer) {
                 Some(false) => return false,
                 last if pauses.next().is_none() => return last.is_some(),

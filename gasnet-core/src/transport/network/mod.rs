@@ -3,6 +3,7 @@
 //! A message is accepted when its peer has room, whatever the network is doing. It goes straight into the conduit's
 //! buffer if it can, and otherwise into the peer's queue, which polls and the flusher empty.
 
+mod admission;
 mod credits;
 mod flusher;
 mod losses;

@@ -11,6 +11,7 @@ use std::ops::Range;
 use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
+use super::credits::Turn;
 use crate::conduit::{Class, Lane, MESSAGE_ALIGN};
 use gasnet_base::Rank;
 
@@ -123,12 +124,14 @@ pub(super) struct Packet {
     len: usize,
     /// The lane that it must leave on, since a put may precede it there.
     pub lane: Lane,
+    /// If it was accepted beyond the credits: the turn that it waits for.
+    pub(super) turn: Option<Turn>,
 }
 
 impl Packet {
     pub(super) fn zeroed(len: usize, lane: Lane) -> Self {
         const { assert!(align_of::<u128>() == MESSAGE_ALIGN) };
-        Self { words: vec![0; len.div_ceil(MESSAGE_ALIGN)], len, lane }
+        Self { words: vec![0; len.div_ceil(MESSAGE_ALIGN)], len, lane, turn: None }
     }
 
     pub(super) fn copy_of(bytes: &[u8], lane: Lane) -> Self {

@@ -35,6 +35,8 @@ pub(super) struct Peer {
 #[derive(Default)]
 pub(super) struct PeerState {
     pub credits: Credits,
+    /// When a request was first refused, since credits last came.
+    pub(super) out_of_credits_since: Option<Duration>,
     pub sequence: Sequence,
     pub queues: [SendQueue; 3],
     /// What the queues add to the transport's total.

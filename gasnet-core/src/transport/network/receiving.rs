@@ -100,6 +100,7 @@ impl<R: Receiver> Poll<'_, R> {
                 peer.wants_prompt_credits.store(header.flags.contains(Flags::PROMPT_CREDITS), Relaxed);
             }
             transport.give_back(state, header.credits.into());
+            state.out_of_credits_since.take_if(|_| header.credits > 0);
             state.must_send |= header.flags.contains(Flags::PROBE);
             state.was_heard = true;
             if state.sequence.owes_ack() || state.sequence.is_missing_packets() {

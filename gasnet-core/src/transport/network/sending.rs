@@ -12,9 +12,6 @@ use super::queue::{Entry, PeerList};
 use crate::conduit::{Class, Route, SendBuffer};
 use gasnet_base::Result;
 
-/// Only the parts of one very large reply can get this far past the point where requests are paused.
-const MOST_REPLY_BYTES: usize = 8 << 20;
-
 /// Room for one message. Dropping it gives the room back.
 pub(in crate::transport) struct Reservation<'a> {
     transport: &'a NetworkTransport,
@@ -82,7 +79,9 @@ impl NetworkTransport {
         let (peer, cost, packet_len) = (self.peer(route.peer), self.cost(route.class, len), FIRST_MESSAGE + len);
         self.update(peer, |state| {
             if !self.admit(state, route.class, cost, turn) {
-                return Ok(None);
+                let packet = self.admit_beyond_credits(state, route, cost, packet_len);
+                let place = packet.map(|packet| Place::Heap(packet, false));
+                return Ok(place.is_some().then(|| Reservation { transport: self, route, cost, place }));
             }
             let may_wait = 2 * packet_len <= self.limits.max_combined && self.is_in_burst(state);
             let is_first = !may_wait && self.flush_queue(peer, state, route.class as usize)?;
@@ -92,41 +91,6 @@ impl NetworkTransport {
             };
             Ok(Some(Reservation { transport: self, route, cost, place: Some(place) }))
         })
-    }
-
-    fn admit(&self, state: &mut PeerState, class: Class, cost: u32, turn: &mut Option<Turn>) -> bool {
-        let queue = &state.queues[class as usize];
-        if class == Class::Reply {
-            return queue.bytes() < MOST_REPLY_BYTES;
-        }
-        let in_use = state.credits.in_use_before(*turn.get_or_insert(state.credits.next_turn()));
-        if in_use >= self.limits.request_credits || in_use > 0 && self.is_over_total(queue) {
-            return false;
-        }
-        if let Some(buffers) = self.limits.reply_buffers {
-            // A peer may hold as many as are left, so those that stall leave some. One that holds none always gets one.
-            if in_use > 0 && in_use >= buffers.saturating_sub(self.credits_in_use.load(Relaxed)) {
-                state.must_send |= !state.asked_for_credits;
-                return false;
-            }
-            if self.credits_in_use.fetch_add(cost, Relaxed) + cost > buffers {
-                self.schedule.request(Urgency::Progress);
-            }
-        }
-        state.credits.spend(cost);
-        true
-    }
-
-    pub(super) fn give_back(&self, state: &mut PeerState, credits: u32) {
-        state.credits.give_back(credits);
-        if credits > 0 && self.limits.reply_buffers.is_some() {
-            self.credits_in_use.fetch_sub(credits, Relaxed);
-        }
-    }
-
-    /// Whether more requests are out than there are buffers for replies, so that someone must keep emptying those.
-    pub(super) fn may_run_out_of_reply_buffers(&self) -> bool {
-        self.limits.reply_buffers.is_some_and(|buffers| self.credits_in_use.load(Relaxed) > buffers)
     }
 
     /// Whether messages left for the peer a moment ago, with no poll since.
@@ -231,6 +195,9 @@ impl NetworkTransport {
             let is_taken = match queue.front() {
                 None => break Ok(true),
                 Some(Entry::Transfer(transfer)) => self.post_queued(transfer),
+                Some(Entry::Packet(packet)) if packet.turn.is_some_and(|turn| !self.has_credit(state, turn)) => {
+                    Ok(false)
+                }
                 Some(Entry::Packet(packet)) => {
                     self.send_copy(peer, state, Route { peer: peer.rank, class, lane: packet.lane }, packet.bytes())
                 }
