@@ -15,6 +15,11 @@ fn isolate(state: &str) -> String {
     format!("for n in 1 2; do ip link set port$n type bridge_slave isolated {state}; done")
 }
 
+/// Long enough to break the ranks' connection.
+fn outage() -> String {
+    format!("{FEW_RETRIES}; sleep 1; {}; sleep 15; {}; touch finish", isolate("on"), isolate("off"))
+}
+
 /// A rank on each of node1 and node2.
 fn on_two_hosts(cluster: &Cluster, name: &str) -> Job {
     let job = cluster.launch("gasnetrun_ofi -n 2").arg(program(name));
@@ -67,16 +72,37 @@ fn ranks_that_lose_each_other_but_not_the_launcher_name_the_peer() {
 #[test]
 fn an_outage_that_breaks_the_connection_loses_nothing_in_silence() {
     let cluster = Cluster::with_ssh();
-    let outage = format!("{FEW_RETRIES}; sleep 1; {}; sleep 15; {}; touch finish", isolate("on"), isolate("off"));
     // Longer than the outage, so that only the count of packets can find the loss.
     let job = on_two_hosts(&cluster, "paced").arg("one-way").settings("PEER_TIMEOUT=24");
-    let outcome = job_cut_by(&cluster, job, &outage);
+    let outcome = job_cut_by(&cluster, job, &outage());
     if outcome.status == 0 {
         outcome.assert_lines(["rank 0 ran 24", "rank 1 ran 24"]);
     } else {
         outcome.assert_says(&BOTH_RANKS);
     }
     cluster.assert_nothing_left();
+}
+
+/// The job ends well before the periodic check would report the loss.
+fn assert_no_silent_loss_at(ending: &str) {
+    let cluster = Cluster::with_ssh();
+    let outcome = job_cut_by(&cluster, on_two_hosts(&cluster, "paced").arg(ending).seconds(120), &outage());
+    if outcome.status == 0 {
+        outcome.assert_says(&["all arrived"]);
+    } else {
+        outcome.assert_says(&["the network lost"]).assert_says(&BOTH_RANKS);
+    }
+    cluster.assert_nothing_left();
+}
+
+#[test]
+fn a_rank_that_is_told_to_quit_reports_its_lost_packets() {
+    assert_no_silent_loss_at("exit");
+}
+
+#[test]
+fn a_sigquit_handler_that_calls_gasnet_exit_reports_lost_packets() {
+    assert_no_silent_loss_at("gasnet_exit");
 }
 
 /// TCP's own timers are left alone, and would take a quarter of an hour.

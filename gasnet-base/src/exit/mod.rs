@@ -33,7 +33,8 @@ pub trait Farewell: Sync {
     /// A fault that must turn status 0 into a failure, such as a message that never found its handler.
     fn unreported_fault(&self) -> Option<Line>;
 
-    /// Waits a while for packets that are known to be missing, and says so if they do not come.
+    /// Waits a while for packets that are known to be missing, and says so if they do not come. Safe in a signal
+    /// handler, and waits no longer than a sixth of `GASNET_PEER_TIMEOUT`.
     fn lost_packets(&self) -> Option<Line>;
 
     /// Moves the network along without running handlers, so that what this rank sent still arrives and peers that
@@ -48,6 +49,9 @@ pub trait Farewell: Sync {
 pub trait Herald: Sync {
     /// Offers a message, of which the job prints only the first. False if nobody is listening.
     fn report_failure(&self, status: i32, cause: &Line) -> bool;
+
+    /// Like `report_failure`, but it fails even a job whose ranks have been told to quit with status 0.
+    fn report_data_loss(&self, cause: &Line) -> bool;
 
     /// Says that this rank is leaving. `note` is printed if other ranks then have to be told to quit.
     fn announce(&self, status: i32, ends_job: bool, note: Option<&Line>);
@@ -196,14 +200,31 @@ fn leave_by_choice(status: i32, ends_job: bool, note: Option<&Line>) -> i32 {
     let farewell = FAREWELL.get().copied().filter(|_| state::dismissal().is_none() && !is_fork_child());
     farewell.filter(|_| status == 0).into_iter().for_each(fail_if_faulty);
     take_turn(status);
+    if state::dismissal().unwrap_or(status) & 0xFF == 0 {
+        fail_if_packets_are_lost();
+    }
     await_release(state::dismissal().unwrap_or(status), ends_job, note, farewell)
 }
 
 // Not inlined, so that the rest of the exit does not run with this line on the stack.
 #[inline(never)]
 fn fail_if_faulty(farewell: &dyn Farewell) {
-    if let Some(fault) = &farewell.unreported_fault().or_else(|| farewell.lost_packets()) {
+    if let Some(fault) = &farewell.unreported_fault() {
         fail(fault);
+    }
+}
+
+/// Every rank passes here before it ends with status 0, whoever began the exit. Not inlined, for the same reason.
+#[inline(never)]
+fn fail_if_packets_are_lost() {
+    let Some(farewell) = FAREWELL.get().filter(|_| !is_fork_child()) else { return };
+    if let Some(loss) = &farewell.lost_packets() {
+        if !herald().is_some_and(|herald| herald.report_data_loss(loss)) {
+            loss.print();
+        }
+        let status = await_release(1, true, None, None);
+        sign_off(status, false);
+        end_process(status)
     }
 }
 
@@ -211,6 +232,9 @@ fn leave_by_force(status: i32, cause: Option<&Line>, is_crash: bool) -> i32 {
     take_turn(status);
     // What goes wrong after the job has ended is only its consequence.
     if let Some(status) = state::dismissal() {
+        if status == 0 {
+            fail_if_packets_are_lost();
+        }
         return await_release(status, true, None, None);
     }
     if let Some(cause) = cause

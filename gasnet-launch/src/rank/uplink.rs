@@ -101,6 +101,10 @@ impl Herald for Uplink {
         self.send(&Report::Failing { status, text: cause.as_bytes() })
     }
 
+    fn report_data_loss(&self, cause: &Line) -> bool {
+        self.send(&Report::DataLost { text: cause.as_bytes() })
+    }
+
     fn announce(&self, status: i32, ends_job: bool, note: Option<&Line>) {
         if !self.send(&Report::Leaving { rank: self.rank, status, ends_job, note: note.map_or(b"", Line::as_bytes) }) {
             let _ = self.ending.set(Ending::Forced);

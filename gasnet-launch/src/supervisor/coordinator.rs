@@ -8,7 +8,7 @@ use gasnet_base::Rank;
 
 use super::round::Round;
 use super::stragglers::{Decision, Stragglers};
-use super::timing::{FAILURE_GRACE, FAILURE_PATIENCE, KILL_DELAY, KILL_DELAY_AFTER_SUCCESS, Timing};
+use super::timing::{FAILURE_GRACE, FAILURE_PATIENCE, KILL_DELAY, Timing};
 use crate::wire::{Field, Order, Report};
 
 #[derive(Debug, PartialEq)]
@@ -85,6 +85,7 @@ impl Coordinator {
             Some(Report::Joined { rank, host, build }) => self.admit(rank, host, build, now),
             Some(Report::Gather { rank, .. } | Report::Scatter { rank, .. }) => self.contribute(rank, frame, now),
             Some(Report::Failing { status, text }) => self.record_failure(status, text),
+            Some(Report::DataLost { text }) => self.set_failure(1, text),
             Some(Report::Leaving { rank, status, ends_job, note }) => {
                 if !self.told_to_quit && self.status == 0 && (status & 0xFF != 0 || self.stragglers.is_none()) {
                     (self.status, self.note) = (status & 0xFF, note.to_vec());
@@ -126,7 +127,7 @@ impl Coordinator {
             self.told_to_quit = true;
             let patience = if self.status == 0 { self.timing.exit_timeout } else { self.timing.failure_patience };
             self.order(&Order::Quit { status: self.status, patience_ms: patience.as_millis() as u64 });
-            let delay = if self.status == 0 { KILL_DELAY_AFTER_SUCCESS } else { KILL_DELAY };
+            let delay = if self.status == 0 { self.timing.kill_delay_after_success } else { KILL_DELAY };
             bring_forward(&mut self.kill_at, now + patience + delay);
         }
         if self.kill_at.take_if(|due| *due <= now).is_some() {
@@ -217,9 +218,12 @@ impl Coordinator {
     fn record_failure(&mut self, status: i32, text: &[u8]) {
         // Once the ranks are released they all exit with the job's status, which is no news.
         let is_news = if self.released { self.status == 0 } else { !self.told_to_quit };
-        if !is_news {
-            return;
+        if is_news {
+            self.set_failure(status, text);
         }
+    }
+
+    fn set_failure(&mut self, status: i32, text: &[u8]) {
         if self.status == 0 {
             (self.status, self.explained) = (status, false);
         }

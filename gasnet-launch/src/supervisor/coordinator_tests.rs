@@ -24,7 +24,12 @@ impl Simulation {
     }
 
     fn with_timeout(size: Rank, is_explicit: bool) -> Self {
-        let timing = Timing { exit_timeout: EXIT_TIMEOUT, is_explicit, failure_patience: FAILURE_PATIENCE };
+        let timing = Timing {
+            exit_timeout: EXIT_TIMEOUT,
+            is_explicit,
+            failure_patience: FAILURE_PATIENCE,
+            kill_delay_after_success: EXIT_TIMEOUT,
+        };
         let (coordinator, now) = (Coordinator::new(size, timing), Instant::now());
         Self { coordinator, start: now, now, printed: String::new(), orders: Vec::new() }
     }
@@ -140,6 +145,17 @@ fn what_ranks_do_once_told_to_quit_does_not_count() {
     job.leave(1, 4);
     assert_eq!(job.orders().last(), Some(&Order::Release { status: 0, orderly: false, all_left: true }));
     assert_eq!((job.coordinator.status(), &*job.printed), (0, "note 0"));
+}
+
+#[test]
+fn lost_data_counts_even_after_the_ranks_were_told_to_quit() {
+    let mut job = Simulation::new(2);
+    job.leave(0, 0);
+    job.answer_probes(|_, _| POLLING);
+    job.hear(&Report::DataLost { text: b", lost packets" });
+    job.leave(1, 1);
+    assert_eq!(job.orders().last(), Some(&Order::Release { status: 1, orderly: false, all_left: true }));
+    assert_eq!((job.coordinator.status(), &*job.printed), (1, "note 0, lost packets"));
 }
 
 #[test]

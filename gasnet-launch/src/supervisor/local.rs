@@ -87,7 +87,7 @@ impl LocalRank {
                     self.host = host.escape_ascii().to_string();
                     reports.log(format_args!("{} has joined", self.name()));
                 }
-                Some(Report::Failing { .. }) => self.relay_rest(reports),
+                Some(Report::Failing { .. } | Report::DataLost { .. }) => self.relay_rest(reports),
                 Some(Report::Leaving { status, .. }) => {
                     self.has_left = true;
                     self.relay_rest(reports);

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use gasnet_base::settings::general::PEER_TIMEOUT;
 use gasnet_base::{Rank, Result};
 
 use crate::settings;
@@ -12,7 +13,7 @@ pub const FAILURE_PATIENCE: Duration = Duration::from_millis(350);
 pub const KILL_DELAY: Duration = Duration::from_millis(250);
 
 /// A rank that is killed turns status 0 into a failure, so it first gets more time to flush its streams.
-pub const KILL_DELAY_AFTER_SUCCESS: Duration = Duration::from_secs(3);
+const FLUSH_TIME: Duration = Duration::from_secs(3);
 /// `gasnet_exit(0)` has to end even a rank that never stops computing. Such a rank gets this much longer by default.
 pub const WORK_GRACE: Duration = Duration::from_secs(15);
 
@@ -24,6 +25,8 @@ pub struct Timing {
     pub is_explicit: bool,
     /// How long those handlers may take after a failure.
     pub failure_patience: Duration,
+    /// Time for a rank that was told to quit with status 0 to wait for missing packets, and to flush.
+    pub kill_delay_after_success: Duration,
 }
 
 impl Timing {
@@ -35,6 +38,7 @@ impl Timing {
             exit_timeout: given.unwrap_or(default),
             is_explicit: given.is_some(),
             failure_patience: given.unwrap_or(FAILURE_PATIENCE),
+            kill_delay_after_success: Duration::from_secs(PEER_TIMEOUT.read()?.0 as u64) / 6 + FLUSH_TIME,
         })
     }
 }

@@ -37,6 +37,8 @@ codec::messages! {
         11 Missing { text: &'a [u8] }
         /// The answer to a `Probe`. `is_stalled` means that the reader of the rank's output is behind.
         12 Activity { rank: Rank, has_polled: bool, is_stalled: bool }
+        /// Like `Failing`, but it counts even after a `Quit`, of which it is no consequence.
+        13 DataLost { text: &'a [u8] }
     }
 }
 

@@ -1,8 +1,12 @@
 /* Two ranks send each other Shorts at a steady pace. The file "running" shows that they have begun.
  *   paced one-way   24 each, twice a second, then polls until the file "finish" exists and says how many ran
+ *   paced exit, paced gasnet_exit
+ *                   only rank 0 sends, once more after "finish", and ends so with no barrier; rank 1 is told to quit
  *   paced replies   without end, each waiting for its reply
  *   paced compute SECONDS, paced stop SECONDS
  *                   rank 1 stays away that long while rank 0 sends it more than the network holds */
+#include <signal.h>
+
 #include "job.h"
 
 enum { COUNT_INDEX = 200, ASK_INDEX, BULK_INDEX, ONE_WAY = 24, BULK = 400 };
@@ -21,6 +25,22 @@ static void one_way(void) {
   while (access("finish", F_OK)) poll_for(5);
   barrier();
   printf("rank %u ran %d\n", rank, handled);
+}
+
+static void exit_on_signal(int signal) { (void)signal, gasnet_exit(0); }
+
+static void end_without_barrier(void (*end)(int)) {
+  if (rank == 1) {
+    if (end != exit) signal(SIGQUIT, exit_on_signal);
+    GASNET_BLOCKUNTIL(handled == ONE_WAY + 1);
+    puts("all arrived");
+    for (;;) poll_for(5);
+  }
+  for (int sent = 0; sent < ONE_WAY; sent++) gex_AM_RequestShort0(team, 1, COUNT_INDEX, 0), poll_for(500);
+  while (access("finish", F_OK)) poll_for(5);
+  /* Once the connection is made again, this shows rank 1 the gap. */
+  gex_AM_RequestShort0(team, 1, COUNT_INDEX, 0), poll_for(6000);
+  end(0);
 }
 
 static void replies(void) {
@@ -58,6 +78,8 @@ int main(int argc, char **argv) {
   barrier();
   REQUIRE(fopen("running", "w"));
   if (!strcmp(argv[1], "one-way")) one_way();
+  else if (!strcmp(argv[1], "exit")) end_without_barrier(exit);
+  else if (!strcmp(argv[1], "gasnet_exit")) end_without_barrier(gasnet_exit);
   else if (!strcmp(argv[1], "replies")) replies();
   else stay_away(!strcmp(argv[1], "stop"), argv[2]);
   barrier();
