@@ -2,8 +2,15 @@
 
 use crate::{Error, Rank, Result};
 
-/// The out-of-band channel between ranks. Its calls block and are collective; they are made only during init,
-/// by one thread.
+/// The out-of-band channel between ranks, for init only. It is used in this order:
+///
+/// 1. `gasnet_launch::join` returns it, once every rank has joined. [`rank`](Self::rank) and [`size`](Self::size) are
+///    local, and may be called at any time.
+/// 2. One thread calls [`all_gather`](Self::all_gather), [`all_to_all`](Self::all_to_all) and
+///    [`barrier`](Self::barrier). These are collective: every rank makes the same calls in the same order, and each
+///    blocks until all ranks have made it. They do not poll the network.
+/// 3. After an error, the rank makes no more calls and ends the job. The launcher then ends the ranks that still wait.
+/// 4. Init drops it. That is local, and the rank stays connected to its launcher until it exits.
 pub trait Bootstrap {
     fn rank(&self) -> Rank;
 

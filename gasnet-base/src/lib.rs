@@ -1,4 +1,6 @@
 //! What every other crate needs: errors, messages to the user, settings, Linux wrappers, locks and the exit state.
+//!
+//! A module imports only those before it in this order: `error`, `report`, `system`, `exit`, `settings`, `trace`.
 
 mod asymmetric_fence;
 pub mod biased_lock;

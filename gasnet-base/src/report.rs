@@ -3,16 +3,10 @@
 use std::fmt::{self, Write};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use crate::{Error, Rank, exit};
+use crate::Rank;
 
 const UNKNOWN: Rank = Rank::MAX;
 static RANK: AtomicU32 = AtomicU32::new(UNKNOWN);
-
-/// Ends the job with a message that gives the cause, the numbers and the cure.
-#[macro_export]
-macro_rules! fatal {
-    ($($text:tt)*) => { $crate::report::fatal(format_args!($($text)*)) };
-}
 
 /// Prints one line and carries on.
 #[macro_export]
@@ -90,22 +84,4 @@ impl Write for Line {
 #[inline(never)]
 pub fn say(label: &str, text: fmt::Arguments<'_>) {
     Line::with(label, text, Line::print);
-}
-
-#[cold]
-#[inline(never)]
-pub fn fatal(text: fmt::Arguments<'_>) -> ! {
-    Line::with("FATAL ERROR", text, |line| exit::fail(line))
-}
-
-/// Ends the job for an error that nothing can recover from.
-pub trait OrFatal<T> {
-    fn or_fatal(self) -> T;
-}
-
-impl<T> OrFatal<T> for Result<T, Error> {
-    #[inline]
-    fn or_fatal(self) -> T {
-        self.unwrap_or_else(|error| exit::fail_with(&error))
-    }
 }

@@ -4,7 +4,7 @@ use std::ffi::{CStr, CString, c_char, c_int, c_uint};
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicPtr;
 
-use gasnet_base::report::OrFatal;
+use gasnet_base::exit::OrFatal;
 use gasnet_base::settings::Value;
 use gasnet_base::settings::general::{ConduitName, MAX_SEGSIZE, SegmentCap};
 use gasnet_base::{Result, exit, fatal, system};
@@ -105,7 +105,7 @@ fn start(options: JobOptions, flags: Flags) -> Result<()> {
 
 /// The variable wins over the client's default, and that over the build's.
 fn segment_cap() -> Result<Option<SegmentCap>> {
-    let default = gasnet_tools::client_segment_cap().filter(|_| MAX_SEGSIZE.about.given().is_none());
+    let default = gasnet_tools::client_segment_cap().filter(|_| MAX_SEGSIZE.info.given().is_none());
     default.map(|text| MAX_SEGSIZE.parse("gasnet_max_segsize_str", &text)).transpose()
 }
 

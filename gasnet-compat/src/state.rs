@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU32};
 
-use gasnet_base::{Rank, exit, fatal};
+use gasnet_base::{Rank, fatal, system};
 use gasnet_core::completion::{Completion, OpenEvent};
 use gasnet_core::progress::Context;
 use gasnet_core::protocol::vis::PeerCompletion;
@@ -123,7 +123,7 @@ fn enter() -> NonNull<Thread> {
 }
 
 unsafe extern "C" fn leave(thread: *mut c_void) {
-    if !exit::is_fork_child() {
+    if !system::is_fork_child() {
         THREAD.set(None);
         CONTEXT.set(None);
         // SAFETY: `enter` stored the box, and the thread is in no call.

@@ -1,5 +1,6 @@
 //! The settings of start-up and exit.
 
+use gasnet_base::settings::general::ConduitName;
 use gasnet_base::settings::{Bounded, Signal, Value, parse_real};
 
 pub use crate::signal_names::SignalSet;
@@ -73,6 +74,15 @@ gasnet_base::settings! {
     EXITTIMEOUT_FACTOR: Seconds = "0.1", "What each rank adds to it.";
     EXITTIMEOUT_MAX: Seconds = "480", "Its cap.";
     FS_SYNC: bool = "0", "Call `sync` at exit.";
+}
+
+/// The conduit's own `GASNET_*_SPAWNER`, if it has one.
+pub fn spawner_for(conduit: Option<ConduitName>) -> gasnet_base::Result<Spawner> {
+    let variable = conduit.map(|conduit| conduit.variable("SPAWNER"));
+    let Some(setting) = GROUP.settings.iter().find(|setting| Some(setting.name) == variable.as_deref()) else {
+        return Ok(Spawner::Ssh);
+    };
+    setting.check().map(|()| Spawner::parse(&setting.text()).expect("the setting holds a spawner"))
 }
 
 /// Refuses a malformed value now, rather than in the middle of an exit.

@@ -46,7 +46,8 @@ impl JobOptions {
 /// # Safety
 /// No other thread uses the environment meanwhile, and the process may fork.
 pub unsafe fn init(extra: &[&'static Group], options: impl FnOnce() -> Result<JobOptions>) -> Result<&'static Job> {
-    let bootstrap = gasnet_launch::join()?;
+    // SAFETY: the caller's promise.
+    let bootstrap = unsafe { gasnet_launch::join() }?;
     let groups = conduits::setting_groups(extra);
     audit::check(&groups)?;
     if bootstrap.rank() == 0 {
@@ -86,7 +87,7 @@ pub unsafe fn start_job(bootstrap: &dyn Bootstrap, options: JobOptions) -> Resul
     let job = Job::start(bootstrap, config)?;
     job.start_flusher()?;
     let _ = JOB.set(job);
-    exit::set_farewell(job);
+    exit::set_exit_hook(job);
     exit::set_poll_detector(|| JOB.wait().engine.waiter.has_polled());
     exit::set_wait_reporter(|| JOB.wait().describe_waits());
     Ok(job)

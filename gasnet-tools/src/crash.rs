@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use gasnet_base::{exit, report};
+use gasnet_base::{exit, report, system};
 
 use crate::{client, freeze};
 
@@ -25,7 +25,7 @@ fn help_debugging() {
 unsafe extern "C" fn gasnetrs_abort_with(text: *const c_char) -> ! {
     // SAFETY: the C file passes a string.
     let text = unsafe { CStr::from_ptr(text) }.to_string_lossy();
-    exit::flush_all_streams();
+    system::streams::flush_all_streams();
     report::say("FATAL ERROR", format_args!("{}", text.trim_end()));
     help_debugging();
     std::process::abort()

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::sync::LazyLock;
 
 use gasnet_base::system::{self, memory};
-use gasnet_base::{exit, fatal, report};
+use gasnet_base::{fatal, report};
 use rustix::thread::{CpuSet, sched_setaffinity};
 
 unsafe extern "C" {
@@ -68,7 +68,7 @@ extern "C" fn gasnett_sched_yield() {
 
 #[unsafe(no_mangle)]
 extern "C" fn gasnett_flush_streams() {
-    exit::flush_all_streams();
+    system::streams::flush_all_streams();
 }
 
 #[unsafe(no_mangle)]
@@ -83,7 +83,7 @@ extern "C" fn gasnett_close_streams() {
 
 #[unsafe(no_mangle)]
 extern "C" fn gasnett_killmyprocess(status: c_int) -> ! {
-    exit::end_process(status)
+    system::end_process(status)
 }
 
 #[unsafe(no_mangle)]

@@ -5,7 +5,7 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-use gasnet_base::report::OrFatal;
+use gasnet_base::exit::OrFatal;
 use gasnet_base::{Error, Result, system};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
 

@@ -132,7 +132,7 @@ fn note_missing_threads() -> Result<()> {
         [(&RCV_THREAD, cfg!(feature = "rcv-thread"), "rcv"), (&SND_THREAD, cfg!(feature = "snd-thread"), "snd")];
     for (setting, built, word) in threads {
         if !built && setting.read()? {
-            let name = setting.about.name;
+            let name = setting.info.name;
             let text = "the general progress thread stands in for the one that sleeps on the adapter";
             report::say("note", format_args!("{name}=1 in a build with --disable-ibv-{word}-thread: {text}"));
         }

@@ -1,35 +1,37 @@
-//! The end of a job. These functions run in signal handlers, in message handlers and on many threads at once,
-//! so they take no lock and do not allocate.
+//! The end of a job. These functions run in signal handlers, in message handlers and on many threads at once. They do
+//! not allocate, unless they finalize MPI or PMIx. They do lock the C library's list of streams; every other lock, such
+//! as a stream's own, is tried only for a short time.
 //!
-//! The first thread to leave flushes the streams, announces its status through the [`Herald`], and lingers until
-//! the job is [`release`]d. Any other thread that tries to leave sleeps, without a word, until the process ends.
+//! The first thread to exit flushes the streams, announces its status through the [`ExitReporter`], and drains the
+//! network until the job has its [exit code](set_exit_code). Any other thread that exits sleeps until the process ends.
 
-mod fortran;
 mod state;
-mod system;
 
 use std::fmt;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use crate::report::{self, Line};
+use crate::system::{SignalsBlocked, die_by_signal, end_process, is_fork_child, streams};
 use crate::{Error, ErrorKind};
-pub use fortran::FortranUnits;
-use state::Turn;
-pub use state::{adopt_process, dismiss, is_fork_child, is_leaving, release};
-pub use system::{
-    SignalsBlocked, buffer_stdout_by_line, die_by_signal, end_process, flush_all_streams, output_is_stalled,
-};
+use state::ExitClaim;
+pub use state::{is_exiting, request_exit, set_exit_code};
 
-/// How long a lost peer's own fate may take to arrive.
+/// Ends the job with a message that gives the cause, the numbers and the cure.
+#[macro_export]
+macro_rules! fatal {
+    ($($text:tt)*) => { $crate::exit::fatal(format_args!($($text)*)) };
+}
+
+/// How long a lost peer's own exit status may take to arrive.
 const PEER_REPORT_DELAY: Duration = Duration::from_secs(1);
-/// A failed rank waits no longer than this for its release, since the failure may have broken the way there.
+/// A failed rank waits no longer than this for the job's exit code, since the failure may have broken its connection.
 const FAILED_RANK_WAIT: Duration = Duration::from_secs(2);
-const FIRST_NAP: Duration = Duration::from_micros(50);
-const LONGEST_NAP: Duration = Duration::from_millis(2);
+const FIRST_SLEEP: Duration = Duration::from_micros(50);
+const LONGEST_SLEEP: Duration = Duration::from_millis(2);
 
-/// What the running job does on the way out.
-pub trait Farewell: Sync {
+/// What the running job does during the exit.
+pub trait ExitHook: Sync {
     /// A fault that must turn status 0 into a failure, such as a message that never found its handler.
     fn unreported_fault(&self) -> Option<Line>;
 
@@ -38,45 +40,51 @@ pub trait Farewell: Sync {
     fn lost_packets(&self) -> Option<Line>;
 
     /// Moves the network along without running handlers, so that what this rank sent still arrives and peers that
-    /// have not finished can still reach its memory. Called repeatedly until every rank is leaving. Never waits.
-    fn linger(&self);
+    /// have not finished can still reach its memory. Called repeatedly until every rank is exiting. Never waits.
+    fn drain(&self);
 
     /// Nobody needs this rank's network any more. Only the first call counts.
-    fn depart(&self, has_ended_well: bool);
+    fn finalize(&self, is_orderly: bool);
 }
 
-/// The way to whatever supervises the job. A lone process has none.
-pub trait Herald: Sync {
+/// The connection to whatever supervises the job. A lone process has none.
+pub trait ExitReporter: Sync {
     /// Offers a message, of which the job prints only the first. False if nobody is listening.
     fn report_failure(&self, status: i32, cause: &Line) -> bool;
 
     /// Like `report_failure`, but it fails even a job whose ranks have been told to quit with status 0.
     fn report_data_loss(&self, cause: &Line) -> bool;
 
-    /// Says that this rank is leaving. `note` is printed if other ranks then have to be told to quit.
+    /// Says that this rank is exiting. `note` is printed if other ranks then have to be told to quit.
     fn announce(&self, status: i32, ends_job: bool, note: Option<&Line>);
 
-    /// The last call before the process ends. `in_control` is false in a signal handler or after a fault.
-    fn sign_off(&self, status: i32, in_control: bool);
+    /// The last call before the process ends. `may_call_mpi` is false in a signal handler or after a fault.
+    fn finalize(&self, status: i32, may_call_mpi: bool);
 }
 
-static FAREWELL: OnceLock<&'static dyn Farewell> = OnceLock::new();
-static HERALD: OnceLock<&'static dyn Herald> = OnceLock::new();
+static EXIT_HOOK: OnceLock<&'static dyn ExitHook> = OnceLock::new();
+static EXIT_REPORTER: OnceLock<&'static dyn ExitReporter> = OnceLock::new();
 static CRASH_HOOK: OnceLock<fn()> = OnceLock::new();
+static FLUSH_HOOK: OnceLock<fn()> = OnceLock::new();
 static POLL_DETECTOR: OnceLock<fn() -> bool> = OnceLock::new();
 static WAIT_REPORTER: OnceLock<fn()> = OnceLock::new();
 
-pub fn set_farewell(farewell: &'static dyn Farewell) {
-    let _ = FAREWELL.set(farewell);
+pub fn set_exit_hook(hook: &'static dyn ExitHook) {
+    let _ = EXIT_HOOK.set(hook);
 }
 
-pub fn set_herald(herald: &'static dyn Herald) {
-    let _ = HERALD.set(herald);
+pub fn set_exit_reporter(reporter: &'static dyn ExitReporter) {
+    let _ = EXIT_REPORTER.set(reporter);
 }
 
 /// `hook` runs once, after the message and before a fatal error or signal ends the job. It may take its time.
 pub fn set_crash_hook(hook: fn()) {
     let _ = CRASH_HOOK.set(hook);
+}
+
+/// `hook` writes out what the library itself has buffered, at the start of the exit.
+pub(crate) fn set_flush_hook(hook: fn()) {
+    let _ = FLUSH_HOOK.set(hook);
 }
 
 /// `reporter` prints what this rank waits for. It runs in the handler of `GASNET_STATUS_SIGNAL`.
@@ -96,7 +104,7 @@ pub fn has_polled() -> bool {
 
 pub fn report_waits() {
     match WAIT_REPORTER.get() {
-        _ if is_leaving() => report::say("status", format_args!("has exited, and waits for the other ranks to")),
+        _ if is_exiting() => report::say("status", format_args!("has exited, and waits for the other ranks to")),
         Some(reporter) => reporter(),
         None => report::say("status", format_args!("is in gex_Client_Init, and waits for the other ranks")),
     }
@@ -106,110 +114,128 @@ pub fn report_waits() {
 pub fn exit_job(status: i32) -> ! {
     let note = format_args!("called gasnet_exit({status}), so the other ranks were told to quit");
     finish(match status {
-        0 => leave_by_choice(status, true, None),
-        _ => leave_with_note(status, note),
+        0 => exit_voluntarily(status, true, None),
+        _ => exit_with_note(status, note),
     })
 }
 
 /// [`exit_job`] for a plain `exit` or a return from `main`.
 pub fn exit_job_from_libc(status: i32) -> ! {
-    finish(leave_with_note(
+    finish(exit_with_note(
         status,
         format_args!("exited with status {status} while other ranks were still running, so they were told to quit"),
     ))
 }
 
-/// Waits until every rank is leaving, and returns so that the remaining `atexit` handlers run. Status 0 hurries
-/// nobody.
+/// Waits until every rank is exiting, and returns so that the remaining `atexit` handlers run. Status 0 makes
+/// no other rank quit.
 pub fn await_job_end(status: i32) {
     let _restored_on_return = SignalsBlocked::new();
-    sign_off(leave_by_choice(status, status != 0, None), false);
+    finalize(exit_voluntarily(status, status != 0, None), false);
     // The network's library has a destructor among what follows.
-    FAREWELL.get().filter(|_| !is_fork_child()).inspect(|farewell| farewell.depart(false));
+    EXIT_HOOK.get().filter(|_| !is_fork_child()).inspect(|hook| hook.finalize(false));
 }
 
 /// Ends every rank with status 1 and this message.
 pub fn fail(cause: &Line) -> ! {
-    let status = leave_by_force(1, Some(cause), true);
-    sign_off(status, false);
+    let status = exit_forcibly(1, Some(cause), true);
+    finalize(status, false);
     end_process(status)
+}
+
+#[cold]
+#[inline(never)]
+pub fn fatal(text: fmt::Arguments<'_>) -> ! {
+    Line::with("FATAL ERROR", text, |line| fail(line))
+}
+
+/// Ends the job for an error that nothing can recover from.
+pub trait OrFatal<T> {
+    fn or_fatal(self) -> T;
+}
+
+impl<T> OrFatal<T> for Result<T, Error> {
+    #[inline]
+    fn or_fatal(self) -> T {
+        self.unwrap_or_else(|error| fail_with(&error))
+    }
 }
 
 /// [`fail`] for an error of a conduit, a bootstrap or a setting.
 #[cold]
 pub fn fail_with(error: &Error) -> ! {
-    if error.kind == ErrorKind::PeerLost && herald().is_some() {
-        state::await_dismissal(PEER_REPORT_DELAY);
+    if error.kind == ErrorKind::PeerLost && reporter().is_some() {
+        state::await_exit_request(PEER_REPORT_DELAY);
     }
-    report::fatal(format_args!("{error}"))
+    fatal(format_args!("{error}"))
 }
 
 /// Ends every rank because this one crashed. It dies by the same signal, so that it can leave a core file.
 pub fn crash(signal: i32, cause: &Line) -> ! {
-    leave_by_force(128 + signal, Some(cause), true);
+    exit_forcibly(128 + signal, Some(cause), true);
     die_by_signal(signal)
 }
 
-/// Leaves because something outside asked for it: a signal, with its message, or the job.
+/// Exits because something outside asked for it: a signal, with its message, or the job.
 pub fn quit(status: i32, cause: Option<&Line>) -> ! {
-    let status = leave_by_force(status, cause, false);
-    sign_off(status, false);
+    let status = exit_forcibly(status, cause, false);
+    finalize(status, false);
     end_process(status)
 }
 
-fn herald() -> Option<&'static dyn Herald> {
-    HERALD.get().copied().filter(|_| !is_fork_child())
+fn reporter() -> Option<&'static dyn ExitReporter> {
+    EXIT_REPORTER.get().copied().filter(|_| !is_fork_child())
 }
 
-fn sign_off(status: i32, in_control: bool) {
-    if let Some(herald) = herald() {
-        herald.sign_off(status, in_control);
+fn finalize(status: i32, may_call_mpi: bool) {
+    if let Some(reporter) = reporter() {
+        reporter.finalize(status, may_call_mpi);
     }
 }
 
 fn finish(status: i32) -> ! {
-    sign_off(status, state::dismissal().is_none());
+    finalize(status, state::exit_request().is_none());
     end_process(status)
 }
 
-/// Returns on one thread only. If that thread comes back, from a crash on its way out, the process just ends.
-fn take_turn(status: i32) {
+/// Returns on one thread only. If that thread comes back, from a crash during its exit, the process just ends.
+fn begin_exit(status: i32) {
     std::mem::forget(SignalsBlocked::new());
     match state::claim_exit(status) {
-        Turn::First => {
-            system::flush_standard_streams();
-            crate::trace::finish();
+        ExitClaim::First => {
+            streams::flush_standard_streams();
+            FLUSH_HOOK.get().inspect(|flush| flush());
         }
-        Turn::Again { status: first } => {
-            system::flush_standard_streams();
+        ExitClaim::Again { status: first } => {
+            streams::flush_standard_streams();
             end_process(if first == 0 { status } else { first })
         }
-        Turn::Taken => loop {
+        ExitClaim::Taken => loop {
             std::thread::sleep(Duration::MAX);
         },
     }
 }
 
 #[inline(never)]
-fn leave_with_note(status: i32, note: fmt::Arguments<'_>) -> i32 {
-    Line::with("note", note, |note| leave_by_choice(status, true, Some(note)))
+fn exit_with_note(status: i32, note: fmt::Arguments<'_>) -> i32 {
+    Line::with("note", note, |note| exit_voluntarily(status, true, Some(note)))
 }
 
-fn leave_by_choice(status: i32, ends_job: bool, note: Option<&Line>) -> i32 {
-    // A dismissed rank is probably in a signal handler, which may have interrupted the network's own code.
-    let farewell = FAREWELL.get().copied().filter(|_| state::dismissal().is_none() && !is_fork_child());
-    farewell.filter(|_| status == 0).into_iter().for_each(fail_if_faulty);
-    take_turn(status);
-    if state::dismissal().unwrap_or(status) & 0xFF == 0 {
+fn exit_voluntarily(status: i32, ends_job: bool, note: Option<&Line>) -> i32 {
+    // A rank that was told to quit is probably in a signal handler, which may have interrupted the network's own code.
+    let hook = EXIT_HOOK.get().copied().filter(|_| state::exit_request().is_none() && !is_fork_child());
+    hook.filter(|_| status == 0).into_iter().for_each(fail_if_faulty);
+    begin_exit(status);
+    if state::exit_request().unwrap_or(status) & 0xFF == 0 {
         fail_if_packets_are_lost();
     }
-    await_release(state::dismissal().unwrap_or(status), ends_job, note, farewell)
+    await_other_ranks(state::exit_request().unwrap_or(status), ends_job, note, hook)
 }
 
 // Not inlined, so that the rest of the exit does not run with this line on the stack.
 #[inline(never)]
-fn fail_if_faulty(farewell: &dyn Farewell) {
-    if let Some(fault) = &farewell.unreported_fault() {
+fn fail_if_faulty(hook: &dyn ExitHook) {
+    if let Some(fault) = &hook.unreported_fault() {
         fail(fault);
     }
 }
@@ -217,62 +243,62 @@ fn fail_if_faulty(farewell: &dyn Farewell) {
 /// Every rank passes here before it ends with status 0, whoever began the exit. Not inlined, for the same reason.
 #[inline(never)]
 fn fail_if_packets_are_lost() {
-    let Some(farewell) = FAREWELL.get().filter(|_| !is_fork_child()) else { return };
-    if let Some(loss) = &farewell.lost_packets() {
-        if !herald().is_some_and(|herald| herald.report_data_loss(loss)) {
+    let Some(hook) = EXIT_HOOK.get().filter(|_| !is_fork_child()) else { return };
+    if let Some(loss) = &hook.lost_packets() {
+        if !reporter().is_some_and(|reporter| reporter.report_data_loss(loss)) {
             loss.print();
         }
-        let status = await_release(1, true, None, None);
-        sign_off(status, false);
+        let status = await_other_ranks(1, true, None, None);
+        finalize(status, false);
         end_process(status)
     }
 }
 
-fn leave_by_force(status: i32, cause: Option<&Line>, is_crash: bool) -> i32 {
-    take_turn(status);
+fn exit_forcibly(status: i32, cause: Option<&Line>, is_crash: bool) -> i32 {
+    begin_exit(status);
     // What goes wrong after the job has ended is only its consequence.
-    if let Some(status) = state::dismissal() {
+    if let Some(status) = state::exit_request() {
         if status == 0 {
             fail_if_packets_are_lost();
         }
-        return await_release(status, true, None, None);
+        return await_other_ranks(status, true, None, None);
     }
     if let Some(cause) = cause
-        && !herald().is_some_and(|herald| herald.report_failure(status, cause))
+        && !reporter().is_some_and(|reporter| reporter.report_failure(status, cause))
     {
         cause.print();
     }
     if let Some(hook) = CRASH_HOOK.get().filter(|_| is_crash) {
         hook();
     }
-    await_release(status, true, None, None)
+    await_other_ranks(status, true, None, None)
 }
 
-/// Returns the job's status, which every rank takes as its own because a foreign launcher may report any rank's.
-fn await_release(status: i32, ends_job: bool, note: Option<&Line>, farewell: Option<&dyn Farewell>) -> i32 {
-    let Some(herald) = herald() else {
-        system::flush_pending_output();
+/// Returns the job's status, which every rank takes as its own because `srun` or `mpirun` may report any rank's.
+fn await_other_ranks(status: i32, ends_job: bool, note: Option<&Line>, hook: Option<&dyn ExitHook>) -> i32 {
+    let Some(reporter) = reporter() else {
+        streams::flush_pending_output();
         return status;
     };
     // Announced first: a stream whose reader has stalled must not keep the job alive.
-    herald.announce(status, ends_job, note);
-    system::flush_pending_output();
+    reporter.announce(status, ends_job, note);
+    streams::flush_pending_output();
     let start = Instant::now();
-    let mut nap = FIRST_NAP;
+    let mut timeout = FIRST_SLEEP;
     loop {
-        if let Some(farewell) = farewell {
-            farewell.linger();
+        if let Some(hook) = hook {
+            hook.drain();
         }
-        match state::await_verdict(nap) {
-            Some(verdict) => {
-                system::flush_standard_streams();
-                if let Some(farewell) = farewell.filter(|_| verdict == 0 && status == 0) {
-                    farewell.depart(true);
+        match state::await_exit_code(timeout) {
+            Some(exit_code) => {
+                streams::flush_standard_streams();
+                if let Some(hook) = hook.filter(|_| exit_code == 0 && status == 0) {
+                    hook.finalize(true);
                 }
-                return if verdict == 0 { status } else { verdict };
+                return if exit_code == 0 { status } else { exit_code };
             }
             None if status != 0 && start.elapsed() > FAILED_RANK_WAIT => return status,
-            None => nap = (nap * 2).min(LONGEST_NAP),
+            None => timeout = (timeout * 2).min(LONGEST_SLEEP),
         }
     }
 }

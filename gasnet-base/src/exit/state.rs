@@ -1,4 +1,4 @@
-//! Who is leaving, and what the job has said about it.
+//! Who is exiting, and what the job has said about it.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI32, AtomicU32};
@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 
 use rustix::thread::futex;
 
-/// The process that joined the job, or 0.
-static MEMBER: AtomicU32 = AtomicU32::new(0);
+use crate::system::is_fork_child;
+
 /// The thread that runs the exit, or 0.
-static LEAVER: AtomicI32 = AtomicI32::new(0);
+static EXIT_OWNER: AtomicI32 = AtomicI32::new(0);
 static FIRST_STATUS: AtomicI32 = AtomicI32::new(0);
-static DISMISSAL: StatusSlot = StatusSlot::new();
-static VERDICT: StatusSlot = StatusSlot::new();
+static EXIT_REQUEST: StatusSlot = StatusSlot::new();
+static EXIT_CODE: StatusSlot = StatusSlot::new();
 
 /// A status that is set once and can be slept on.
 struct StatusSlot(AtomicU32);
@@ -39,58 +39,49 @@ impl StatusSlot {
     }
 }
 
-pub(super) enum Turn {
+pub(super) enum ExitClaim {
     First,
     Again { status: i32 },
     Taken,
 }
 
-pub(super) fn claim_exit(status: i32) -> Turn {
+pub(super) fn claim_exit(status: i32) -> ExitClaim {
     let me = rustix::thread::gettid().as_raw_nonzero().get();
-    match LEAVER.compare_exchange(0, me, AcqRel, Acquire) {
+    match EXIT_OWNER.compare_exchange(0, me, AcqRel, Acquire) {
         Ok(_) => {
             FIRST_STATUS.store(status, Relaxed);
-            Turn::First
+            ExitClaim::First
         }
-        Err(leaver) if leaver == me || is_fork_child() => Turn::Again { status: FIRST_STATUS.load(Relaxed) },
-        Err(_) => Turn::Taken,
+        Err(owner) if owner == me || is_fork_child() => ExitClaim::Again { status: FIRST_STATUS.load(Relaxed) },
+        Err(_) => ExitClaim::Taken,
     }
 }
 
 /// This process has begun to exit.
 #[inline]
-pub fn is_leaving() -> bool {
-    LEAVER.load(Relaxed) != 0
-}
-
-/// Marks this process as the rank, so that the end of a child that it forks is not the end of the job.
-pub fn adopt_process() {
-    MEMBER.store(std::process::id(), Relaxed);
-}
-
-pub fn is_fork_child() -> bool {
-    ![0, std::process::id()].contains(&MEMBER.load(Relaxed))
+pub fn is_exiting() -> bool {
+    EXIT_OWNER.load(Relaxed) != 0
 }
 
 /// The job has ended with this status. Whatever happens to this rank from now on is not reported.
-pub fn dismiss(status: i32) {
-    DISMISSAL.set(status);
+pub fn request_exit(status: i32) {
+    EXIT_REQUEST.set(status);
 }
 
 /// No rank needs this one any more, and the job's status is final.
-pub fn release(status: i32) {
-    VERDICT.set(status);
+pub fn set_exit_code(status: i32) {
+    EXIT_CODE.set(status);
 }
 
-pub(super) fn dismissal() -> Option<i32> {
-    DISMISSAL.get()
+pub(super) fn exit_request() -> Option<i32> {
+    EXIT_REQUEST.get()
 }
 
-pub(super) fn await_dismissal(limit: Duration) {
+pub(super) fn await_exit_request(limit: Duration) {
     let start = Instant::now();
-    while limit.checked_sub(start.elapsed()).is_some_and(|left| DISMISSAL.wait(left).is_none()) {}
+    while limit.checked_sub(start.elapsed()).is_some_and(|left| EXIT_REQUEST.wait(left).is_none()) {}
 }
 
-pub(super) fn await_verdict(limit: Duration) -> Option<i32> {
-    VERDICT.wait(limit)
+pub(super) fn await_exit_code(limit: Duration) -> Option<i32> {
+    EXIT_CODE.wait(limit)
 }

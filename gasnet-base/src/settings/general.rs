@@ -3,7 +3,15 @@
 use super::{Amount, Bounded, Size, Value};
 
 crate::choice! {
+    /// Every conduit, whether this build has it or not. The networks are in order of preference.
     pub enum ConduitName { Smp = "smp", Ibv = "ibv", Ofi = "ofi" }
+}
+
+impl ConduitName {
+    /// The name of this conduit's form of a variable, such as `GASNET_IBV_SPAWNER`.
+    pub fn variable(self, suffix: &str) -> String {
+        format!("GASNET_{}_{suffix}", self.word().to_ascii_uppercase())
+    }
 }
 
 crate::choice! {

@@ -12,14 +12,14 @@ mod values;
 
 use std::marker::PhantomData;
 
-use crate::report::OrFatal;
+use crate::exit::OrFatal;
 use crate::{Error, Result};
 pub use signal::Signal;
 pub use values::{Amount, Bounded, Ranks, Size, Value, parse_integer, parse_real, parse_size};
 
 /// A setting, without its type.
 #[derive(Debug)]
-pub struct About {
+pub struct SettingInfo {
     /// With the `GASNET_` prefix.
     pub name: &'static str,
     /// As a user would type it. `configure` replaces it by setting `GASNET_DEFAULT_<name>` for the build.
@@ -29,7 +29,7 @@ pub struct About {
     pub accepts: fn(&str) -> bool,
 }
 
-impl About {
+impl SettingInfo {
     /// What the user set, without surrounding blanks. A blank value counts as unset.
     pub fn given(&self) -> Option<String> {
         given(self.name)
@@ -58,18 +58,19 @@ pub fn given(variable: &str) -> Option<String> {
 }
 
 pub struct Setting<T> {
-    pub about: About,
+    pub info: SettingInfo,
     value: PhantomData<fn() -> T>,
 }
 
 impl<T: Value> Setting<T> {
     pub const fn new(name: &'static str, default: &'static str, meaning: &'static str) -> Self {
-        let about = About { name, default, meaning, allowed: T::allowed, accepts: |text| T::parse(text).is_some() };
-        Self { about, value: PhantomData }
+        let info =
+            SettingInfo { name, default, meaning, allowed: T::allowed, accepts: |text| T::parse(text).is_some() };
+        Self { info, value: PhantomData }
     }
 
     pub fn read(&self) -> Result<T> {
-        self.parse(self.about.name, &self.about.text())
+        self.parse(self.info.name, &self.info.text())
     }
 
     /// Like `read`, but ends the job on a malformed value.
@@ -79,7 +80,7 @@ impl<T: Value> Setting<T> {
 
     /// Parses text that came from `variable`, which may be a per-rank form of this setting.
     pub fn parse(&self, variable: &str, text: &str) -> Result<T> {
-        T::parse(text).ok_or_else(|| self.about.refusal(variable, text))
+        T::parse(text).ok_or_else(|| self.info.refusal(variable, text))
     }
 }
 
@@ -87,7 +88,7 @@ impl<T: Value> Setting<T> {
 #[derive(Debug)]
 pub struct Group {
     pub title: &'static str,
-    pub settings: &'static [&'static About],
+    pub settings: &'static [&'static SettingInfo],
     /// Variables of the original, without the prefix, that tune something we do not have. They are accepted.
     pub without_effect: &'static [&'static str],
 }
@@ -95,7 +96,7 @@ pub struct Group {
 /// Declares a static [`Setting`] for each variable, and a [`Group`] named `GROUP` that lists them.
 ///
 /// ```
-/// gasnet_core::settings! {
+/// gasnet_base::settings! {
 ///     title: "Example";
 ///     without_effect: [FIREHOSE_M];
 ///     EXAMPLE_DEPTH: u32 = "12", "Requests in flight.";
@@ -123,7 +124,7 @@ macro_rules! settings {
         )*
         pub static GROUP: $crate::settings::Group = $crate::settings::Group {
             title: $title,
-            settings: &[$(&$name.about),*],
+            settings: &[$(&$name.info),*],
             without_effect: &[$(stringify!($unused)),*],
         };
     };

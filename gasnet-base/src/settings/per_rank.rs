@@ -84,7 +84,7 @@ pub struct Chosen<T> {
 }
 
 pub fn read<T: Value>(base: &Setting<T>, selector: &Setting<Selector>, position: &RankInfo) -> Result<Chosen<T>> {
-    let name = base.about.name;
+    let name = base.info.name;
     let selector = selector.read()?;
     let has_numbered_form = std::env::vars_os()
         .any(|(variable, _)| variable.to_str().is_some_and(|variable| variable != name && base_name(variable) == name));
@@ -95,7 +95,7 @@ pub fn read<T: Value>(base: &Setting<T>, selector: &Setting<Selector>, position:
     let numbered = format!("{name}{suffix}");
     let (variable, text) = match given(&numbered) {
         Some(text) => (numbered, text),
-        None => (name.to_owned(), base.about.text()),
+        None => (name.to_owned(), base.info.text()),
     };
     Ok(Chosen { value: base.parse(&variable, &text)?, variable, text })
 }

@@ -194,6 +194,8 @@ macro_rules! choice {
         $vis enum $name { $($variant),+ }
 
         impl $name {
+            $vis const ALL: &[Self] = &[$(Self::$variant),+];
+
             $vis fn word(self) -> &'static str {
                 match self { $(Self::$variant => $word),+ }
             }

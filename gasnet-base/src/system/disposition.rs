@@ -1,6 +1,7 @@
 //! Signal handlers and masks, behind safe calls.
 
 use std::ffi::{c_int, c_void};
+use std::mem::MaybeUninit;
 use std::ptr::{null, null_mut};
 
 pub type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
@@ -119,5 +120,31 @@ pub fn keeping_errno(work: impl FnOnce()) {
         let errno = *libc::__errno_location();
         work();
         *libc::__errno_location() = errno;
+    }
+}
+
+/// While it lives, this thread takes no signal but those that its own faults raise.
+pub struct SignalsBlocked(libc::sigset_t);
+
+impl SignalsBlocked {
+    #[expect(clippy::new_without_default, reason = "making one has an effect")]
+    pub fn new() -> Self {
+        let (mut blocked, mut before) = (MaybeUninit::uninit(), MaybeUninit::zeroed());
+        // SAFETY: `sigfillset` initialises one set, and zeroes are a valid value of the other.
+        unsafe {
+            libc::sigfillset(blocked.as_mut_ptr());
+            for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL] {
+                libc::sigdelset(blocked.as_mut_ptr(), fault);
+            }
+            libc::pthread_sigmask(libc::SIG_BLOCK, blocked.as_ptr(), before.as_mut_ptr());
+            Self(before.assume_init())
+        }
+    }
+}
+
+impl Drop for SignalsBlocked {
+    fn drop(&mut self) {
+        // SAFETY: the set came from `pthread_sigmask`.
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, null_mut()) };
     }
 }

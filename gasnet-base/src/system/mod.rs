@@ -4,8 +4,12 @@ pub mod descriptors;
 pub mod disposition;
 pub mod loader;
 pub mod memory;
+mod process;
+pub mod streams;
 mod threads;
 
+pub use disposition::SignalsBlocked;
+pub use process::{die_by_signal, end_process, is_fork_child, mark_as_rank};
 pub use threads::{adopting_threads, spawn};
 
 /// The host's CPUs, whichever of them this thread may use.

@@ -1,7 +1,7 @@
 //! The library's own threads, which take none of the client's signals and do not keep its process alive.
 //!
 //! A process whose `main` has called `pthread_exit` ends with its last thread. The C library would count ours too,
-//! so once the client thread that started them has ended, one more thread looks out for the end of the others.
+//! so once the client thread that started them has ended, one more thread waits for the end of the others.
 
 use std::collections::BTreeSet;
 use std::ffi::c_void;
@@ -11,7 +11,7 @@ use std::thread::{Builder, JoinHandle};
 use std::time::Duration;
 use std::{fs, io};
 
-use crate::exit::{self, SignalsBlocked};
+use super::{SignalsBlocked, is_fork_child};
 use crate::warn;
 
 const TASKS: &str = "/proc/self/task";
@@ -24,7 +24,7 @@ static OWN_THREADS: Mutex<BTreeSet<i32>> = Mutex::new(BTreeSet::new());
 /// Starts a thread of the library.
 pub fn spawn(thread: Builder, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
     let _inherited = SignalsBlocked::new();
-    watch_first_caller();
+    watch_client_thread();
     thread.spawn(|| {
         OWN_THREADS.lock().unwrap().insert(thread_id());
         work();
@@ -39,7 +39,7 @@ pub fn adopting_threads<T>(work: impl FnOnce() -> T) -> T {
     let result = work();
     let started = if is_alone { other_threads() } else { Vec::new() };
     if !started.is_empty() {
-        watch_first_caller();
+        watch_client_thread();
         OWN_THREADS.lock().unwrap().extend(started);
     }
     result
@@ -55,30 +55,32 @@ fn other_threads() -> Vec<i32> {
 }
 
 /// A key's destructor runs when its thread ends, but not when the process exits.
-fn watch_first_caller() {
+fn watch_client_thread() {
     static WATCHED: Once = Once::new();
     WATCHED.call_once(|| {
         let mut key = 0;
         // SAFETY: the destructor ignores the value, which only has to differ from null.
         unsafe {
-            if libc::pthread_key_create(&mut key, Some(on_first_caller_end)) == 0 {
+            if libc::pthread_key_create(&mut key, Some(on_client_thread_end)) == 0 {
                 libc::pthread_setspecific(key, std::ptr::dangling());
             }
         }
     });
 }
 
-extern "C" fn on_first_caller_end(_: *mut c_void) {
+extern "C" fn on_client_thread_end(_: *mut c_void) {
     let exit_after_client = || {
         while client_has_ended() != Some(true) {
             std::thread::sleep(CHECK_INTERVAL);
         }
         std::process::exit(0)
     };
-    if !exit::is_fork_child()
+    if !is_fork_child()
         && let Err(cause) = spawn(Builder::new().name("gasnet-exit".into()).stack_size(EXIT_STACK), exit_after_client)
     {
-        warn!("cannot start a thread ({cause}), so this rank ends only when it calls exit; see `ulimit -u`");
+        warn!(
+            "cannot start a thread (pthread_create: {cause}), so this rank ends only when it calls exit; see `ulimit -u`"
+        );
     }
 }
 

@@ -17,7 +17,7 @@ use settings::{STATSFILE, STATSMASK, STATSNODES, TRACEFILE, TRACEFLUSH, TRACELOC
 use span::Call;
 pub use span::{HANDLER, REFUSED, TraceSpan, note_refusal};
 
-use crate::{Rank, Result, exit, warn};
+use crate::{Rank, Result, exit, system, warn};
 
 pub const FORMAT_VERSION: u32 = 1;
 
@@ -57,16 +57,16 @@ impl Log {
         }
     }
 
-    pub fn note(self, topic: TraceCategory, text: &str) {
-        if self.mask().has(topic) {
-            with_recorder(|recorder| recorder.note(self, topic, THREAD.with(Clone::clone), text));
+    pub fn note(self, category: TraceCategory, text: &str) {
+        if self.mask().has(category) {
+            with_recorder(|recorder| recorder.note(self, category, THREAD.with(Clone::clone), text));
         }
     }
 
     fn open(self, rank: Rank) -> Result<Option<Output>> {
         let (file, ranks, mask, flag) = match self {
-            Self::Trace => (&TRACEFILE.about, &TRACENODES, &TRACEMASK, "--enable-trace"),
-            Self::Stats => (&STATSFILE.about, &STATSNODES, &STATSMASK, "--enable-stats"),
+            Self::Trace => (&TRACEFILE.info, &TRACENODES, &TRACEMASK, "--enable-trace"),
+            Self::Stats => (&STATSFILE.info, &STATSNODES, &STATSMASK, "--enable-stats"),
         };
         if file.given().is_some() && !self.is_built() && rank == 0 {
             warn!("{} has no effect in this build of the library; use one that was configured with {flag}", file.name);
@@ -82,8 +82,8 @@ impl Log {
 }
 
 #[inline(always)]
-fn is_wanted(topic: TraceCategory) -> bool {
-    Log::Trace.mask().has(topic) || Log::Stats.mask().has(topic)
+fn is_wanted(category: TraceCategory) -> bool {
+    Log::Trace.mask().has(category) || Log::Stats.mask().has(category)
 }
 
 /// Whether this rank keeps a trace or statistics.
@@ -100,6 +100,7 @@ pub fn open(rank: Rank) -> Result<()> {
     let outputs = [Log::Trace.open(rank)?, Log::Stats.open(rank)?];
     TRACES_LOCAL.store(TRACELOCAL.read()?, Relaxed);
     let _ = RECORDER.set(Mutex::new(Recorder::new(rank, outputs)));
+    exit::set_flush_hook(finish);
     Ok(())
 }
 
@@ -113,8 +114,8 @@ pub fn dump_statistics(resets: bool) {
 }
 
 /// Part of the exit, which may have interrupted this very thread's record, and so waits only briefly for the lock.
-pub(crate) fn finish() {
-    let Some(recorder) = RECORDER.get().filter(|_| is_wanted(TraceCategory::Forced) && !exit::is_fork_child()) else {
+fn finish() {
+    let Some(recorder) = RECORDER.get().filter(|_| is_wanted(TraceCategory::Forced) && !system::is_fork_child()) else {
         return;
     };
     for _ in 0..200 {

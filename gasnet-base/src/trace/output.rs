@@ -5,11 +5,11 @@ use std::fs::File;
 use std::io::Write as _;
 use std::os::fd::AsFd;
 
-use crate::settings::About;
+use crate::settings::SettingInfo;
 use crate::{Error, Rank, Result, warn};
 
 const BUFFER_BYTES: usize = 64 << 10;
-/// Free text is cut here, so that a line always fits the buffer and the way out need not allocate.
+/// Free text is cut here, so that a line always fits the buffer and the exit need not allocate.
 const LONGEST_TEXT: usize = 2000;
 const LONGEST_LINE: usize = 3 * LONGEST_TEXT;
 
@@ -23,7 +23,7 @@ pub struct Output {
 
 impl Output {
     /// Empties the file that the variable names. No rank writes before all have opened theirs.
-    pub fn open(variable: &About, rank: Rank) -> Result<Self> {
+    pub fn open(variable: &SettingInfo, rank: Rank) -> Result<Self> {
         let path = variable.text().replace('%', &rank.to_string());
         let stream = match &*path {
             "stdout" => Some(std::io::stdout().as_fd().try_clone_to_owned()),

@@ -52,9 +52,9 @@ impl Recorder {
 
     pub fn trace(&mut self, thread: u32, call: Call, start: Instant, end: Instant, detail: &str) {
         let Some(output) = &mut self.outputs[Log::Trace as usize] else { return };
-        let Call { name, topic, peer, bytes } = call;
+        let Call { name, category, peer, bytes } = call;
         let [start_ns, duration] = [start - self.origin, end - start].map(|time| time.as_nanos());
-        let (rank, letter, peer, detail) = (self.rank, topic as u8 as char, peer_field(peer), field(detail));
+        let (rank, letter, peer, detail) = (self.rank, category as u8 as char, peer_field(peer), field(detail));
         output.line(format_args!(
             "call\t{rank}\t{letter}\t{name}\t{peer}\t{bytes}\t{duration}\t{thread}\t{start_ns}\t{detail}"
         ));
@@ -64,13 +64,13 @@ impl Recorder {
         }
     }
 
-    pub fn count(&mut self, Call { name, topic, peer, bytes }: Call, time: Duration) {
-        let totals = self.totals.entry((topic as u8, name, peer)).or_default();
+    pub fn count(&mut self, Call { name, category, peer, bytes }: Call, time: Duration) {
+        let totals = self.totals.entry((category as u8, name, peer)).or_default();
         *totals = Totals { calls: totals.calls + 1, bytes: totals.bytes + bytes as u64, time: totals.time + time };
     }
 
-    pub fn note(&mut self, log: Log, topic: TraceCategory, thread: u32, text: &str) {
-        let (rank, letter, time) = (self.rank, topic as u8 as char, self.origin.elapsed().as_nanos());
+    pub fn note(&mut self, log: Log, category: TraceCategory, thread: u32, text: &str) {
+        let (rank, letter, time) = (self.rank, category as u8 as char, self.origin.elapsed().as_nanos());
         if let Some(output) = &mut self.outputs[log as usize] {
             output.line(format_args!("note\t{rank}\t{letter}\t{thread}\t{time}\t{}", field(text)));
         }

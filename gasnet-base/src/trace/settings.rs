@@ -35,8 +35,8 @@ impl Mask {
     }
 
     #[inline]
-    pub fn has(self, topic: TraceCategory) -> bool {
-        self.0 & Self::bit(topic as u8) != 0
+    pub fn has(self, category: TraceCategory) -> bool {
+        self.0 & Self::bit(category as u8) != 0
     }
 
     pub fn letters(self) -> String {

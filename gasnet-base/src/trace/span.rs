@@ -28,7 +28,7 @@ pub fn note_refusal() {
 #[derive(Clone, Copy)]
 pub(super) struct Call {
     pub name: &'static str,
-    pub topic: TraceCategory,
+    pub category: TraceCategory,
     /// A job rank.
     pub peer: Option<Rank>,
     pub bytes: usize,
@@ -40,10 +40,10 @@ pub struct TraceSpan(Option<(Call, Instant, Option<&'static dyn Display>)>);
 
 impl TraceSpan {
     #[inline(always)]
-    pub fn new(name: &'static str, topic: TraceCategory, peer: Option<Rank>, bytes: usize) -> Self {
-        Self(is_wanted(topic).then(|| {
+    pub fn new(name: &'static str, category: TraceCategory, peer: Option<Rank>, bytes: usize) -> Self {
+        Self(is_wanted(category).then(|| {
             WAS_REFUSED.set(false);
-            (Call { name, topic, peer, bytes }, Instant::now(), None)
+            (Call { name, category, peer, bytes }, Instant::now(), None)
         }))
     }
 
@@ -77,9 +77,9 @@ fn record(mut call: Call, start: Instant, handler: Option<&dyn Display>) {
     if WAS_REFUSED.take() && handler.is_none() {
         call = Call { name: REFUSED, bytes: 0, ..call };
     }
-    let is_local = matches!(call.topic, TraceCategory::Put | TraceCategory::Get) && call.peer == report::rank();
+    let is_local = matches!(call.category, TraceCategory::Put | TraceCategory::Get) && call.peer == report::rank();
     let detail =
-        (Log::Trace.mask().has(call.topic) && (!is_local || TRACES_LOCAL.load(Relaxed))).then(|| match handler {
+        (Log::Trace.mask().has(call.category) && (!is_local || TRACES_LOCAL.load(Relaxed))).then(|| match handler {
             Some(entry) => entry.to_string(),
             None => {
                 source_line::describe().filter(|_| Log::Trace.mask().has(TraceCategory::SourceLine)).unwrap_or_default()
@@ -89,7 +89,7 @@ fn record(mut call: Call, start: Instant, handler: Option<&dyn Display>) {
         if let Some(detail) = detail {
             recorder.trace(THREAD.with(Clone::clone), call, start, end, &detail);
         }
-        if Log::Stats.mask().has(call.topic) {
+        if Log::Stats.mask().has(call.category) {
             recorder.count(call, end - start);
         }
     });

@@ -1,11 +1,11 @@
 //! The job's part in a rank's exit. The flusher's thread makes the calls to the network, since they allocate and lock.
 
-use gasnet_base::exit::Farewell;
+use gasnet_base::exit::ExitHook;
 use gasnet_base::report::Line;
 
 use super::Job;
 
-impl Farewell for Job {
+impl ExitHook for Job {
     fn unreported_fault(&self) -> Option<Line> {
         self.am.waiting_message(&self.engine).map(|text| Line::new("FATAL ERROR", format_args!("{text}")))
     }
@@ -18,11 +18,11 @@ impl Farewell for Job {
         Some(Line::new("FATAL ERROR", format_args!("the network lost packets from {peer}; {cure}")))
     }
 
-    fn linger(&self) {
+    fn drain(&self) {
         self.engine.transport.network.iter().for_each(|network| self.flusher.keep_polling(network));
     }
 
-    fn depart(&self, has_ended_well: bool) {
-        self.engine.transport.network.iter().for_each(|network| self.flusher.stop(network, has_ended_well));
+    fn finalize(&self, is_orderly: bool) {
+        self.engine.transport.network.iter().for_each(|network| self.flusher.stop(network, is_orderly));
     }
 }

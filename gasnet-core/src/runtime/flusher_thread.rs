@@ -18,7 +18,7 @@ const STACK: usize = 1 << 20;
 const STOP_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// What the exit asks of the thread, after 0 for nothing.
-const LINGER: u8 = 1;
+const DRAIN: u8 = 1;
 const STOP: u8 = 2;
 const CLOSE: u8 = 3;
 
@@ -31,7 +31,7 @@ pub(super) struct FlusherThread {
 
 impl FlusherThread {
     pub(super) fn keep_polling(&self, transport: &NetworkTransport) {
-        if self.command.fetch_max(LINGER, Release) < LINGER {
+        if self.command.fetch_max(DRAIN, Release) < DRAIN {
             transport.wake_flusher();
         }
     }
@@ -78,7 +78,7 @@ impl JobFlusher {
 
     pub fn step(&mut self) -> Result<()> {
         let engine = &self.job.engine;
-        if self.flusher.step(&Completions(&engine.memory), self.job.flusher.command.load(Acquire) == LINGER)? {
+        if self.flusher.step(&Completions(&engine.memory), self.job.flusher.command.load(Acquire) == DRAIN)? {
             engine.wake_sleepers();
         }
         Ok(())
@@ -91,7 +91,7 @@ impl JobFlusher {
         while thread.command.load(Acquire) < STOP {
             // Once this rank is exiting, its peers may be gone.
             if let Err(error) = self.step()
-                && !exit::is_leaving()
+                && !exit::is_exiting()
             {
                 (engine.client.fail)(&error);
             }

@@ -93,7 +93,7 @@ pub fn find_seat() -> Result<Option<Seat>> {
     let extent = extent();
     let several = extent.as_ref().filter(|extent| extent.size > 1);
     let wants_fork = settings::PSHM_NODES.read()?.is_some();
-    let insists = settings::SMP_SPAWNER.about.given().is_some() && settings::SMP_SPAWNER.read()? == Spawner::Fork;
+    let insists = settings::SMP_SPAWNER.info.given().is_some() && settings::SMP_SPAWNER.read()? == Spawner::Fork;
     if is_descendant() || (wants_fork && (insists || several.is_none())) {
         return Ok(None);
     }

@@ -4,8 +4,8 @@
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::ptr::{null, null_mut};
 
-use gasnet_base::exit::SignalsBlocked;
 use gasnet_base::settings::given;
+use gasnet_base::system::SignalsBlocked;
 use gasnet_base::system::loader::Scope;
 use gasnet_base::{Error, Rank, Result};
 

@@ -1,6 +1,7 @@
 //! A rank's side: joining the job, and staying in touch with its supervisor until the end.
 
 mod binding;
+mod fortran;
 mod image;
 mod signals;
 mod uplink;
@@ -9,7 +10,8 @@ mod watcher;
 use std::sync::mpsc::Receiver;
 
 use gasnet_base::bootstrap::Bootstrap;
-use gasnet_base::exit::{self, SignalsBlocked};
+use gasnet_base::exit;
+use gasnet_base::system::SignalsBlocked;
 use gasnet_base::{Error, Rank, Result, report, system};
 
 use crate::ticket::{self, Ticket};
@@ -29,24 +31,27 @@ pub struct Seat {
 
 /// Finds how this process was started, joins its job and arms exit handling. Returns when every rank has joined.
 ///
-/// Call it once, before the library has any thread: it may fork, and it changes the environment.
-pub fn join() -> Result<Box<dyn Bootstrap>> {
+/// # Safety
+/// It is called once, and no other thread uses the environment meanwhile. If `GASNET_PSHM_NODES` asks for several
+/// ranks it forks, so no other thread may hold a lock or own data that the calling thread uses afterwards.
+pub unsafe fn join() -> Result<Box<dyn Bootstrap>> {
     system::descriptors::reserve_standard();
     image::keep_loaded();
-    let seat = find_seat()?;
-    exit::adopt_process();
+    // SAFETY: the caller's promise.
+    let seat = unsafe { find_seat() }?;
+    system::mark_as_rank();
     report::set_rank(seat.as_ref().map_or(0, |seat| seat.rank));
     binding::remember_start(seat.as_ref().is_some_and(|seat| seat.manager.is_some()));
     let Some(seat) = seat else {
         arm_exit()?;
         return Ok(Box::new(Alone));
     };
-    exit::buffer_stdout_by_line();
+    system::streams::buffer_stdout_by_line();
     let (rank, size) = (seat.rank, seat.size);
     // A forwarded signal may come as soon as the supervisor knows this rank.
     let until_armed = SignalsBlocked::new();
     let uplink = Uplink::connect(seat)?;
-    exit::set_herald(uplink);
+    exit::set_exit_reporter(uplink);
     let (host, build) = (report::host_name(), image::build());
     uplink.send(&Report::Joined { rank, host: host.as_bytes(), build: build.as_bytes() });
     let member = Member { rank, size, uplink, answers: watcher::start(uplink)? };
@@ -62,7 +67,10 @@ fn arm_exit() -> Result<()> {
 }
 
 /// None for a lone process.
-fn find_seat() -> Result<Option<Seat>> {
+///
+/// # Safety
+/// As for [`join`].
+unsafe fn find_seat() -> Result<Option<Seat>> {
     let seat = match gasnet_base::settings::given(ticket::VARIABLE) {
         Some(text) => {
             let malformed = || Error::failed(format!("{} is malformed; only gasnetrun may set it", ticket::VARIABLE));
@@ -71,8 +79,8 @@ fn find_seat() -> Result<Option<Seat>> {
         }
         None => foreign::find_seat()?,
     };
-    // SAFETY: init runs before the library has threads, and a client may not use the environment during it.
     // A program that this rank starts must not take itself for this rank.
+    // SAFETY: the caller's promise. Rank 0's supervisor thread, if it has started, does not read the environment.
     unsafe {
         std::env::remove_var(ticket::VARIABLE);
         if let Some(identity) = foreign::identity() {
@@ -87,7 +95,8 @@ fn find_seat() -> Result<Option<Seat>> {
         return Ok(None);
     }
     settings::check_all()?;
-    let (rank, ticket) = supervisor::fork_ranks(size)?;
+    // SAFETY: the caller's promise, and the library has no thread yet.
+    let (rank, ticket) = unsafe { supervisor::fork_ranks(size) }?;
     Ok(Some(Seat { rank, size, ticket, manager: None }))
 }
 

@@ -6,9 +6,10 @@ use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 
 use gasnet_base::report::Line;
 use gasnet_base::system::disposition::{self, Disposition, Handler};
-use gasnet_base::{Result, exit};
+use gasnet_base::{Result, exit, system};
 use libc::siginfo_t;
 
+use super::fortran::FortranUnits;
 use crate::settings;
 use crate::signal_names::Named;
 
@@ -19,7 +20,7 @@ const TERMINATIONS: [c_int; 4] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, lib
 static EARLIER_HANDLERS: OnceLock<[(c_int, Disposition); CRASHES.len()]> = OnceLock::new();
 /// The signal that was last turned into `SIGQUIT`.
 static QUIT_CAUSE: AtomicI32 = AtomicI32::new(libc::SIGQUIT);
-static FORTRAN_UNITS: OnceLock<Option<exit::FortranUnits>> = OnceLock::new();
+static FORTRAN_UNITS: OnceLock<Option<FortranUnits>> = OnceLock::new();
 static LEFT_TO_LIBC: AtomicBool = AtomicBool::new(false);
 
 unsafe extern "C" {
@@ -49,7 +50,7 @@ pub fn install() -> Result<()> {
     if !client_handles_quit() {
         catch(libc::SIGQUIT, on_quit, 0);
     }
-    FORTRAN_UNITS.get_or_init(exit::FortranUnits::find);
+    FORTRAN_UNITS.get_or_init(FortranUnits::find);
     let handler = if settings::CATCH_EXIT.read()? { end_job_at_exit } else { await_job_at_exit };
     // SAFETY: the handler takes no argument, and its code stays loaded.
     unsafe { on_exit(handler, std::ptr::null_mut()) };
@@ -67,7 +68,7 @@ pub fn exit_is_left_to_libc() -> bool {
 }
 
 extern "C" fn end_job_at_exit(status: c_int, _: *mut c_void) {
-    if !exit::is_fork_child() {
+    if !system::is_fork_child() {
         if let Some(&Some(units)) = FORTRAN_UNITS.get() {
             units.flush(status);
         }
@@ -76,7 +77,7 @@ extern "C" fn end_job_at_exit(status: c_int, _: *mut c_void) {
 }
 
 extern "C" fn await_job_at_exit(status: c_int, _: *mut c_void) {
-    if !exit::is_fork_child() {
+    if !system::is_fork_child() {
         exit::await_job_end(status);
         LEFT_TO_LIBC.store(true, Relaxed);
     }
@@ -97,15 +98,15 @@ extern "C" fn chain_to_earlier(signal: c_int, info: *mut siginfo_t, context: *mu
 }
 
 extern "C" fn on_crash(signal: c_int, _: *mut siginfo_t, _: *mut c_void) {
-    if exit::is_fork_child() {
-        exit::die_by_signal(signal);
+    if system::is_fork_child() {
+        system::die_by_signal(signal);
     }
     let cure = "GASNET_BACKTRACE=1 shows where";
     Line::with("FATAL ERROR", format_args!("crashed with {}; {cure}", Named(signal)), |line| exit::crash(signal, line))
 }
 
 extern "C" fn on_termination(signal: c_int, _: *mut siginfo_t, _: *mut c_void) {
-    if exit::is_fork_child() || !client_handles_quit() {
+    if system::is_fork_child() || !client_handles_quit() {
         return quit_for(signal);
     }
     QUIT_CAUSE.store(signal, Relaxed);
@@ -121,10 +122,10 @@ extern "C" fn on_status(_: c_int, _: *mut siginfo_t, _: *mut c_void) {
 }
 
 fn quit_for(signal: c_int) {
-    if exit::is_fork_child() || exit_is_left_to_libc() {
-        exit::die_by_signal(signal);
+    if system::is_fork_child() || exit_is_left_to_libc() {
+        system::die_by_signal(signal);
     }
-    if !exit::is_leaving() {
+    if !exit::is_exiting() {
         Line::with("FATAL ERROR", format_args!("ended by {}", Named(signal)), |line| {
             exit::quit(128 + signal, Some(line))
         })

@@ -10,8 +10,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::Duration;
 
-use gasnet_base::exit::{Herald, SignalsBlocked};
+use gasnet_base::exit::ExitReporter;
 use gasnet_base::report::{self, Line};
+use gasnet_base::system::SignalsBlocked;
 use gasnet_base::{Error, Rank, Result};
 use rustix::net::SendFlags;
 use rustix::net::sockopt::{self, Timeout};
@@ -96,7 +97,7 @@ impl Uplink {
     }
 }
 
-impl Herald for Uplink {
+impl ExitReporter for Uplink {
     fn report_failure(&self, status: i32, cause: &Line) -> bool {
         self.send(&Report::Failing { status, text: cause.as_bytes() })
     }
@@ -108,13 +109,13 @@ impl Herald for Uplink {
     fn announce(&self, status: i32, ends_job: bool, note: Option<&Line>) {
         if !self.send(&Report::Leaving { rank: self.rank, status, ends_job, note: note.map_or(b"", Line::as_bytes) }) {
             let _ = self.ending.set(Ending::Forced);
-            gasnet_base::exit::release(status);
+            gasnet_base::exit::set_exit_code(status);
         }
     }
 
-    fn sign_off(&self, status: i32, in_control: bool) {
+    fn finalize(&self, status: i32, may_call_mpi: bool) {
         let in_order = self.ending.get() == Some(&Ending::InOrder);
-        if in_order && in_control && self.finalizes_mpi {
+        if in_order && may_call_mpi && self.finalizes_mpi {
             foreign::finalize_mpi(self.had_mpi_at_init);
         }
         if self.syncs_files {

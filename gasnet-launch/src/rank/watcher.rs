@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use gasnet_base::report::Line;
 use gasnet_base::system::disposition;
-use gasnet_base::{Result, exit};
+use gasnet_base::{Result, exit, system};
 
 use super::uplink::{Ending, Uplink};
 use super::{signals, spawn_thread};
@@ -41,7 +41,7 @@ fn watch(uplink: &Uplink, answers: &Sender<Vec<u8>>) {
                 return see_out(status);
             }
             Some(Order::Probe {}) => {
-                let (has_polled, is_stalled) = (exit::has_polled(), exit::output_is_stalled());
+                let (has_polled, is_stalled) = (exit::has_polled(), system::streams::output_is_stalled());
                 uplink.send(&Report::Activity { rank: uplink.rank, has_polled, is_stalled });
             }
             Some(Order::Signal { signal }) => disposition::send(std::process::id(), signal),
@@ -49,7 +49,7 @@ fn watch(uplink: &Uplink, answers: &Sender<Vec<u8>>) {
         }
     }
     let _ = uplink.ending.set(Ending::Forced);
-    exit::dismiss(1);
+    exit::request_exit(1);
     if uplink.is_foreign() {
         if uplink.rank == 1 {
             let cause = "lost rank 0; it was probably killed, or its host is down, and the launcher may say why";
@@ -57,15 +57,15 @@ fn watch(uplink: &Uplink, answers: &Sender<Vec<u8>>) {
         }
         sleep(LOSS_DELAY);
     }
-    exit::release(1);
+    exit::set_exit_code(1);
     quit(1, FAILURE_PATIENCE);
     sleep(FAILURE_PATIENCE + KILL_DELAY);
-    exit::end_process(1);
+    system::end_process(1);
 }
 
 fn quit(status: i32, patience: Duration) {
-    exit::dismiss(status);
-    if exit::is_leaving() {
+    exit::request_exit(status);
+    if exit::is_exiting() {
         return;
     }
     let leave = move || {
@@ -77,16 +77,16 @@ fn quit(status: i32, patience: Duration) {
     };
     // On a thread of its own, since this one has yet to hear the release.
     if spawn_thread("gasnet-quit", leave).is_err() {
-        exit::end_process(status);
+        system::end_process(status);
     }
 }
 
 /// Ends the process if its exit gets stuck.
 fn see_out(status: i32) {
-    if !exit::is_leaving() {
+    if !exit::is_exiting() {
         quit(status, Duration::ZERO);
     }
-    exit::release(status);
+    exit::set_exit_code(status);
     sleep(if status == 0 { FLUSH_LIMIT } else { FAILURE_PATIENCE });
     if signals::exit_is_left_to_libc() {
         return;
@@ -95,5 +95,5 @@ fn see_out(status: i32) {
         let limit = FLUSH_LIMIT.as_secs();
         Line::new("FATAL ERROR", format_args!("flushing files or finalising MPI took over {limit} s at exit")).print();
     }
-    exit::end_process(if status == 0 { 1 } else { status });
+    system::end_process(if status == 0 { 1 } else { status });
 }

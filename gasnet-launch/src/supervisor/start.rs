@@ -6,10 +6,10 @@ use std::net::TcpListener;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use gasnet_base::exit::{self, SignalsBlocked};
+use gasnet_base::system::SignalsBlocked;
 use gasnet_base::system::descriptors;
 use gasnet_base::system::disposition::{self, Disposition};
-use gasnet_base::{Error, Rank, Result, report};
+use gasnet_base::{Error, Rank, Result, report, system};
 
 use super::branch::GREETING;
 use super::relay::{InputWriter, LineReader};
@@ -70,7 +70,10 @@ pub fn run_agent() -> Result<i32> {
 }
 
 /// A program that was started directly. Returns in each rank; the original process stays as their supervisor.
-pub fn fork_ranks(size: Rank) -> Result<(Rank, Ticket)> {
+///
+/// # Safety
+/// No other thread holds a lock or owns data that the calling thread uses afterwards.
+pub unsafe fn fork_ranks(size: Rank) -> Result<(Rank, Ticket)> {
     let (above, door) = (root(size)?, open_door(size, 0)?);
     let (verbose, status_signal) = (settings::SPAWN_VERBOSE.read()?, settings::STATUS_SIGNAL.read()?.0);
     let (orphanage, parent, host) = (Orphanage::open(), rustix::process::getpid(), report::host_name());
@@ -79,11 +82,11 @@ pub fn fork_ranks(size: Rank) -> Result<(Rank, Ticket)> {
     if Disposition::of(libc::SIGCHLD).is_ignored() {
         disposition::reset(libc::SIGCHLD);
     }
-    exit::flush_all_streams();
+    system::streams::flush_all_streams();
     let _until_forked = SignalsBlocked::new();
     let mut ranks = Vec::new();
     for rank in 0..size {
-        // SAFETY: the library has no thread yet. A client that has its own must use a launcher.
+        // SAFETY: the caller's promise.
         match u32::try_from(unsafe { libc::fork() }) {
             Ok(0) => {
                 process::die_with(parent).map_err(trouble)?;
@@ -102,7 +105,7 @@ pub fn fork_ranks(size: Rank) -> Result<(Rank, Ticket)> {
     }
     let ownership =
         Ownership { signals: SignalQueue::install(status_signal).map_err(trouble)?, orphanage, status_signal };
-    exit::end_process(Supervisor { ranks, ..Supervisor::new(above, Some(ownership), door, verbose) }.run())
+    system::end_process(Supervisor { ranks, ..Supervisor::new(above, Some(ownership), door, verbose) }.run())
 }
 
 /// The ranks of a foreign launcher, to be supervised by a thread of rank 0.

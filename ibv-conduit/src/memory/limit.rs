@@ -48,7 +48,7 @@ pub fn segment_limit(position: &RankInfo, ports: &[Port], own_bytes: usize) -> R
         origin: format!(
             "GASNET_PHYSMEM_MAX={}, which {ranks} rank(s) share, out of the {} bytes of {}; raise that variable, run \
              fewer ranks on a host, or configure with --enable-segment-large",
-            PHYSMEM_MAX.about.text(),
+            PHYSMEM_MAX.info.text(),
             memory.bytes,
             memory.origin
         ),

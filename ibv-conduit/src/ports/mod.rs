@@ -142,7 +142,7 @@ fn rail_cap(named: bool) -> Result<(usize, &'static str)> {
     let build = if cfg!(feature = "multirail") { (MAX_RAILS, "the conduit") } else { (1, "--disable-ibv-multirail") };
     let hcas = IBV_MAX_HCAS.read()?.map(|most| most.0 as usize).or((!named).then_some(UNNAMED_RAILS));
     let pairs = Some(NUM_QPS.read()? as usize).filter(|&most| most > 0);
-    let caps = [hcas.map(|most| (most, IBV_MAX_HCAS.about.name)), pairs.map(|most| (most, NUM_QPS.about.name))];
+    let caps = [hcas.map(|most| (most, IBV_MAX_HCAS.info.name)), pairs.map(|most| (most, NUM_QPS.info.name))];
     Ok(caps.into_iter().flatten().fold(build, |least, cap| if cap.0 < least.0 { cap } else { least }))
 }
 

@@ -72,7 +72,7 @@ impl Agreement {
         let is_everywhere = |conduit: &ConduitName| {
             self.subjects.get(&devices_of(conduit.word())).is_some_and(|values| !values.contains_key(""))
         };
-        let best = [ConduitName::Ibv, ConduitName::Ofi].into_iter().find(is_everywhere);
+        let best = ConduitName::ALL.iter().copied().filter(|&conduit| conduit != ConduitName::Smp).find(is_everywhere);
         let none = || Error::unavailable("no network works on every host; `gasnet-info` on each says why");
         CONDUIT.read()?.or(best).or((self.hosts.len() == 1).then_some(ConduitName::Smp)).ok_or_else(none)
     }

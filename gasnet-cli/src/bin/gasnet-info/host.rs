@@ -2,7 +2,7 @@
 
 use gasnet_base::report;
 use gasnet_base::settings::general::MAX_SEGSIZE;
-use gasnet_base::settings::{About, given};
+use gasnet_base::settings::{SettingInfo, given};
 use gasnet_base::system::memory;
 use gasnet_core::conduit::{Candidate, RankInfo, Survey};
 use gasnet_launch::hosts;
@@ -76,12 +76,12 @@ fn launch() -> Value {
     }
 }
 
-fn all_settings() -> impl Iterator<Item = &'static About> {
+fn all_settings() -> impl Iterator<Item = &'static SettingInfo> {
     gasnet_rs::setting_groups(&[&gasnet_tools::settings::GROUP])
         .into_iter()
         .flat_map(|group| group.settings.iter().copied())
 }
 
-fn state(setting: &About) -> Value {
+fn state(setting: &SettingInfo) -> Value {
     json!({ "value": setting.text(), "is_set": setting.given().is_some() })
 }

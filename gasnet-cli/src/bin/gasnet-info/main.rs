@@ -8,7 +8,7 @@ mod text;
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
-use gasnet_base::{Error, Result, exit, report};
+use gasnet_base::{Error, Result, exit, report, system};
 use gasnet_core::conduit::RankInfo;
 use lexopt::Arg;
 use serde_json::{Value, json};
@@ -58,7 +58,8 @@ fn show_host(page: &mut Page) -> Result<Vec<String>> {
 }
 
 fn check_job(page: &mut Page) -> Result<Vec<String>> {
-    let bootstrap = gasnet_launch::join()?;
+    // SAFETY: this program has one thread, and joins once.
+    let bootstrap = unsafe { gasnet_launch::join() }?;
     let agreement = agreement::Agreement::find(&*bootstrap)?;
     page.add(agreement.describe())?;
     let faults = agreement.faults();
@@ -67,7 +68,7 @@ fn check_job(page: &mut Page) -> Result<Vec<String>> {
     } else if bootstrap.rank() != 0 {
         // Rank 0 gives the job its status, once it has said why.
         exit::await_job_end(0);
-        exit::end_process(0);
+        system::end_process(0);
     }
     Ok(faults)
 }

@@ -1,4 +1,4 @@
-//! `gasnetrun`, which also answers to `gasnetrun_smp`, `gasnetrun_ibv` and `gasnetrun_ofi`.
+//! `gasnetrun`, which is also installed as `gasnetrun_CONDUIT` for each conduit.
 
 mod courier;
 mod options;
@@ -36,21 +36,16 @@ fn run(own_name: &str, arguments: Vec<OsString>) -> Result<i32> {
         Request::Help => return show(options::USAGE),
         Request::Version => return show(concat!("gasnetrun ", env!("CARGO_PKG_VERSION"))),
     };
-    export_choices(&options);
+    // SAFETY: this program has one thread.
+    unsafe { export_choices(&options) };
     settings::check_all()?;
-    let named = [ConduitName::Smp, ConduitName::Ibv, ConduitName::Ofi];
-    let conduit = CONDUIT.read()?.or(named.into_iter().find(|conduit| own_name.ends_with(conduit.word())));
-    let spawner = match (options.spawner, conduit) {
-        (Some(spawner), _) => spawner,
-        (None, Some(ConduitName::Smp)) => settings::SMP_SPAWNER.read()?,
-        (None, Some(ConduitName::Ibv)) => settings::IBV_SPAWNER.read()?,
-        (None, Some(ConduitName::Ofi)) => settings::OFI_SPAWNER.read()?,
-        (None, None) => Spawner::Ssh,
-    };
+    let named = ConduitName::ALL.iter().copied().find(|conduit| own_name.ends_with(conduit.word()));
+    let conduit = CONDUIT.read()?.or(named);
+    let spawner = options.spawner.map_or_else(|| settings::spawner_for(conduit), Ok)?;
     let on_one_host = spawner == Spawner::Fork || conduit == Some(ConduitName::Smp);
     if let Some(hosts) = options.hosts.filter(|&hosts| on_one_host && hosts > 1) {
         return Err(Error::setting(format!(
-            "-N {hosts}: smp and fork have one host; use gasnetrun_ibv or gasnetrun_ofi"
+            "-N {hosts}: smp and fork have one host; use a network conduit's gasnetrun, and another spawner"
         )));
     }
     let options = Options { hosts: options.hosts.or(on_one_host.then_some(1)), ..options };
@@ -62,7 +57,10 @@ fn run(own_name: &str, arguments: Vec<OsString>) -> Result<i32> {
 }
 
 /// Options that reach the ranks as variables.
-fn export_choices(options: &Options) {
+///
+/// # Safety
+/// No other thread uses the environment.
+unsafe fn export_choices(options: &Options) {
     let choices = [
         ("GASNET_VERBOSEENV", options.verbosity > 0),
         ("GASNET_SPAWN_VERBOSE", options.verbosity > 1),
@@ -70,7 +68,7 @@ fn export_choices(options: &Options) {
         ("HFI_NO_CPUAFFINITY", options.cpus == Some(0)),
     ];
     for (name, _) in choices.into_iter().filter(|&(_, is_chosen)| is_chosen) {
-        // SAFETY: this program has one thread.
+        // SAFETY: the caller's promise.
         unsafe { std::env::set_var(name, "1") };
     }
 }

@@ -18,7 +18,7 @@ const SSH_DEFAULTS: [&str; 4] =
 pub fn launch(options: &Options, list: Option<HostList>) -> Result<i32> {
     let shares = place(options, list.as_ref())?;
     let is_here = |share: &Share| ["localhost", &report::host_name()].contains(&share.host.as_str());
-    let asks_for_login = [&settings::SSH_CMD.about, &settings::SSH_OPTIONS.about, &settings::SSH_REMOTE_PATH.about]
+    let asks_for_login = [&settings::SSH_CMD.info, &settings::SSH_OPTIONS.info, &settings::SSH_REMOTE_PATH.info]
         .iter()
         .any(|setting| setting.given().is_some());
     let is_local = list.is_none() || (shares.iter().all(is_here) && !asks_for_login);
@@ -97,7 +97,7 @@ fn add_remote_parts(job: &mut Job) -> Result<()> {
     job.launcher = crate::own_path()?;
     let program = settings::SSH_CMD.read()?;
     let is_openssh = Path::new(&program).ends_with("ssh") || Path::new(&program).ends_with("oarsh");
-    let given = crate::split_words(settings::SSH_OPTIONS.about.name, &settings::SSH_OPTIONS.read()?)?;
+    let given = crate::split_words(settings::SSH_OPTIONS.info.name, &settings::SSH_OPTIONS.read()?)?;
     let alive = format!("ServerAliveInterval={}", job.alive_seconds);
     let defaults = SSH_DEFAULTS.into_iter().chain([&*alive]).filter(|_| is_openssh);
     let defaults = defaults.flat_map(|option| ["-o".to_owned(), option.to_owned()]);

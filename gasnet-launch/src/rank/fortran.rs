@@ -4,12 +4,12 @@ use std::sync::mpsc;
 use std::thread::Builder;
 use std::time::Duration;
 
-use crate::system::{self, loader::Scope};
+use gasnet_base::system::{self, loader::Scope};
 
 /// A thread that waits for input keeps its unit locked.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 /// So does a run-time error, which exits in the middle of a statement, and a failed job must end soon.
-const PATIENCE_AFTER_FAILURE: Duration = Duration::from_millis(500);
+const TIMEOUT_AFTER_FAILURE: Duration = Duration::from_millis(500);
 
 /// What gfortran compiles `CALL FLUSH` to. Null stands for every unit, in the order of their numbers.
 type Flush = unsafe extern "C" fn(unit: *const i32);
@@ -38,6 +38,6 @@ impl FortranUnits {
             }
             drop(working);
         });
-        let _ = finished.recv_timeout(if status == 0 { PATIENCE } else { PATIENCE_AFTER_FAILURE });
+        let _ = finished.recv_timeout(if status == 0 { TIMEOUT } else { TIMEOUT_AFTER_FAILURE });
     }
 }

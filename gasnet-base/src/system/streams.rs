@@ -1,13 +1,10 @@
-//! The C library's streams and signal masks.
+//! The C library's streams.
 
 use std::ffi::{c_int, c_void};
-use std::mem::MaybeUninit;
 use std::ptr::null_mut;
 use std::time::Duration;
 
 use libc::FILE;
-
-use crate::system::disposition;
 
 const LOCKING_BY_CALLER: c_int = 2;
 const LOCK_ATTEMPTS: u32 = 100;
@@ -42,7 +39,7 @@ pub fn buffer_stdout_by_line() {
     }
 }
 
-pub(super) fn flush_standard_streams() {
+pub(crate) fn flush_standard_streams() {
     // SAFETY: these are libc's own streams.
     unsafe {
         // A thread that waits for input holds this lock for ever, and a later `fflush(NULL)` would queue behind it.
@@ -58,7 +55,7 @@ pub fn flush_all_streams() {
 }
 
 /// Unlike [`flush_all_streams`], it waits for no stream's lock for long, and so suits only a process that is ending.
-pub(super) fn flush_pending_output() {
+pub(crate) fn flush_pending_output() {
     // SAFETY: while the list is locked, no stream on it is freed.
     unsafe {
         _IO_list_lock();
@@ -106,45 +103,4 @@ fn is_stalled(descriptor: c_int) -> bool {
     let mut interest = libc::pollfd { fd: descriptor, events: libc::POLLOUT, revents: 0 };
     // SAFETY: the call fills in one entry, and takes a closed descriptor too.
     descriptor >= 0 && unsafe { libc::poll(&mut interest, 1, 0) } == 0
-}
-
-/// Ends this process at once, without `atexit` handlers.
-pub fn end_process(status: i32) -> ! {
-    // SAFETY: `_exit` has no preconditions.
-    unsafe { libc::_exit(status) }
-}
-
-/// Ends this process by the signal's default action.
-pub fn die_by_signal(signal: i32) -> ! {
-    disposition::reset(signal);
-    disposition::unblock(signal);
-    // SAFETY: raising a signal touches no memory.
-    unsafe { libc::raise(signal) };
-    end_process(128 + signal)
-}
-
-/// While it lives, this thread takes no signal but those that its own faults raise.
-pub struct SignalsBlocked(libc::sigset_t);
-
-impl SignalsBlocked {
-    #[expect(clippy::new_without_default, reason = "making one has an effect")]
-    pub fn new() -> Self {
-        let (mut blocked, mut before) = (MaybeUninit::uninit(), MaybeUninit::zeroed());
-        // SAFETY: `sigfillset` initialises one set, and zeroes are a valid value of the other.
-        unsafe {
-            libc::sigfillset(blocked.as_mut_ptr());
-            for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL] {
-                libc::sigdelset(blocked.as_mut_ptr(), fault);
-            }
-            libc::pthread_sigmask(libc::SIG_BLOCK, blocked.as_ptr(), before.as_mut_ptr());
-            Self(before.assume_init())
-        }
-    }
-}
-
-impl Drop for SignalsBlocked {
-    fn drop(&mut self) {
-        // SAFETY: the set came from `pthread_sigmask`.
-        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, null_mut()) };
-    }
 }
