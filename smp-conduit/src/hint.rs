@@ -1,12 +1,12 @@
-//! A look at a word that may no longer be a stamp.
+//! A load of a word that may no longer be a header.
 //!
-//! Between a thread's finding where a ring's next stamp will be and its look there, others may take the ring round, so
+//! Between a thread's finding where a ring's next header will be and its load there, others may wrap the ring, so
 //! that the word lies inside a payload. Any load in Rust would then race with the payload's plain writes. The
 //! machine's own load has no such rule: to the compiler it yields an arbitrary number.
 
 use crate::ring::Word;
 
-/// The word's value if it is still a stamp, or else anything.
+/// The word's value if it is still a header, or else anything.
 ///
 /// # Safety
 /// `word` is aligned and mapped.

@@ -1,17 +1,17 @@
-//! Shared memory between the ranks of one neighborhood: message rings, cross-mapped segments, and a bell to sleep on.
+//! Shared memory between the ranks of one neighborhood: message rings, cross-mapped segments, and a descriptor to sleep on.
 
-mod arena;
+mod consumer;
 mod hint;
-mod inbox;
 mod lanes;
 mod mailbox;
 #[cfg(all(test, loom))]
 mod model;
 mod neighborhood;
-mod outlet;
 mod overflow;
+mod producer;
 mod reservation;
 mod ring;
+mod shared_file;
 mod socket;
 
 #[cfg(not(all(test, loom)))]

@@ -5,10 +5,11 @@ use std::ptr::NonNull;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use gasnet_base::conduit::{Apart, Class};
+use crossbeam_utils::CachePadded;
+use gasnet_base::conduit::Class;
 
 use crate::atomic::AtomicU32;
-use crate::overflow::{self, Block, Flag, Pool, Queue};
+use crate::overflow::{self, Block, OverflowFlag, OverflowPool, OverflowQueue};
 use crate::ring::{Lease, Ring, Word};
 
 pub const CLASSES: [Class; 2] = [Class::Request, Class::Reply];
@@ -36,9 +37,9 @@ struct Slot {
 #[repr(C)]
 pub struct SharedRing {
     slots: [Slot; Self::SLOTS as usize],
-    freed: Apart<Word>,
-    tail: Apart<Word>,
-    lease: Apart<Lease>,
+    freed: CachePadded<Word>,
+    tail: CachePadded<Word>,
+    lease: CachePadded<Lease>,
 }
 
 // SAFETY: the ring protocol gives a slot's bytes to one thread at a time.
@@ -47,7 +48,7 @@ unsafe impl Sync for SharedRing {}
 impl SharedRing {
     #[inline]
     pub fn lease(&self) -> &Lease {
-        &self.lease.0
+        &self.lease
     }
 
     #[inline]
@@ -60,7 +61,7 @@ impl SharedRing {
 
 impl Ring for SharedRing {
     const SLOTS: u64 = 4096;
-    const SHORTEST_LAP: u64 = 16;
+    const MIN_WRAP_SLOTS: u64 = 16;
 
     #[inline]
     fn first_word(&self, position: u64) -> &Word {
@@ -69,19 +70,19 @@ impl Ring for SharedRing {
 
     #[inline]
     fn freed(&self) -> &Word {
-        &self.freed.0
+        &self.freed
     }
 
     #[inline]
     fn tail(&self) -> &Word {
-        &self.tail.0
+        &self.tail
     }
 }
 
 /// A rank's messages of one class that found no room in their rings.
 #[repr(C)]
 pub struct OverflowArea {
-    pub pool: Pool,
+    pub pool: OverflowPool,
     pages: UnsafeCell<[[u8; overflow::PAGE_BYTES]; overflow::PAGES]>,
 }
 
@@ -99,9 +100,9 @@ impl OverflowArea {
 
 /// The number of open lanes, and above it an overflow flag for each class. One comparison tells an idle poll of both.
 #[derive(Clone, Copy)]
-pub struct Status(u32);
+pub struct MailboxStatus(u32);
 
-impl Status {
+impl MailboxStatus {
     const LANE_BITS: u32 = 8;
 
     #[inline(always)]
@@ -134,28 +135,36 @@ impl Status {
 #[repr(C)]
 pub struct Mailbox {
     /// Read by every poll.
-    status: Apart<AtomicU32>,
+    status: CachePadded<AtomicU32>,
     /// Read by every send.
-    pub bell_armed: Apart<AtomicBool>,
+    pub wakeup_armed: CachePadded<AtomicBool>,
     pub rings: [SharedRing; RINGS],
     /// What this rank has sent, by class.
     pub overflow: [OverflowArea; 2],
 }
 
+// The padding is part of the shared layout. On these machines it covers a prefetcher that fetches lines in pairs.
+#[cfg(all(not(loom), any(target_arch = "x86_64", target_arch = "aarch64")))]
+const _: () = assert!(
+    size_of::<SharedRing>() == (256 << 10) + 3 * 128
+        && std::mem::offset_of!(Mailbox, wakeup_armed) == 128
+        && std::mem::offset_of!(Mailbox, rings) == 256
+);
+
 impl Mailbox {
     #[inline(always)]
-    pub fn status(&self) -> Status {
-        Status(self.status.0.load(Relaxed))
+    pub fn status(&self) -> MailboxStatus {
+        MailboxStatus(self.status.load(Relaxed))
     }
 
     /// Returns the number of a new lane, unless `limit` are open.
     pub fn open_lane(&self, limit: usize) -> Option<usize> {
-        let open = |status| (Status(status).open_lanes() < limit).then_some(status + 1);
-        self.status.0.fetch_update(Relaxed, Relaxed, open).ok().map(|status| Status(status).open_lanes())
+        let open = |status| (MailboxStatus(status).open_lanes() < limit).then_some(status + 1);
+        self.status.fetch_update(Relaxed, Relaxed, open).ok().map(|status| MailboxStatus(status).open_lanes())
     }
 
-    pub fn overflow_flag(&self, class: Class) -> Flag<'_> {
-        Flag { word: &self.status.0, bit: Status::overflow_bit(class) }
+    pub fn overflow_flag(&self, class: Class) -> OverflowFlag<'_> {
+        OverflowFlag { word: &self.status, bit: MailboxStatus::overflow_bit(class) }
     }
 }
 
@@ -163,7 +172,7 @@ impl Mailbox {
 #[derive(Clone, Copy)]
 pub struct Mailboxes {
     pub all: &'static [Mailbox],
-    pub queues: &'static [Queue],
+    pub queues: &'static [OverflowQueue],
 }
 
 impl Mailboxes {
@@ -172,7 +181,12 @@ impl Mailboxes {
     }
 
     /// The queue from one rank to another, and the area that holds its messages.
-    pub fn overflow(self, sender: usize, receiver: usize, class: Class) -> (&'static Queue, &'static OverflowArea) {
+    pub fn overflow(
+        self,
+        sender: usize,
+        receiver: usize,
+        class: Class,
+    ) -> (&'static OverflowQueue, &'static OverflowArea) {
         let queue = (receiver * 2 + class as usize) * self.all.len() + sender;
         (&self.queues[queue], &self.all[sender].overflow[class as usize])
     }

@@ -4,17 +4,17 @@ use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 
 use crate::mailbox::{Mailbox, OverflowArea, SharedRing};
-use crate::overflow::{Block, Flag, Queue};
+use crate::overflow::{Block, OverflowFlag, OverflowQueue, is_small};
 use crate::ring::Claim;
 
 /// It may hold up later messages until it is committed. Dropping it gives the room up.
 pub struct Reservation {
     pub(crate) mailbox: &'static Mailbox,
     pub(crate) len: usize,
-    pub(crate) place: Place,
+    pub(crate) storage: Storage,
 }
 
-pub enum Place {
+pub enum Storage {
     Ring(&'static SharedRing, Claim),
     Overflow(&'static OverflowRoute, Block),
 }
@@ -33,9 +33,9 @@ impl Reservation {
     #[inline(always)]
     unsafe fn release(&mut self, len: usize) {
         // SAFETY: the caller's promise.
-        match unsafe { std::ptr::read(&self.place) } {
-            Place::Ring(ring, claim) => claim.publish(ring, len),
-            Place::Overflow(route, block) => route.publish(block, len),
+        match unsafe { std::ptr::read(&self.storage) } {
+            Storage::Ring(ring, claim) => claim.publish(ring, len),
+            Storage::Overflow(route, block) => route.publish(block, len),
         }
     }
 
@@ -43,9 +43,9 @@ impl Reservation {
     /// header is aligned.
     #[inline(always)]
     pub fn bytes(&self) -> NonNull<u8> {
-        match &self.place {
-            Place::Ring(ring, claim) => ring.message(claim.position),
-            Place::Overflow(route, block) => route.area.message(block),
+        match &self.storage {
+            Storage::Ring(ring, claim) => ring.message(claim.position),
+            Storage::Overflow(route, block) => route.area.message(block),
         }
     }
 }
@@ -57,14 +57,19 @@ impl Drop for Reservation {
     }
 }
 
-/// The way from this rank's overflow area of one class to one receiver.
+/// This rank's overflow area of one class, and its queue to one receiver.
 pub struct OverflowRoute {
     pub area: &'static OverflowArea,
-    pub queue: &'static Queue,
-    pub flag: Flag<'static>,
+    pub queue: &'static OverflowQueue,
+    pub flag: OverflowFlag<'static>,
 }
 
 impl OverflowRoute {
+    #[cold]
+    pub fn allocate(&self, len: usize, receiver: usize) -> Option<Block> {
+        if is_small(len) && self.queue.is_full() { None } else { self.area.pool.allocate(len, receiver) }
+    }
+
     #[cold]
     fn publish(&self, block: Block, len: usize) {
         if len == 0 { self.area.pool.free(block) } else { self.queue.push(&self.area.pool, block, len, self.flag) }

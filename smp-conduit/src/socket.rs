@@ -1,4 +1,4 @@
-//! A rank's datagram socket. It receives the arena's file at start-up, and afterwards serves as the bell.
+//! A rank's datagram socket. It receives the shared file at start-up, and afterwards the wake-ups.
 
 use std::io::{IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
@@ -18,7 +18,7 @@ pub struct Address {
 }
 
 impl Address {
-    fn place(self) -> SocketAddrUnix {
+    fn to_unix(self) -> SocketAddrUnix {
         SocketAddrUnix::new_abstract_name(format!("gasnet-{:016x}", self.name).as_bytes()).expect("the name is short")
     }
 }
@@ -32,12 +32,14 @@ impl Socket {
     pub fn open() -> Result<Self> {
         let random = || {
             let mut bytes = [0; 8];
-            getrandom(&mut bytes, GetRandomFlags::empty()).map(|_| u64::from_ne_bytes(bytes)).map_err(failure)
+            getrandom(&mut bytes, GetRandomFlags::empty())
+                .map(|_| u64::from_ne_bytes(bytes))
+                .map_err(failure("getrandom"))
         };
         let address = Address { name: random()?, token: random()? };
-        let socket =
-            net::socket_with(AddressFamily::UNIX, SocketType::DGRAM, SocketFlags::CLOEXEC, None).map_err(failure)?;
-        net::bind(&socket, &address.place()).map_err(failure)?;
+        let socket = net::socket_with(AddressFamily::UNIX, SocketType::DGRAM, SocketFlags::CLOEXEC, None)
+            .map_err(failure("socket"))?;
+        net::bind(&socket, &address.to_unix()).map_err(failure("bind"))?;
         Ok(Self { socket, address })
     }
 
@@ -47,9 +49,9 @@ impl Socket {
         let mut control = SendAncillaryBuffer::new(&mut space);
         control.push(SendAncillaryMessage::ScmRights(&files));
         let text = [IoSlice::new(&token)];
-        retry_on_intr(|| net::sendmsg_addr(&self.socket, &to.place(), &text, &mut control, SendFlags::empty()))
+        retry_on_intr(|| net::sendmsg_addr(&self.socket, &to.to_unix(), &text, &mut control, SendFlags::empty()))
             .map(drop)
-            .map_err(failure)
+            .map_err(failure("sendmsg"))
     }
 
     /// Waits for a file that comes with this socket's token.
@@ -60,34 +62,36 @@ impl Socket {
             let mut control = RecvAncillaryBuffer::new(&mut space);
             let flags = RecvFlags::CMSG_CLOEXEC;
             retry_on_intr(|| net::recvmsg(&self.socket, &mut [IoSliceMut::new(&mut token)], &mut control, flags))
-                .map_err(failure)?;
+                .map_err(failure("recvmsg"))?;
             if u64::from_ne_bytes(token) == self.address.token {
                 let file = control.drain().find_map(|message| match message {
                     RecvAncillaryMessage::ScmRights(mut files) => files.next(),
                     _ => None,
                 });
-                return file.ok_or_else(|| failure(Errno::MFILE));
+                return file.ok_or_else(|| failure("recvmsg")(Errno::MFILE));
             }
         }
     }
 
-    /// A ring that fails is made up for by the end of the sleeper's nap.
-    pub fn ring(&self, to: Address) {
-        let _ = net::sendto(&self.socket, &[0], SendFlags::DONTWAIT, &to.place());
+    /// If it fails, the rank wakes when its sleep times out.
+    pub fn wake(&self, to: Address) {
+        let _ = net::sendto(&self.socket, &[0], SendFlags::DONTWAIT, &to.to_unix());
     }
 
-    pub fn silence(&self) {
+    pub fn clear_wakeup(&self) {
         while net::recv(&self.socket, &mut [0], RecvFlags::DONTWAIT).is_ok() {}
     }
 
-    pub fn bell(&self) -> BorrowedFd<'_> {
+    pub fn wakeup_fd(&self) -> BorrowedFd<'_> {
         self.socket.as_fd()
     }
 }
 
-fn failure(cause: Errno) -> Error {
-    Error::failed(format!(
-        "cannot share memory with this host's other ranks: {cause}; see `ulimit -n`, or set \
+fn failure(call: &str) -> impl Fn(Errno) -> Error {
+    move |cause| {
+        Error::failed(format!(
+            "cannot share memory with this host's other ranks: {call}: {cause}; see `ulimit -n`, or set \
          GASNET_SUPERNODE_MAXSIZE=1 to use the network"
-    ))
+        ))
+    }
 }

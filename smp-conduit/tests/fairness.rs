@@ -43,7 +43,7 @@ impl Rank {
     }
 
     fn drain(&self) -> usize {
-        std::iter::from_fn(|| self.smp.has_mail().then(|| self.poll(PollMask::All).len())).sum()
+        std::iter::from_fn(|| self.smp.has_messages().then(|| self.poll(PollMask::All).len())).sum()
     }
 }
 
@@ -62,12 +62,38 @@ fn a_large_message_arrives_within_a_few_polls_of_any_flood() {
         poll_in_flood();
         for _ in 0..40 {
             assert!(large.try_send(0, Class::Request, len));
-            assert!((0..5).any(|_| poll_in_flood().contains(&len)));
+            // It may find room at the end of the common ring, which takes 16 polls to read.
+            assert!((0..16).any(|_| poll_in_flood().contains(&len)));
         }
         // A flooder's own large message waits only for those that it had sent before.
         assert!(flooders[16].try_send(0, Class::Request, len));
         assert!((0..200).any(|_| poll_in_flood().contains(&len)));
     }
+}
+
+#[test]
+fn a_flood_does_not_overtake_its_senders_overflow() {
+    let all = ranks(2);
+    let in_rings = all[1].flood(0, Class::Request, 8) - 512;
+    assert!((4096..4096 + 64).contains(&in_rings), "{in_rings} messages went into rings");
+    // The first message also waits for the full lane, and the second only for the overflow queue.
+    for most_ahead in [in_rings + 512, 512] {
+        let mut ahead = 0;
+        while !all[1].try_send(0, Class::Request, 9) {
+            all[0].poll(PollMask::All);
+        }
+        loop {
+            all[1].flood(0, Class::Request, 8);
+            let lengths = all[0].poll(PollMask::All);
+            ahead += lengths.iter().take_while(|&&len| len != 9).count();
+            if lengths.contains(&9) {
+                break;
+            }
+        }
+        assert!(ahead <= most_ahead, "it waited for {ahead} messages");
+    }
+    all[0].drain();
+    assert!(all[1].flood(0, Class::Request, 8) > 4096, "it did not return to its lane");
 }
 
 #[test]
@@ -79,7 +105,7 @@ fn a_sender_that_was_refused_or_stopped_in_its_overflow_holds_nobody_up() {
     for len in [8, 60_000] {
         assert_eq!(all[3].flood(0, Class::Request, len), all[0].drain());
     }
-    all[2].drop(stopped);
+    drop(stopped);
     assert_eq!(all[0].drain(), 0);
 }
 

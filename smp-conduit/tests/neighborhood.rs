@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use gasnet_base::PAGE;
 use gasnet_base::bootstrap::Bootstrap;
 use gasnet_base::conduit::{Class, PollBudget, PollMask};
 use gasnet_conduit_suite::run_ranks;
@@ -67,30 +68,55 @@ fn replies_pass_a_full_ring_of_requests_and_cancelled_messages_vanish() {
         let drain = |mask| {
             let seen = RefCell::new(Vec::new());
             while smp.poll(mask, PollBudget::Batch, |class, message| seen.borrow_mut().push((class, message.len())))
-                || mask == PollMask::All && smp.has_mail()
+                || mask == PollMask::All && smp.has_messages()
             {}
             seen.into_inner()
         };
         assert_eq!(drain(PollMask::Replies), [(Class::Reply, 7)]);
         assert_eq!(drain(PollMask::All), vec![(Class::Request, 8); requests]);
-        assert!(!smp.has_mail());
+        assert!(!smp.has_messages());
     });
 }
 
 #[test]
-fn a_send_rings_only_an_armed_bell() {
+fn a_send_wakes_only_an_armed_receiver() {
     run_ranks(1, |bootstrap| {
         let smp = open(&bootstrap);
-        let rings_after_send = || {
+        let wakes_after_send = || {
             assert!(try_send(&smp, &smp.sender(), 0, Class::Request, 8));
-            poll(&mut [PollFd::new(&smp.bell(), PollFlags::IN)], Some(&Timespec::default())).unwrap() == 1
+            poll(&mut [PollFd::new(&smp.wakeup_fd(), PollFlags::IN)], Some(&Timespec::default())).unwrap() == 1
         };
-        assert!(!rings_after_send());
-        assert!(smp.arm_bell());
-        assert!(rings_after_send());
-        smp.silence_bell();
-        assert!(!rings_after_send());
+        assert!(!wakes_after_send());
+        assert!(smp.arm_wakeup());
+        assert!(wakes_after_send());
+        smp.clear_wakeup();
+        assert!(!wakes_after_send());
     });
+}
+
+#[test]
+fn segments_are_mapped_once_and_only_with_valid_sizes() {
+    run_ranks(2, |bootstrap| {
+        let smp = open(&bootstrap);
+        let refusal = |sizes: &[usize]| smp.map_segments(sizes).unwrap_err().text;
+        for sizes in [&[PAGE][..], &[PAGE, 1], &[1 << 63; 2], &[PAGE, PAGE.wrapping_neg()]] {
+            assert!(refusal(sizes).contains("whole pages"));
+        }
+        if bootstrap.rank() == 0 {
+            smp.map_segments(&[PAGE; 2]).unwrap();
+            assert!(refusal(&[0; 2]).contains("mapped already"));
+        }
+        bootstrap.barrier().unwrap();
+        if bootstrap.rank() == 1 {
+            assert!(refusal(&[0; 2]).contains("ftruncate"));
+        }
+    });
+}
+
+#[test]
+fn ranks_that_disagree_on_their_neighbors_are_refused() {
+    let is_open = run_ranks(2, |bootstrap| Smp::open(&bootstrap, &Vec::from_iter(0..=bootstrap.rank())).is_ok());
+    assert_eq!(is_open, [true, false]);
 }
 
 #[test]

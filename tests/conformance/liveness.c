@@ -49,12 +49,8 @@ typedef struct {
 static request_t one_way(size_t bytes) { return (request_t){bytes, 0, NO_REPLY, ARRIVED}; }
 static request_t asking_for(int reply_bytes) { return (request_t){0, 0, reply_bytes, ARRIVED}; }
 
-/* Requests whose handlers are slower than their senders. Shared memory queues many more than a network does. */
-static request_t flood_with_replies(void) {
-  gex_Rank_t neighborhoods;
-  gex_System_QueryMyPosition(&neighborhoods, NULL, NULL, NULL);
-  return (request_t){0, neighborhoods == ranks ? 50u : 2u, 0, SERVED};
-}
+/* Requests whose handlers are slower than their senders. */
+static const request_t slow_with_reply = {0, 50, 0, SERVED};
 static const request_t slow_one_way = {0, 5, NO_REPLY, SERVED};
 
 /* Returns whether it was accepted. */
@@ -134,7 +130,7 @@ static void run_case(gex_Rank_t least_ranks, void (*body)(void)) {
 /* Floods */
 
 LIVENESS_CASE(a_flooded_rank_returns_from_its_requests, 2) {
-  if (me != 0) return flood_until_done(0, flood_with_replies());
+  if (me != 0) return flood_until_done(0, slow_with_reply);
   POLL_UNTIL(read_shared(FLOODING) == ranks - 1);
   for (gex_Rank_t sent = 0; sent < ROUNDS; sent++) request(1 + sent % (ranks - 1), one_way(0));
   POLL_UNTIL(read_shared(ARRIVED) == ROUNDS);
@@ -151,7 +147,7 @@ LIVENESS_CASE(a_flooded_rank_gets_through_barriers, 2) {
       continue;
     }
     const gex_Event_t event = gex_Coll_BarrierNB(world, 0);
-    while (read_shared(DONE) < round) request(0, flood_with_replies()), CHECK_NO_HANG("rank 0 to leave the barrier");
+    while (read_shared(DONE) < round) request(0, slow_with_reply), CHECK_NO_HANG("rank 0 to leave the barrier");
     gex_Event_Wait(event);
   }
 }

@@ -45,12 +45,12 @@ impl Engine {
     /// Whether a poll would do nothing. It needs no context, and so no thread-local.
     #[inline(always)]
     pub fn is_idle(&self) -> bool {
-        self.waiter.has_no_flags() && !self.transport.smp.has_mail()
+        self.waiter.has_no_flags() && !self.transport.smp.has_messages()
     }
 
     #[inline(always)]
     fn may_have_work(&self) -> bool {
-        self.waiter.has_more_than_smp() || self.transport.smp.has_mail()
+        self.waiter.has_more_than_smp() || self.transport.smp.has_messages()
     }
 
     /// For a failure that ends the job: see [`Client::fail`].

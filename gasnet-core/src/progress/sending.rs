@@ -108,7 +108,7 @@ impl Context {
         if flags == SendFlags::REQUEST {
             let Self { engine, sender, .. } = self;
             sender.sends_since_poll.update(|sends| sends.wrapping_add(1));
-            if engine.transport.smp.has_mail()
+            if engine.transport.smp.has_messages()
                 || engine.waiter.has_more_than_smp() && engine.transport.is_poll_due(sender)
             {
                 self.poll_after_sending();

@@ -149,7 +149,7 @@ impl Engine {
     /// Called after anything that may end another thread's wait.
     #[inline]
     pub(crate) fn wake_sleepers(&self) {
-        self.waiter.sleepers.wake(|| self.transport.smp.ring_own_bell());
+        self.waiter.sleepers.wake(|| self.transport.smp.wake_self());
     }
 
     /// One step of a wait that has spun long enough. Its caller polls and tests its condition between steps.
@@ -171,7 +171,7 @@ impl Engine {
         }
         let seen = (backoff.sleep_micros != 0).then_some(backoff.generation);
         let (generation, may_sleep) = waiter.sleepers.prepare_wait(seen);
-        if self.transport.smp.arm_bell() || !may_sleep {
+        if self.transport.smp.arm_wakeup() || !may_sleep {
             // What happened before now woke nobody, so look once more.
             (backoff.sleep_micros, backoff.generation) = (FIRST_SLEEP_MICROS, generation);
             return;
@@ -183,7 +183,7 @@ impl Engine {
 
     /// Sleeps on the wake-up descriptor and the network. Returns whether the network can end such a sleep.
     fn watch(&self, limit: Duration) -> bool {
-        let wakeup = self.transport.smp.bell();
+        let wakeup = self.transport.smp.wakeup_fd();
         let advice =
             self.transport.network.as_ref().map_or(TryWait::Fd(wakeup), |network| self.or_fail(network.try_wait()));
         if !matches!(advice, TryWait::Busy) {
@@ -191,7 +191,7 @@ impl Engine {
             let mut watched = [wakeup, network].map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN));
             let _ = poll(&mut watched, limit.try_into().ok().as_ref());
             if !watched[0].revents().is_empty() {
-                self.transport.smp.silence_bell();
+                self.transport.smp.clear_wakeup();
             }
         }
         !matches!(advice, TryWait::Timeout)

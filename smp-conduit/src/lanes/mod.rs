@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::mailbox::{COMMON_RINGS, LANES, Mailbox, SharedRing};
 use crate::ring::{Ring, SoleWriter};
 
-/// This many lanes are opened for the asking. Each of the others replaces one whose holder has gone idle.
+/// This many lanes are opened on demand. Each of the others replaces one whose holder has gone idle.
 const FIRST_LANES: usize = 14;
 /// A lane is idle if its reader takes nothing from it while it takes this many slots from a common ring.
 const IDLE_SLOTS: u32 = 1024;

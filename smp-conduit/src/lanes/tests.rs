@@ -2,11 +2,11 @@
 
 use std::cell::Cell;
 
-use gasnet_base::conduit::{Class, PollBudget, PollMask, SharedMemory};
+use gasnet_base::conduit::{Class, PollBudget, PollMask};
 use gasnet_conduit_suite::run_ranks;
 
 use super::*;
-use crate::reservation::Place;
+use crate::reservation::Storage;
 use crate::{Sender, Smp};
 
 fn open() -> Smp {
@@ -17,25 +17,25 @@ fn open() -> Smp {
 fn send(smp: &Smp, sender: &Sender, class: Class) -> bool {
     let slot = smp.reserve(sender, 0, class, 8).unwrap();
     let is_lane =
-        matches!(slot.place, Place::Ring(ring, _) if slot.mailbox.rings.element_offset(ring) >= Some(COMMON_RINGS));
+        matches!(slot.storage, Storage::Ring(ring, _) if slot.mailbox.rings.element_offset(ring) >= Some(COMMON_RINGS));
     smp.commit(slot, 8);
     is_lane
 }
 
 fn drain(smp: &Smp) -> usize {
     let count = Cell::new(0);
-    while smp.has_mail() {
+    while smp.has_messages() {
         smp.poll(PollMask::All, PollBudget::Batch, |_, _| count.set(count.get() + 1));
     }
     count.get()
 }
 
-/// Sends up to `most` messages, each beside one of every rival's, and returns whether it got a lane.
-fn gets_lane(smp: &Smp, sender: &Sender, rivals: &[Sender], most: usize) -> bool {
+/// Sends up to `most` messages, each beside one of every other's, and returns whether it got a lane.
+fn gets_lane(smp: &Smp, sender: &Sender, others: &[Sender], most: usize) -> bool {
     (0..most).any(|_| {
-        assert!(rivals.iter().all(|rival| send(smp, rival, Class::Request)));
+        assert!(others.iter().all(|other| send(smp, other, Class::Request)));
         let is_lane = send(smp, sender, Class::Request);
-        assert_eq!(drain(smp), 1 + rivals.len());
+        assert_eq!(drain(smp), 1 + others.len());
         is_lane
     })
 }

@@ -13,9 +13,9 @@ use crate::model::{check, retry};
 
 /// One sender and one receiver. Loom reports any race on a block's payload.
 struct Pair {
-    pool: Pool,
+    pool: OverflowPool,
     payloads: Vec<UnsafeCell<usize>>,
-    queue: Queue,
+    queue: OverflowQueue,
     flag: AtomicU32,
     reader: QueueReader,
     received: AtomicUsize,
@@ -24,17 +24,17 @@ struct Pair {
 impl Pair {
     fn new() -> Arc<Self> {
         Arc::new(Self {
-            pool: Pool::default(),
+            pool: OverflowPool::default(),
             payloads: (0..PAGES).map(|_| UnsafeCell::new(0)).collect(),
-            queue: Queue::default(),
+            queue: OverflowQueue::default(),
             flag: AtomicU32::new(0),
             reader: QueueReader::new(1),
             received: AtomicUsize::new(0),
         })
     }
 
-    fn flag(&self) -> Flag<'_> {
-        Flag { word: &self.flag, bit: 1 }
+    fn flag(&self) -> OverflowFlag<'_> {
+        OverflowFlag { word: &self.flag, bit: 1 }
     }
 
     /// Each message holds its own length, a distinct bit, which must arrive once.
@@ -81,7 +81,7 @@ fn two_readers_deliver_each_message_once() {
 }
 
 #[test]
-fn a_look_at_empty_queues_loses_no_flag() {
+fn a_drain_of_empty_queues_loses_no_flag() {
     check(|| {
         let pair = Pair::new();
         pair.send(1);

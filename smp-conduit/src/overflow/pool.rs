@@ -23,6 +23,12 @@ const fn pages_for(len: usize) -> usize {
     (PREFIX_BYTES + len).div_ceil(PAGE_BYTES)
 }
 
+/// Whether a message fits one page.
+#[inline]
+pub fn is_small(len: usize) -> bool {
+    len <= PAGE_BYTES - PREFIX_BYTES
+}
+
 /// Consecutive pages, which belong to the holder until it frees or queues them.
 ///
 /// It is one word, so that a reservation stays in registers: the first page, and above it the number of pages.
@@ -54,7 +60,7 @@ pub(super) struct Entry {
 
 /// All zeros is its empty state.
 #[repr(C, align(128))]
-pub struct Pool {
+pub struct OverflowPool {
     used: [AtomicU64; WORDS],
     /// The receiver and size class of the message in each spare block, or 0.
     spares: [AtomicU32; SPARES],
@@ -63,7 +69,7 @@ pub struct Pool {
 }
 
 #[cfg(test)]
-impl Default for Pool {
+impl Default for OverflowPool {
     fn default() -> Self {
         Self { used: Default::default(), spares: Default::default(), entries: [(); PAGES].map(|()| AtomicU64::new(0)) }
     }
@@ -83,7 +89,7 @@ fn find_run(used: u64, pages: usize) -> Option<usize> {
     (starts != 0).then(|| starts.trailing_zeros() as usize)
 }
 
-impl Pool {
+impl OverflowPool {
     #[cold]
     pub fn allocate(&self, len: usize, receiver: usize) -> Option<Block> {
         let pages = pages_for(len);

@@ -4,22 +4,24 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use gasnet_base::conduit::PollBudget;
 
-use super::pool::{Block, Entry, Pool};
+use super::pool::{Block, Entry, OverflowPool};
 use crate::atomic::{AtomicBool, AtomicU16, AtomicU32, AtomicUsize};
 
 /// A sender's turn ends after this many pages.
 const TURN_PAGES: usize = 16;
 /// A drain ends with the turn that brings it to this many.
 const BATCH_PAGES: usize = 256;
+/// The most small messages in one queue, which bounds the time that a message waits behind its sender's earlier ones.
+const MAX_SMALL_MESSAGES: u16 = 512;
 
-/// The bit that tells a receiver to look at its queues of one class.
+/// The bit that tells a receiver to check its queues of one class.
 #[derive(Clone, Copy)]
-pub struct Flag<'a> {
+pub struct OverflowFlag<'a> {
     pub word: &'a AtomicU32,
     pub bit: u32,
 }
 
-impl Flag<'_> {
+impl OverflowFlag<'_> {
     fn raise(self) {
         self.word.fetch_or(self.bit, Release);
     }
@@ -30,17 +32,43 @@ impl Flag<'_> {
     }
 }
 
-/// The link to the newest message, which leads on to the older ones. Zero is its empty state.
+/// All zeros is its empty state.
 #[derive(Default)]
-#[repr(transparent)]
-pub struct Queue(AtomicU16);
+#[repr(C)]
+pub struct OverflowQueue {
+    /// The link to the newest message, which leads on to the older ones.
+    newest: AtomicU16,
+    /// These count small messages, and wrap.
+    pushed: AtomicU16,
+    delivered: AtomicU16,
+}
 
-impl Queue {
+impl OverflowQueue {
+    /// How many small messages have been delivered. It wraps.
+    pub fn delivered(&self) -> u16 {
+        // Pairs with the release in `drain`, so that `pushed` is never seen to lag.
+        self.delivered.load(Acquire)
+    }
+
+    /// How many small messages wait.
+    pub fn backlog(&self) -> u16 {
+        let delivered = self.delivered();
+        self.pushed.load(Relaxed).wrapping_sub(delivered)
+    }
+
+    /// Whether it takes no more small messages. Those that are reserved already do not count.
+    pub fn is_full(&self) -> bool {
+        self.backlog() >= MAX_SMALL_MESSAGES
+    }
+
     /// `block` is from `pool`, and holds `len` bytes.
-    pub fn push(&self, pool: &Pool, block: Block, len: usize, flag: Flag<'_>) {
+    pub fn push(&self, pool: &OverflowPool, block: Block, len: usize, flag: OverflowFlag<'_>) {
+        if block.pages() == 1 {
+            self.pushed.fetch_add(1, Relaxed);
+        }
         let mut entry = Entry { block, len: len as u32, next: 0 };
         // Pairs with the acquire in `take_all`.
-        let _ = self.0.fetch_update(Release, Relaxed, |newest| {
+        let _ = self.newest.fetch_update(Release, Relaxed, |newest| {
             entry.next = newest;
             Some(pool.link(&entry))
         });
@@ -48,11 +76,11 @@ impl Queue {
     }
 
     /// Returns the link to the oldest message, which now leads on to the newer ones.
-    fn take_all(&self, pool: &Pool) -> u16 {
-        if self.0.load(Relaxed) == 0 {
+    fn take_all(&self, pool: &OverflowPool) -> u16 {
+        if self.newest.load(Relaxed) == 0 {
             return 0;
         }
-        let (mut rest, mut oldest) = (self.0.swap(0, Acquire), 0);
+        let (mut rest, mut oldest) = (self.newest.swap(0, Acquire), 0);
         while let Some(mut entry) = pool.follow(rest) {
             rest = std::mem::replace(&mut entry.next, oldest);
             oldest = pool.link(&entry);
@@ -79,8 +107,8 @@ impl QueueReader {
     /// work, or this one further up its stack, or there was nothing.
     pub fn drain<'a>(
         &self,
-        source: impl Fn(usize) -> (&'a Queue, &'a Pool),
-        flag: Flag<'_>,
+        source: impl Fn(usize) -> (&'a OverflowQueue, &'a OverflowPool),
+        flag: OverflowFlag<'_>,
         budget: PollBudget,
         mut deliver: impl FnMut(usize, &Block, usize),
     ) -> bool {
@@ -101,6 +129,9 @@ impl QueueReader {
             while let Some(entry) = pool.follow(link).filter(|_| pages < turn_end) {
                 deliver(sender, &entry.block, entry.len as usize);
                 (link, pages) = (entry.next, pages + entry.block.pages());
+                if entry.block.pages() == 1 {
+                    queue.delivered.store(queue.delivered.load(Relaxed).wrapping_add(1), Release);
+                }
                 pool.free(entry.block);
             }
             self.taken[sender].store(link, Relaxed);
@@ -109,7 +140,7 @@ impl QueueReader {
                 break;
             }
         }
-        // Only a look that found every queue empty leaves the flag down.
+        // Only a drain that found every queue empty leaves the flag down.
         if pages > 0 {
             flag.raise();
         }

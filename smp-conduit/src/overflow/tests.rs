@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
 
-use gasnet_base::conduit::{PollBudget, SharedMemory};
+use gasnet_base::conduit::PollBudget;
 use proptest::prelude::*;
 
 use super::*;
@@ -22,7 +22,7 @@ fn lengths() -> impl Strategy<Value = usize> {
 
 #[test]
 fn small_messages_and_stalled_receivers_leave_room_for_a_large_one() {
-    let pool = Pool::default();
+    let pool = OverflowPool::default();
     for receiver in 0..64 {
         while pool.allocate(8, receiver).is_some() {}
     }
@@ -41,7 +41,7 @@ proptest! {
 
     #[test]
     fn an_empty_pool_takes_512_pages_in_any_mix(lengths in prop::collection::vec(lengths(), 1..40)) {
-        let (pool, mut pages) = (Pool::default(), 0);
+        let (pool, mut pages) = (OverflowPool::default(), 0);
         for &len in lengths.iter().cycle() {
             pages += pages_for(len);
             if pages > 512 {
@@ -55,9 +55,9 @@ proptest! {
     fn blocks_never_overlap_and_each_message_arrives_once(
         turns in prop::collection::vec((0..60u8, 0..SENDERS, lengths()), 0..600),
     ) {
-        let (pools, queues) = (<[Pool; SENDERS]>::default(), <[Queue; SENDERS]>::default());
+        let (pools, queues) = (<[OverflowPool; SENDERS]>::default(), <[OverflowQueue; SENDERS]>::default());
         let (word, reader) = (AtomicU32::new(0), QueueReader::new(SENDERS));
-        let flag = Flag { word: &word, bit: 1 };
+        let flag = OverflowFlag { word: &word, bit: 1 };
         let mut unread = <[VecDeque<(usize, usize)>; SENDERS]>::default();
         let poll = |unread: &mut [VecDeque<_>], budget| {
             let deliver = |sender: usize, block: &Block, len| {

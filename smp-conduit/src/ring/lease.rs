@@ -28,7 +28,7 @@ impl Lease {
         if state <= RECALLED {
             return false;
         }
-        // Pairs with the release in `Reader::drain`, which follows all that the last writer wrote.
+        // Pairs with the release in `RingReader::drain`, which follows all that the last writer wrote.
         let freed = ring.freed().load(Acquire);
         let is_acquired = state == released(freed) && self.0.compare_exchange(state, HELD, Relaxed, Relaxed).is_ok();
         if is_acquired {

@@ -1,8 +1,8 @@
 //! The protocol of a message ring, apart from its memory.
 //!
-//! A message fills consecutive slots, and appears when its writer stores a stamp in the first word of the first. The
-//! stamp also says where the next one will be. The reader zeroes the first word of every slot that it has finished
-//! with. So no payload can pass for a stamp on a later lap, and each cache line moves whole between the two CPUs. A
+//! A message fills consecutive slots, and appears when its writer stores a header in the first word of the first. The
+//! header also says where the next one will be. The reader zeroes the first word of every slot that it has finished
+//! with. So no payload can pass for a header after a wrap, and each cache line moves whole between the two CPUs. A
 //! line that both keep is up to seven times slower to write again.
 
 mod lease;
@@ -15,7 +15,7 @@ mod writer;
 
 use gasnet_base::conduit::Class;
 pub use lease::Lease;
-pub use reader::Reader;
+pub use reader::RingReader;
 pub use writer::{Claim, SoleWriter, claim_shared, claim_shared_at_once};
 
 /// One of a ring's shared words.
@@ -26,7 +26,7 @@ pub trait Ring {
     /// A power of two, and at least three times the largest message.
     const SLOTS: u64;
     /// A writer returns early to the ring's start only if this many slots are free there.
-    const SHORTEST_LAP: u64;
+    const MIN_WRAP_SLOTS: u64;
 
     fn first_word(&self, position: u64) -> &Word;
 
@@ -37,19 +37,19 @@ pub trait Ring {
     fn tail(&self) -> &Word;
 }
 
-/// From the top: the stream's age (8 bits), the class (1), the stride (15), the slots (16) and the length (24).
+/// From the top: the stream's bursts (8 bits), the class (1), the stride (15), the slots (16) and the length (24).
 #[derive(Clone, Copy, Debug)]
-struct Stamp(u64);
+struct SlotHeader(u64);
 
-impl Stamp {
-    /// The writer may have written to `slots`, and the next stamp lies `stride` slots on.
+impl SlotHeader {
+    /// The writer may have written to `slots`, and the next header lies `stride` slots on.
     #[inline]
     fn new(slots: u64, stride: u64, class: Class) -> Self {
         Self((class as u64) << 55 | stride << 40 | slots << 24)
     }
 
-    fn with_age(self, age: u8) -> Self {
-        Self(self.0 | u64::from(age) << 56)
+    fn with_bursts(self, bursts: u8) -> Self {
+        Self(self.0 | u64::from(bursts) << 56)
     }
 
     #[inline]
@@ -58,7 +58,7 @@ impl Stamp {
     }
 
     #[inline]
-    fn age(self) -> u8 {
+    fn bursts(self) -> u8 {
         (self.0 >> 56) as u8
     }
 

@@ -20,13 +20,13 @@ struct Tiny {
     freed: Word,
     tail: Word,
     lease: Lease,
-    reader: Reader,
+    reader: RingReader,
     received: AtomicUsize,
 }
 
 impl Ring for Tiny {
     const SLOTS: u64 = 4;
-    const SHORTEST_LAP: u64 = 1;
+    const MIN_WRAP_SLOTS: u64 = 1;
 
     fn first_word(&self, position: u64) -> &Word {
         &self.first_words[position as usize % 4]
@@ -49,7 +49,7 @@ impl Tiny {
             freed: Word::default(),
             tail: Word::default(),
             lease: Lease::default(),
-            reader: Reader::default(),
+            reader: RingReader::default(),
             received: AtomicUsize::default(),
         })
     }
@@ -62,7 +62,7 @@ impl Tiny {
     /// Each message holds its own length, a distinct bit, which must arrive once.
     fn poll(&self) {
         let deliver = |_, position, len| {
-            // SAFETY: loom checks that the stamp orders this after the write.
+            // SAFETY: loom checks that the header orders this after the write.
             assert_eq!(self.payloads[position as usize % 4].with(|payload| unsafe { *payload }), len);
             assert_eq!(self.received.fetch_or(len, Relaxed) & len, 0);
         };
@@ -78,7 +78,7 @@ impl Tiny {
 }
 
 #[test]
-fn a_lane_wraps_and_no_payload_passes_for_a_stamp() {
+fn a_lane_wraps_and_no_payload_passes_for_a_header() {
     check(|| {
         let ring = Tiny::new();
         let lane = ring.clone();
@@ -89,7 +89,7 @@ fn a_lane_wraps_and_no_payload_passes_for_a_stamp() {
                     retry(|| writer.claim_known(slots, CLASS).or_else(|| writer.claim(&*lane, slots, CLASS, false)));
                 lane.write(claim.position, len);
                 if slots == 2 {
-                    lane.first_word(claim.position + 1).store(Stamp::new(1, 1, CLASS).with_len(64).0, Relaxed);
+                    lane.first_word(claim.position + 1).store(SlotHeader::new(1, 1, CLASS).with_len(64).0, Relaxed);
                 }
                 claim.publish(&*lane, len);
             }
@@ -100,7 +100,7 @@ fn a_lane_wraps_and_no_payload_passes_for_a_stamp() {
 }
 
 #[test]
-fn a_writer_cuts_a_lap_short_and_may_step_over_its_end() {
+fn a_writer_wraps_early_and_may_step_into_the_skipped_slots() {
     check(|| {
         let (ring, writer) = (Tiny::new(), SoleWriter::default());
         let send = move |ring: &Tiny, len| {
@@ -182,7 +182,7 @@ fn a_recalled_lane_passes_to_one_of_two_writers() {
                 0
             })
         });
-        // A whole lap, so that the next writer reuses a slot.
+        // The whole ring, so that the next writer reuses a slot.
         send(&ring, &first, 2, 1);
         send(&ring, &first, 2, 8);
         ring.lease.release(&first);

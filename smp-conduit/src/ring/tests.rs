@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use gasnet_base::conduit::{Class, PollBudget, PollMask};
 use proptest::prelude::*;
 
-use super::{Lease, Reader, Ring, SoleWriter, Word};
+use super::{Lease, Ring, RingReader, SoleWriter, Word};
 
 const LARGEST: u64 = 10;
 
@@ -20,7 +20,7 @@ struct Small {
 
 impl Ring for Small {
     const SLOTS: u64 = 32;
-    const SHORTEST_LAP: u64 = 2;
+    const MIN_WRAP_SLOTS: u64 = 2;
 
     fn first_word(&self, position: u64) -> &Word {
         &self.first_words[(position % Self::SLOTS) as usize]
@@ -36,23 +36,23 @@ impl Ring for Small {
 }
 
 #[derive(Default)]
-struct Lane {
+struct Fixture {
     ring: Small,
     writer: SoleWriter,
     lease: Lease,
-    reader: Reader,
+    reader: RingReader,
     /// The position and slots of each message that is on its way.
     unread: VecDeque<(u64, u64)>,
 }
 
-impl Lane {
-    /// Returns the message's first slot. Its payload looks like stamps.
-    fn send(&mut self, slots: u64, may_cut_lap: bool) -> Option<u64> {
-        let claim = match may_cut_lap {
+impl Fixture {
+    /// Returns the message's first slot. Its payload looks like headers.
+    fn send(&mut self, slots: u64, may_wrap_early: bool) -> Option<u64> {
+        let claim = match may_wrap_early {
             true => None,
             false => self.writer.claim_known(slots, Class::Request),
         };
-        let claim = claim.or_else(|| self.writer.claim(&self.ring, slots, Class::Request, may_cut_lap))?;
+        let claim = claim.or_else(|| self.writer.claim(&self.ring, slots, Class::Request, may_wrap_early))?;
         assert!(claim.position % Small::SLOTS + slots <= Small::SLOTS);
         for position in claim.position..claim.position + slots {
             let payload = if position == claim.position { 0 } else { u64::MAX };
@@ -85,14 +85,14 @@ impl Lane {
 }
 
 #[test]
-fn a_dialogue_stays_in_a_few_slots_and_a_burst_still_finds_the_rest() {
-    let mut lane = Lane::default();
+fn a_ping_pong_stays_in_a_few_slots_and_a_burst_still_finds_the_rest() {
+    let mut lane = Fixture::default();
     for _ in 0..100 {
-        assert!(lane.send(1, true).unwrap() <= Small::SHORTEST_LAP + 1);
+        assert!(lane.send(1, true).unwrap() <= Small::MIN_WRAP_SLOTS + 1);
         lane.drain();
     }
     let burst = std::iter::from_fn(|| lane.send(1, true)).count() as u64;
-    assert!(burst >= Small::SLOTS - Small::SHORTEST_LAP - 2, "only {burst} messages fit");
+    assert!(burst >= Small::SLOTS - Small::MIN_WRAP_SLOTS - 2, "only {burst} messages fit");
     lane.drain();
     assert!(lane.unread.is_empty());
 }
@@ -104,7 +104,7 @@ proptest! {
     fn messages_arrive_once_and_in_order_and_a_read_ring_has_room(
         turns in prop::collection::vec((0..9u8, prop_oneof![3 => Just(1), 1 => 1..=LARGEST]), 0..400),
     ) {
-        let mut lane = Lane::default();
+        let mut lane = Fixture::default();
         for (turn, slots) in turns {
             match turn {
                 0 => _ = lane.poll(PollBudget::First),

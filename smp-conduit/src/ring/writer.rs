@@ -5,34 +5,34 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use gasnet_base::conduit::Class;
 
-use super::{Ring, Stamp};
+use super::{Ring, SlotHeader};
 
-/// A sole writer's `claim_known` fails after this many slots, so that its owner can take stock.
-const STRETCH_SLOTS: u64 = 64;
+/// A sole writer's `claim_known` fails after this many slots, so that its owner can run its periodic checks.
+const BURST_SLOTS: u64 = 64;
 
 /// Slots that belong to one writer until it publishes them.
 #[derive(Clone, Copy, Debug)]
 pub struct Claim {
     pub position: u64,
-    stamp: Stamp,
+    header: SlotHeader,
 }
 
 impl Claim {
     #[inline]
     fn new(position: u64, slots: u64, class: Class) -> Self {
-        Self { position, stamp: Stamp::new(slots, slots, class) }
+        Self { position, header: SlotHeader::new(slots, slots, class) }
     }
 
-    /// Tells the reader that the writer has sent this many stretches in a row.
-    pub fn in_stream(self, age: u8) -> Self {
-        Self { stamp: self.stamp.with_age(age), ..self }
+    /// Tells the reader that the writer has sent this many bursts in a row.
+    pub fn in_stream(self, bursts: u8) -> Self {
+        Self { header: self.header.with_bursts(bursts), ..self }
     }
 
     /// Hands the first `len` bytes to the reader, or gives the slots up if `len` is 0.
     #[inline]
     pub fn publish<R: Ring>(self, ring: &R, len: usize) {
-        // Pairs with the acquire in `Reader::drain`.
-        ring.first_word(self.position).store(self.stamp.with_len(len).0, Release);
+        // Pairs with the acquire in `RingReader::drain`.
+        ring.first_word(self.position).store(self.header.with_len(len).0, Release);
     }
 }
 
@@ -44,14 +44,14 @@ fn fit<R: Ring>(tail: u64, slots: u64) -> u64 {
 
 #[inline]
 fn write_limit<R: Ring>(ring: &R) -> u64 {
-    // Pairs with the release in `Reader::drain`.
+    // Pairs with the release in `RingReader::drain`.
     ring.freed().load(Acquire) + R::SLOTS
 }
 
 /// Sends the reader on from `tail`, whose slot is the caller's, to `position`.
 fn skip<R: Ring>(ring: &R, tail: u64, position: u64, class: Class) {
     if position > tail {
-        Claim { position: tail, stamp: Stamp::new(1, position - tail, class) }.publish(ring, 0);
+        Claim { position: tail, header: SlotHeader::new(1, position - tail, class) }.publish(ring, 0);
     }
 }
 
@@ -75,65 +75,65 @@ pub fn claim_shared<R: Ring>(ring: &R, slots: u64, class: Class) -> Option<Claim
 
 /// The writing end of a ring that has one writer. It uses no locked instruction.
 ///
-/// Lines that crossed lately cross again up to twice as fast. So while the reader keeps up, the writer may cut each
-/// lap short. If the reader then falls behind, the writer steps over the old lap's messages into the slots that it
-/// left fallow, and so loses no room.
+/// A cache line that recently moved between two CPUs moves again up to twice as fast. So while the reader keeps up,
+/// the writer may wrap early. If the reader then falls behind, the writer steps over the unread messages into the
+/// slots that it skipped, and so loses no room.
 #[derive(Default)]
 pub struct SoleWriter {
     tail: Cell<u64>,
     /// The slots before this are free.
     limit: Cell<u64>,
     /// The slots before this are free, and do not pass the ring's end.
-    horizon: Cell<u64>,
+    cached_limit: Cell<u64>,
     /// If it is past `limit`, the slots from here to the ring's end are free too.
-    fallow: Cell<u64>,
+    skipped: Cell<u64>,
 }
 
 impl SoleWriter {
-    /// Succeeds, without a look at the ring, while known free slots last. A new writer knows none.
+    /// Succeeds, without reading the ring, while known free slots last. A new writer knows none.
     #[inline(always)]
     pub fn claim_known(&self, slots: u64, class: Class) -> Option<Claim> {
         let position = self.tail.get();
-        (position + slots <= self.horizon.get()).then(|| {
+        (position + slots <= self.cached_limit.get()).then(|| {
             self.tail.set(position + slots);
             Claim::new(position, slots, class)
         })
     }
 
-    pub fn claim<R: Ring>(&self, ring: &R, slots: u64, class: Class, may_cut_lap: bool) -> Option<Claim> {
+    pub fn claim<R: Ring>(&self, ring: &R, slots: u64, class: Class, may_wrap_early: bool) -> Option<Claim> {
         let fits = || fit::<R>(self.tail.get(), slots) + slots <= self.usable_limit();
-        if may_cut_lap || !fits() {
+        if may_wrap_early || !fits() {
             self.limit.set(self.limit.get().max(write_limit(ring)));
         }
-        if !fits() && self.fallow.get() > self.limit.get() {
-            skip(ring, self.tail.replace(self.fallow.get()), self.fallow.get(), class);
-            self.limit.set(self.fallow.get().next_multiple_of(R::SLOTS));
+        if !fits() && self.skipped.get() > self.limit.get() {
+            skip(ring, self.tail.replace(self.skipped.get()), self.skipped.get(), class);
+            self.limit.set(self.skipped.get().next_multiple_of(R::SLOTS));
         }
         if !fits() {
             return None;
         }
         let position = fit::<R>(self.tail.get(), slots);
         skip(ring, self.tail.get(), position, class);
-        let (end, lap_end) = (position + slots, (position + slots).next_multiple_of(R::SLOTS));
+        let (end, ring_end) = (position + slots, (position + slots).next_multiple_of(R::SLOTS));
         let has_kept_up = self.limit.get() + 2 * slots >= position + R::SLOTS;
-        let is_cut = may_cut_lap && has_kept_up && self.limit.get() > lap_end + R::SHORTEST_LAP.max(slots);
-        let next = if is_cut { lap_end } else { end };
+        let wraps_early = may_wrap_early && has_kept_up && self.limit.get() > ring_end + R::MIN_WRAP_SLOTS.max(slots);
+        let next = if wraps_early { ring_end } else { end };
         if next > end {
-            self.fallow.set(end + R::SLOTS);
+            self.skipped.set(end + R::SLOTS);
         }
         self.tail.set(next);
-        self.horizon.set(self.usable_limit().min((next + 1).next_multiple_of(R::SLOTS)).min(next + STRETCH_SLOTS));
-        Some(Claim { position, stamp: Stamp::new(slots, next - position, class) })
+        self.cached_limit.set(self.usable_limit().min((next + 1).next_multiple_of(R::SLOTS)).min(next + BURST_SLOTS));
+        Some(Claim { position, header: SlotHeader::new(slots, next - position, class) })
     }
 
     /// Forgets what it knew of its ring, and goes on from `tail`. Returns where it was.
     pub(super) fn restart(&self, tail: u64) -> u64 {
-        [&self.limit, &self.horizon, &self.fallow].into_iter().for_each(|known| known.set(0));
+        [&self.limit, &self.cached_limit, &self.skipped].into_iter().for_each(|known| known.set(0));
         self.tail.replace(tail)
     }
 
-    /// A step into the fallow slots needs one slot for its stamp.
+    /// A step into the skipped slots needs one slot for its header.
     fn usable_limit(&self) -> u64 {
-        self.limit.get() - u64::from(self.fallow.get() > self.limit.get())
+        self.limit.get() - u64::from(self.skipped.get() > self.limit.get())
     }
 }

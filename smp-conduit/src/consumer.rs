@@ -5,64 +5,65 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicU32};
 use std::time::Instant;
 
-use gasnet_base::conduit::{Apart, Class, PollBudget, PollMask};
+use crossbeam_utils::CachePadded;
+use gasnet_base::conduit::{Class, PollBudget, PollMask};
 
 use crate::hint;
 use crate::mailbox::{CLASSES, COMMON_RINGS, Mailbox, Mailboxes, RINGS};
 use crate::overflow::{Block, QueueReader};
-use crate::ring::{Reader, Ring, Word};
+use crate::ring::{Ring, RingReader, Word};
 
-/// A reader on a writer's heels takes each cache line from it as it writes, which slows it fivefold. So a reader
-/// that catches up with a stream leaves that ring alone: this long for each stretch sent so far, which is a fraction
-/// of the time that they took.
-const LEAD_NANOS: u64 = 400;
-const LONGEST_LEAD_NANOS: u64 = 16_000;
+/// A reader that follows a writer closely takes each cache line from it as it writes, which slows it fivefold. So a
+/// reader that catches up with a stream backs off from that ring: this long for each burst sent so far, which is a
+/// fraction of the time that they took.
+const BACKOFF_NANOS: u64 = 400;
+const LONGEST_BACKOFF_NANOS: u64 = 16_000;
 
-/// Rings are looked at in groups of this many, so that a rank with up to two lanes open takes no loop.
+/// Rings are checked in groups of this many, so that a rank with up to two lanes open takes no loop.
 const GROUP: usize = 4;
 
-pub struct Inbox {
+pub struct Consumer {
     pub mailbox: &'static Mailbox,
-    /// Where each ring's next stamp will be. They lie together, so that an idle poll reads little.
-    watched: Apart<[AtomicPtr<Word>; RINGS]>,
-    readers: [Apart<Reader>; RINGS],
-    /// Watched in place of a ring that is being left alone. It holds the time when that ends.
-    pauses: [Word; RINGS],
+    /// Where each ring's next header will be. They lie together, so that an idle poll reads little.
+    watched: CachePadded<[AtomicPtr<Word>; RINGS]>,
+    readers: [CachePadded<RingReader>; RINGS],
+    /// Watched in place of a ring during a backoff. It holds the time when that ends.
+    backoff_ends: [Word; RINGS],
     epoch: Instant,
     /// Roughly how many polls have found something.
-    arrivals: Apart<AtomicU32>,
+    arrivals: CachePadded<AtomicU32>,
     mailboxes: Mailboxes,
-    /// This rank's place in the neighborhood.
+    /// This rank's index in the neighborhood.
     index: usize,
-    queue_readers: [Apart<QueueReader>; 2],
+    queue_readers: [CachePadded<QueueReader>; 2],
 }
 
-fn place(word: &Word) -> *mut Word {
+fn as_pointer(word: &Word) -> *mut Word {
     std::ptr::from_ref(word).cast_mut()
 }
 
-impl Inbox {
+impl Consumer {
     pub fn new(mailboxes: Mailboxes, index: usize) -> Box<Self> {
         let mailbox = &mailboxes.all[index];
-        let watched = mailbox.rings.each_ref().map(|ring| AtomicPtr::new(place(ring.first_word(0))));
+        let watched = mailbox.rings.each_ref().map(|ring| AtomicPtr::new(as_pointer(ring.first_word(0))));
         Box::new(Self {
             mailbox,
-            watched: Apart(watched),
+            watched: CachePadded::new(watched),
             readers: Default::default(),
-            pauses: Default::default(),
+            backoff_ends: Default::default(),
             epoch: Instant::now(),
-            arrivals: Apart::default(),
+            arrivals: CachePadded::default(),
             mailboxes,
             index,
-            queue_readers: CLASSES.map(|_| Apart(QueueReader::new(mailboxes.all.len()))),
+            queue_readers: CLASSES.map(|_| CachePadded::new(QueueReader::new(mailboxes.all.len()))),
         })
     }
 
     /// Nonzero if the ring has a message. Only a hint: another thread may be moving it on.
     #[inline(always)]
     fn peek(&self, index: usize) -> u64 {
-        // SAFETY: every watched pointer is to a word of the mailbox, or of this inbox, which is boxed.
-        unsafe { hint::load(self.watched.0[index].load(Relaxed)) }
+        // SAFETY: every watched pointer is to a word of the mailbox, or of this consumer, which is boxed.
+        unsafe { hint::load(self.watched[index].load(Relaxed)) }
     }
 
     #[inline(never)]
@@ -70,35 +71,36 @@ impl Inbox {
         self.epoch.elapsed().as_nanos() as u64
     }
 
-    fn pause(&self, index: usize, stream_age: u8) -> &Word {
-        self.pauses[index].store(self.now() + LONGEST_LEAD_NANOS.min(LEAD_NANOS * u64::from(stream_age)), Relaxed);
-        &self.pauses[index]
+    fn back_off(&self, index: usize, stream_bursts: u8) -> &Word {
+        self.backoff_ends[index]
+            .store(self.now() + LONGEST_BACKOFF_NANOS.min(BACKOFF_NANOS * u64::from(stream_bursts)), Relaxed);
+        &self.backoff_ends[index]
     }
 
     #[inline(always)]
-    fn is_paused(&self, index: usize) -> bool {
-        let pause = &self.pauses[index];
-        self.watched.0[index].load(Relaxed) == place(pause) && self.now() < pause.load(Relaxed)
+    fn is_backing_off(&self, index: usize) -> bool {
+        let end = &self.backoff_ends[index];
+        self.watched[index].load(Relaxed) == as_pointer(end) && self.now() < end.load(Relaxed)
     }
 
     #[inline]
     pub fn arrivals(&self) -> u32 {
-        self.arrivals.0.load(Relaxed)
+        self.arrivals.load(Relaxed)
     }
 
     #[inline(always)]
-    fn has_stamp(&self, rings: Range<usize>) -> bool {
-        rings.fold(0, |stamps, index| stamps | self.peek(index)) != 0
+    fn has_header(&self, rings: Range<usize>) -> bool {
+        rings.fold(0, |headers, index| headers | self.peek(index)) != 0
     }
 
     /// It has no loop and no call, either of which would cost an idle poll a stack frame.
     #[inline(always)]
-    pub fn has_mail(&self) -> bool {
-        self.has_stamp(0..GROUP) || {
+    pub fn has_messages(&self) -> bool {
+        self.has_header(0..GROUP) || {
             let status = self.mailbox.status();
             !status.is_within(GROUP)
-                && (self.has_stamp(GROUP..RINGS / 2)
-                    || !status.is_within(RINGS / 2) && (status.has_any_overflow() || self.has_stamp(RINGS / 2..RINGS)))
+                && (self.has_header(GROUP..RINGS / 2)
+                    || !status.is_within(RINGS / 2) && (status.has_any_overflow() || self.has_header(RINGS / 2..RINGS)))
         }
     }
 
@@ -120,7 +122,7 @@ impl Inbox {
             moved |= self.drain_overflow(mask, budget, deliver);
         }
         if moved {
-            self.arrivals.0.store(self.arrivals().wrapping_add(1), Relaxed);
+            self.arrivals.store(self.arrivals().wrapping_add(1), Relaxed);
         }
         moved
     }
@@ -136,8 +138,7 @@ impl Inbox {
                 deliver(class, unsafe { std::slice::from_raw_parts_mut(from(sender).1.message(block).as_ptr(), len) })
             };
             let source = |sender| (from(sender).0, &from(sender).1.pool);
-            moved
-                | self.queue_readers[class as usize].0.drain(source, self.mailbox.overflow_flag(class), budget, deliver)
+            moved | self.queue_readers[class as usize].drain(source, self.mailbox.overflow_flag(class), budget, deliver)
         })
     }
 
@@ -148,10 +149,10 @@ impl Inbox {
             // SAFETY: the ring gives these bytes to the draining thread alone until the call returns.
             deliver(class, unsafe { std::slice::from_raw_parts_mut(ring.message(position).as_ptr(), len) })
         };
-        let watch = |head, stream_age| {
-            let word = if stream_age > 0 { self.pause(index, stream_age) } else { ring.first_word(head) };
-            self.watched.0[index].store(place(word), Relaxed);
+        let watch = |head, stream_bursts| {
+            let word = if stream_bursts > 0 { self.back_off(index, stream_bursts) } else { ring.first_word(head) };
+            self.watched[index].store(as_pointer(word), Relaxed);
         };
-        !self.is_paused(index) && self.readers[index].0.drain(ring, mask, budget, deliver, watch)
+        !self.is_backing_off(index) && self.readers[index].drain(ring, mask, budget, deliver, watch)
     }
 }

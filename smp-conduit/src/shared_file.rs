@@ -3,35 +3,41 @@
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr::null_mut;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use gasnet_base::{Error, PAGE, Result};
-use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
+use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, ftruncate, memfd_create};
 use rustix::io::Errno;
 use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous};
 use rustix::process::{Resource, getrlimit};
 
 use crate::mailbox::{Mailbox, Mailboxes};
-use crate::overflow::Queue;
+use crate::overflow::OverflowQueue;
 
 const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 
 /// The mailboxes come first in the file, then the overflow queues, then the segments.
-pub struct Arena {
+pub struct SharedFile {
     file: OwnedFd,
     neighbors: usize,
+    has_segments: AtomicBool,
 }
 
-impl Arena {
+impl SharedFile {
     pub fn create(neighbors: usize) -> Result<Self> {
-        let file = memfd_create("gasnet", MemfdFlags::CLOEXEC)
-            .map_err(|cause| Error::failed(format!("cannot create shared memory: {cause}; see `ulimit -n`")))?;
-        let arena = Self { file, neighbors };
-        arena.grow(arena.mailbox_bytes())?;
-        Ok(arena)
+        let file = memfd_create("gasnet", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING).map_err(|cause| {
+            Error::failed(format!("cannot create shared memory: memfd_create: {cause}; see `ulimit -n`"))
+        })?;
+        // The seal only guards against neighbors that disagree on sizes, so a sandbox may deny it.
+        let _ = fcntl_add_seals(&file, SealFlags::SHRINK);
+        let shared_file = Self::adopt(file, neighbors);
+        shared_file.grow(shared_file.mailbox_bytes())?;
+        Ok(shared_file)
     }
 
     pub fn adopt(file: OwnedFd, neighbors: usize) -> Self {
-        Self { file, neighbors }
+        Self { file, neighbors, has_segments: AtomicBool::new(false) }
     }
 
     pub fn file(&self) -> BorrowedFd<'_> {
@@ -40,7 +46,7 @@ impl Arena {
 
     fn mailbox_bytes(&self) -> usize {
         let queues = Mailboxes::queue_count(self.neighbors);
-        (self.neighbors * size_of::<Mailbox>() + queues * size_of::<Queue>()).next_multiple_of(PAGE)
+        (self.neighbors * size_of::<Mailbox>() + queues * size_of::<OverflowQueue>()).next_multiple_of(PAGE)
     }
 
     fn grow(&self, bytes: usize) -> Result<()> {
@@ -50,16 +56,16 @@ impl Arena {
                 "shared memory needs {bytes} bytes, but the file size limit is {limit}; raise it with `ulimit -f`"
             )));
         }
-        ftruncate(&self.file, bytes as u64).map_err(|cause| cannot_map(bytes, cause))
+        ftruncate(&self.file, bytes as u64).map_err(|cause| cannot_map("ftruncate", bytes, cause))
     }
 
     pub fn map_mailboxes(&self) -> Result<Mailboxes> {
         let bytes = self.mailbox_bytes();
-        // SAFETY: a new mapping overlaps nothing and is never unmapped. Zeros are a valid `Mailbox` or `Queue`, and all that
+        // SAFETY: a new mapping overlaps nothing and is never unmapped. Zeros are a valid `Mailbox` or `OverflowQueue`, and all that
         // other processes change in one is atomic or in a cell.
         unsafe {
             let start = mmap(null_mut(), bytes, READ_WRITE, MapFlags::SHARED, &self.file, 0)
-                .map_err(|cause| cannot_map(bytes, cause))?;
+                .map_err(|cause| cannot_map("mmap", bytes, cause))?;
             let all = std::slice::from_raw_parts(start.cast::<Mailbox>(), self.neighbors);
             let queues = start.byte_add(size_of_val(all)).cast();
             Ok(Mailboxes { all, queues: std::slice::from_raw_parts(queues, Mailboxes::queue_count(self.neighbors)) })
@@ -68,10 +74,20 @@ impl Arena {
 
     /// Maps each segment before a page that faults, and returns where they start.
     pub fn map_segments(&self, sizes: &[usize]) -> Result<Vec<usize>> {
-        let is_shared = sizes.len() > 1;
-        let mut offset = self.mailbox_bytes();
+        let (is_shared, mut offset) = (self.neighbors > 1, self.mailbox_bytes());
+        let end =
+            sizes.iter().try_fold(offset, |end, &size| end.checked_add(size).filter(|_| size.is_multiple_of(PAGE)));
+        let Some(end) = end.filter(|&end| sizes.len() == self.neighbors && isize::try_from(end).is_ok()) else {
+            return Err(Error::bad_argument(format!(
+                "{} neighbors need a segment size each, in whole pages that fit the address space, not {sizes:?}",
+                self.neighbors
+            )));
+        };
+        if self.has_segments.swap(true, Relaxed) {
+            return Err(Error::bad_argument("the neighbors' segments are mapped already"));
+        }
         if is_shared {
-            self.grow(offset + sizes.iter().sum::<usize>())?;
+            self.grow(end)?;
         }
         let map = |&size: &usize| {
             if size == 0 {
@@ -89,14 +105,14 @@ impl Arena {
                 })
             };
             offset += size;
-            start.map(|start| start.expose_provenance()).map_err(|cause| cannot_map(size, cause))
+            start.map(|start| start.expose_provenance()).map_err(|cause| cannot_map("mmap", size, cause))
         };
         sizes.iter().map(map).collect()
     }
 }
 
-fn cannot_map(bytes: usize, cause: Errno) -> Error {
+fn cannot_map(call: &str, bytes: usize, cause: Errno) -> Error {
     Error::failed(format!(
-        "cannot map {bytes} bytes of shared memory: {cause}; see `ulimit -v`, or lower GASNET_MAX_SEGSIZE"
+        "cannot map {bytes} bytes of shared memory: {call}: {cause}; see `ulimit -v`, or lower GASNET_MAX_SEGSIZE"
     ))
 }
