@@ -7,7 +7,7 @@ use gasnet_core::conduit::{Class, PollMask};
 use gasnet_core::memory::Span;
 use gasnet_core::progress::{SendFlags, WaitReason};
 use gasnet_core::protocol::rma::LocalCompletion;
-use gasnet_core::protocol::vis::{Loops, PeerCompletion, Run, Shape, ShapeError, Side, copy_if_mapped};
+use gasnet_core::protocol::vis::{Loops, Memvec, PeerCompletion, Shape, ShapeError, Side, copy_if_mapped};
 use gasnet_core::topology::Target;
 
 use crate::checks;
@@ -123,9 +123,9 @@ unsafe extern "C" fn gasnetrs_vector(
     rank: Rank,
     flags: Flags,
     to_count: usize,
-    to: *const Run,
+    to: *const Memvec,
     from_count: usize,
-    from: *const Run,
+    from: *const Memvec,
 ) -> CEvent {
     let name = ["gex_VIS_VectorPut", "gex_VIS_VectorGet"][direction as usize];
     let call = VisCall { name, direction, sync, tm, rank, flags };

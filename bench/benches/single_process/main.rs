@@ -7,7 +7,7 @@ use std::hint::black_box;
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
 use gasnet_core::arithmetic::{DataType, Operator};
 use gasnet_core::atomic::Request;
-use gasnet_core::vis::{Fault, Loops, Run, Shape, Side};
+use gasnet_core::vis::{Fault, Loops, Memvec, Shape, Side};
 
 const PUT: Side = Side::Destination;
 const PIECES: usize = 1024;
@@ -32,8 +32,9 @@ fn non_contiguous_copies(criterion: &mut Criterion) {
         group.bench_function(name("indexed"), |bencher| {
             bencher.iter(|| copy(Shape::indexed(PUT, (&starts, element), (&[from], PIECES * element))));
         });
-        let runs =
-            |first: usize, stride: usize| (0..PIECES).map(move |at| Run { start: first + stride * at, len: element });
+        let runs = |first: usize, stride: usize| {
+            (0..PIECES).map(move |at| Memvec { start: first + stride * at, len: element })
+        };
         let (tos, froms): (Vec<_>, Vec<_>) = runs(to, 8 * element).zip(runs(from, 2 * element)).unzip();
         group.bench_function(name("vector"), |bencher| bencher.iter(|| copy(Shape::vector(PUT, &tos, &froms))));
     }

@@ -30,7 +30,7 @@ fn drain(smp: &Smp) -> usize {
     count.get()
 }
 
-/// Sends up to `most` messages, each beside one of every other's, and returns whether it got a lane.
+/// Sends up to `most` messages, each beside one from each of `others`, and returns whether it got a lane.
 fn gets_lane(smp: &Smp, sender: &Sender, others: &[Sender], most: usize) -> bool {
     (0..most).any(|_| {
         assert!(others.iter().all(|other| send(smp, other, Class::Request)));

@@ -1,6 +1,6 @@
 //! The protocol of a message ring, apart from its memory.
 //!
-//! A message fills consecutive slots, and appears when its writer stores a header in the first word of the first. The
+//! A message fills consecutive slots, and appears when its writer stores a slot header in the first word of the first. The
 //! header also says where the next one will be. The reader zeroes the first word of every slot that it has finished
 //! with. So no payload can pass for a header after a wrap, and each cache line moves whole between the two CPUs. A
 //! line that both keep is up to seven times slower to write again.

@@ -7,7 +7,7 @@ use gasnet_core::Span;
 use gasnet_core::event::{Attempt, Category};
 use gasnet_core::object::Target;
 use gasnet_core::transport::Manner;
-use gasnet_core::vis::{Loops, Run, Shape, Side};
+use gasnet_core::vis::{Loops, Memvec, Shape, Side};
 
 use crate::actor::{Actor, Pending};
 use crate::plot::noise;
@@ -48,8 +48,8 @@ impl Comb {
             if is_put { (remote, local) } else { (local, remote) }
         }
         let starts: Vec<_> = self.runs().map(|run| plot.address() + run.start).collect();
-        let runs: Vec<_> = starts.iter().map(|&start| Run { start, len: self.element }).collect();
-        let (local_start, local_run) = ([local.address()], [Run { start: local.address(), len: local.len() }]);
+        let runs: Vec<_> = starts.iter().map(|&start| Memvec { start, len: self.element }).collect();
+        let (local_start, local_run) = ([local.address()], [Memvec { start: local.address(), len: local.len() }]);
         let (mut loops, remote) = (Loops::default(), if is_put { Side::Destination } else { Side::Source });
         let shape = match self.form {
             Form::Vector => {

@@ -4,7 +4,7 @@ use std::{fmt, ptr};
 
 use super::Reduction;
 use super::header::Signature;
-use super::reduction::Method;
+use super::reduction::ReduceFunction;
 use gasnet_base::Rank;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,7 +25,7 @@ impl CollKind {
         [Barrier, Broadcast, ReduceToOne, ReduceToAll, Scatter, Gather, GatherAll, Exchange]
     };
 
-    pub fn name(self) -> &'static str {
+    pub(super) fn name(self) -> &'static str {
         ["barrier", "broadcast", "reduce-to-one", "reduce-to-all", "scatter", "gather", "gather-all", "exchange"]
             [self as usize]
     }
@@ -35,7 +35,7 @@ impl CollKind {
         matches!(self, Self::Broadcast | Self::ReduceToOne | Self::Scatter | Self::Gather)
     }
 
-    /// How many times the operation's size a member's source and destination hold.
+    /// How many times the collective's size a member's source and destination hold.
     #[inline]
     pub fn blocks(self, members: usize, is_root: bool) -> (usize, usize) {
         let at_root = usize::from(is_root);
@@ -52,7 +52,7 @@ impl CollKind {
     }
 }
 
-/// What the members do together around the data's movement.
+/// How the members synchronize before and after the data moves.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct SyncFlags {
     /// They first compare their calls, so that a disagreement cannot hang them.
@@ -98,15 +98,16 @@ impl fmt::Display for CollectiveError {
     }
 }
 
-#[derive(Clone, Copy)]
+/// It is not `Clone`, because its buffers are lent for one run only.
+#[cfg_attr(test, derive(Clone))]
 pub struct Collective {
     pub(super) signature: Signature,
     pub(super) source: *const u8,
     pub(super) destination: *mut u8,
-    pub(super) method: Option<Method>,
+    pub(super) method: Option<ReduceFunction>,
 }
 
-// SAFETY: whoever makes an operation lends its buffers and its function to every thread until it completes.
+// SAFETY: whoever makes a collective lends its buffers and its function to every thread until it completes.
 unsafe impl Send for Collective {}
 
 impl Collective {
@@ -117,15 +118,15 @@ impl Collective {
     }
 
     /// # Safety
-    /// Until the operation completes, the buffers are valid for [`CollKind::blocks`] times `bytes`, and nothing else
-    /// writes the source or touches the destination. They start at one address, or one is this member's own block of
-    /// the other, or they are disjoint.
+    /// Until the collective completes, the buffers are valid for [`CollKind::blocks`] times `bytes` in the team
+    /// that starts it, and nothing else writes the source or touches the destination. They start at one address, or one
+    /// is this member's own block of the other, or they are disjoint.
     #[inline]
     pub unsafe fn moving(kind: CollKind, root: Rank, destination: *mut u8, source: *const u8, bytes: usize) -> Self {
         Self { signature: Signature::new(kind, root, bytes), source, destination, method: None }
     }
 
-    /// Reduces to `root`, or else to all. `bytes` is a whole number of elements.
+    /// Reduces to `root`, or else to all. Its start panics unless `bytes` is a whole number of elements.
     ///
     /// # Safety
     /// As for [`Self::moving`].
@@ -140,6 +141,12 @@ impl Collective {
         let kind = if root.is_some() { CollKind::ReduceToOne } else { CollKind::ReduceToAll };
         let signature = Signature::new(kind, root.unwrap_or(0), bytes).reducing(reduction.element, reduction.code);
         Self { signature, source, destination, method: Some(reduction.method) }
+    }
+
+    /// For the executor, which ends the use of both when the collective completes.
+    #[inline(always)]
+    pub(super) fn duplicate(&self) -> Self {
+        Self { ..*self }
     }
 
     /// Says what is wrong with the arguments, if member `me` of a team of `members` made this call.
@@ -163,7 +170,7 @@ impl Collective {
         self.signature.bytes()
     }
 
-    /// Adds to what the members do together.
+    /// Adds synchronization.
     #[inline]
     pub fn with(self, sync_flags: SyncFlags) -> Self {
         Self { signature: self.signature.with(sync_flags), ..self }

@@ -4,21 +4,21 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;
 
-use super::plan::Plan;
-use super::transfers::{Accepted, Transfers};
+use super::plan::CollPlan;
+use super::step::{Accepted, StepExecutor};
 use super::{CollHeader, CollKind, Collective, TeamTopology};
 use crate::progress::ApiNames;
 use gasnet_base::Rank;
 
-/// An executor's way to the other members, which it names by their ranks in the team. No call waits or polls.
+/// How an executor reaches the other members, by their ranks in the team. No call waits or polls.
 pub(crate) trait CollTransport {
-    /// What tells the client that an operation is complete.
+    /// What tells the client that a collective is complete.
     type Event;
 
     /// The most that one message to `member` should carry: a multiple of 8, from 16 to 64 KiB.
     fn payload_limit(&self, member: Rank) -> usize;
 
-    /// Sends a copy of one message, to arrive in any order. After a refusal, someone must call [`Executor::advance`].
+    /// Sends a copy of one message, to arrive in any order. If it finds no room, someone must call [`Executor::advance`].
     fn try_send(&mut self, member: Rank, header: CollHeader, payload: &[u8]) -> bool;
 
     fn complete(&mut self, completion: Self::Event);
@@ -29,33 +29,33 @@ pub(crate) trait CollTransport {
 }
 
 pub(crate) struct Executor<C> {
-    /// The running operation, and those that wait their turn.
+    /// The running collective, and those that wait behind it.
     queue: VecDeque<(Collective, C)>,
-    runner: Runner,
+    cursor: PlanCursor,
 }
 
 impl<C> Executor<C> {
     pub(crate) fn new(topology: Arc<TeamTopology>, me: Rank) -> Self {
-        let transfers = Transfers::new(me, topology.size());
-        let runner = Runner { topology, plans: Default::default(), offset: 0, step: 0, transfers };
-        Self { queue: VecDeque::new(), runner }
+        let step_executor = StepExecutor::new(me, topology.size());
+        let cursor = PlanCursor { topology, plans: Default::default(), offset: 0, step: 0, step_executor };
+        Self { queue: VecDeque::new(), cursor }
     }
 
-    /// Starts an operation. Only if it does not complete at once is `completion` called.
+    /// Starts a collective. Only if it does not complete at once is `completion` called.
     #[inline(always)]
     pub(crate) fn start(
         &mut self,
         transport: &mut impl CollTransport<Event = C>,
-        operation: Collective,
+        collective: Collective,
         completion: impl FnOnce() -> C,
     ) {
         if self.queue.is_empty() {
-            self.runner.begin_slice(&operation, 0);
-            if self.runner.run(transport, &operation) {
+            self.cursor.begin_slice(&collective, 0);
+            if self.cursor.run(transport, &collective) {
                 return;
             }
         }
-        self.queue.push_back((operation, completion()));
+        self.queue.push_back((collective, completion()));
     }
 
     /// Takes in a message from another member's executor.
@@ -66,29 +66,29 @@ impl<C> Executor<C> {
         header: CollHeader,
         payload: &[u8],
     ) {
-        let Runner { plans, step, transfers, .. } = &mut self.runner;
+        let PlanCursor { plans, step, step_executor, .. } = &mut self.cursor;
         let running = self
             .queue
             .front()
-            .map(|(operation, _)| (&operation.signature, &plans[operation.signature.kind() as usize].steps[*step]));
-        match transfers.accept(transport, running, header, payload) {
-            Accepted::Kept => return,
+            .map(|(collective, _)| (&collective.signature, &plans[collective.signature.kind() as usize].steps[*step]));
+        match step_executor.accept(transport, running, header, payload) {
+            Accepted::Unexpected => return,
             Accepted::Used => {}
             Accepted::EndedStep => *step += 1,
         }
         self.advance(transport);
     }
 
-    /// Goes on from where the transport last refused a message.
+    /// Goes on from where the transport last had no room.
     #[inline(always)]
     pub(crate) fn advance(&mut self, transport: &mut impl CollTransport<Event = C>) {
-        while let Some((operation, _)) = self.queue.front()
-            && self.runner.run(transport, operation)
+        while let Some((collective, _)) = self.queue.front()
+            && self.cursor.run(transport, collective)
             && let Some((_, completion)) = self.queue.pop_front()
         {
             transport.complete(completion);
             if let Some((next, _)) = self.queue.front() {
-                self.runner.turn_to(*next, 0);
+                self.cursor.begin_slice_outlined(next.duplicate(), 0);
             }
         }
     }
@@ -97,54 +97,56 @@ impl<C> Executor<C> {
         self.queue.is_empty()
     }
 
-    /// The running operation in words, and the member that it waits for.
+    /// The running collective in words, and the member that it waits for.
     pub(crate) fn waits_for(&self, names: &'static ApiNames) -> Option<(impl fmt::Display + use<C>, Rank)> {
-        let (signature, Runner { plans, step, transfers, .. }) = (self.queue.front()?.0.signature, &self.runner);
-        Some((signature.describe(names), transfers.waits_for(&plans[signature.kind() as usize].steps[*step])?))
+        let (signature, PlanCursor { plans, step, step_executor, .. }) =
+            (self.queue.front()?.0.signature, &self.cursor);
+        Some((signature.describe(names), step_executor.waits_for(&plans[signature.kind() as usize].steps[*step])?))
     }
 }
 
-/// Where the running operation has got to.
-struct Runner {
+/// Where the running collective has got to.
+struct PlanCursor {
     topology: Arc<TeamTopology>,
     /// The last plan of each kind. Programs repeat their collectives.
-    plans: [Plan; CollKind::ALL.len()],
-    /// Where the running slice starts in its operation.
+    plans: [CollPlan; CollKind::ALL.len()],
+    /// Where the running slice starts in its collective.
     offset: usize,
     step: usize,
-    transfers: Transfers,
+    step_executor: StepExecutor,
 }
 
-impl Runner {
+impl PlanCursor {
     #[inline(always)]
-    fn begin_slice(&mut self, operation: &Collective, offset: usize) {
-        let plan = &mut self.plans[operation.signature.kind() as usize];
-        plan.prepare(&self.topology, self.transfers.me, operation, offset);
-        self.transfers.buffers.aim(operation, offset, plan.temporary);
+    fn begin_slice(&mut self, collective: &Collective, offset: usize) {
+        let plan = &mut self.plans[collective.signature.kind() as usize];
+        plan.prepare(&self.topology, self.step_executor.me, collective, offset);
+        self.step_executor.buffers.bind(collective, offset, plan.temporary);
         (self.offset, self.step) = (offset, 0);
     }
 
+    /// Takes a value, so that the inlined callers can keep theirs in registers.
     #[inline(never)]
-    fn turn_to(&mut self, operation: Collective, offset: usize) {
-        self.begin_slice(&operation, offset);
+    fn begin_slice_outlined(&mut self, collective: Collective, offset: usize) {
+        self.begin_slice(&collective, offset);
     }
 
-    /// Returns whether the operation is complete.
+    /// Returns whether the collective is complete.
     #[inline(always)]
-    fn run(&mut self, transport: &mut impl CollTransport, operation: &Collective) -> bool {
+    fn run(&mut self, transport: &mut impl CollTransport, collective: &Collective) -> bool {
         loop {
-            let plan = &self.plans[operation.signature.kind() as usize];
+            let plan = &self.plans[collective.signature.kind() as usize];
             while let Some(step) = plan.steps.get(self.step) {
-                if !self.transfers.run(transport, plan.signature(), step) {
+                if !self.step_executor.run(transport, plan.signature(), step) {
                     return false;
                 }
                 self.step += 1;
             }
             if plan.is_last {
-                self.transfers.buffers.trim();
+                self.step_executor.buffers.trim();
                 return true;
             }
-            self.turn_to(*operation, self.offset + plan.slice);
+            self.begin_slice_outlined(collective.duplicate(), self.offset + plan.slice);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::reduction::Code;
+use super::reduction::ReductionCode;
 use super::{CollKind, SyncFlags};
 use crate::progress::ApiNames;
 use gasnet_base::Rank;
@@ -12,11 +12,11 @@ use gasnet_base::Rank;
 pub(super) struct Signature {
     bytes: u64,
     root_and_element: u64,
-    /// A byte each for the kind, the reduction and the sync_flags.
+    /// A byte each for the kind, the reduction and the flags.
     codes: u32,
 }
 
-/// No operation has it.
+/// No collective has it.
 impl Default for Signature {
     fn default() -> Self {
         Self::CREDIT
@@ -24,7 +24,7 @@ impl Default for Signature {
 }
 
 impl Signature {
-    /// Stands in a message that only gives back room in a channel.
+    /// Marks a message that only returns credits.
     pub(super) const CREDIT: Self = Self { bytes: 0, root_and_element: 0, codes: u32::MAX };
 
     #[inline]
@@ -33,7 +33,7 @@ impl Signature {
     }
 
     #[inline]
-    pub(super) fn reducing(self, element: u32, code: Code) -> Self {
+    pub(super) fn reducing(self, element: u32, code: ReductionCode) -> Self {
         let root_and_element = u64::from(self.root()) | u64::from(element) << 32;
         Self { root_and_element, codes: self.codes | u32::from(code.0) << 8, ..self }
     }
@@ -63,8 +63,8 @@ impl Signature {
         (self.root_and_element >> 32) as usize
     }
 
-    pub(super) fn reduction(self) -> Code {
-        Code((self.codes >> 8) as u8)
+    pub(super) fn reduction(self) -> ReductionCode {
+        ReductionCode((self.codes >> 8) as u8)
     }
 
     pub(super) fn sync_flags(self) -> SyncFlags {
@@ -100,7 +100,7 @@ impl Signature {
 pub(crate) struct CollHeader {
     /// The sender's rank in the team.
     pub(super) from: Rank,
-    /// The message's place in its channel or, in a credit, the room given back.
+    /// The message's sequence number or, in a credit, the bytes returned.
     pub(super) number: u32,
     pub(super) signature: Signature,
 }

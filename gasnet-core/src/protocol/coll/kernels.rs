@@ -14,7 +14,7 @@ pub(super) type Kernel = unsafe fn(out: *mut u8, left: *const u8, right: *const 
 const BLOCK: usize = 16;
 
 #[inline(always)]
-unsafe fn sweep<T: Copy>(out: *mut u8, left: *const u8, right: *const u8, bytes: usize, join: impl Fn(T, T) -> T) {
+unsafe fn apply<T: Copy>(out: *mut u8, left: *const u8, right: *const u8, bytes: usize, join: impl Fn(T, T) -> T) {
     let (out, left, right, count) = (out.cast::<T>(), left.cast::<T>(), right.cast::<T>(), bytes / size_of::<T>());
     // SAFETY: the kernel's caller gives `count` elements at each address, and every index is below that.
     unsafe {
@@ -38,7 +38,7 @@ macro_rules! kernel {
         #[target_feature(enable = "avx2")]
         unsafe fn wide(out: *mut u8, left: *const u8, right: *const u8, bytes: usize) {
             // SAFETY: the same contract as the kernel's.
-            unsafe { sweep::<$type>(out, left, right, bytes, $join) }
+            unsafe { apply::<$type>(out, left, right, bytes, $join) }
         }
         #[inline(never)]
         unsafe fn many(out: *mut u8, left: *const u8, right: *const u8, bytes: usize) {
@@ -48,14 +48,14 @@ macro_rules! kernel {
                 if is_x86_feature_detected!("avx2") {
                     return wide(out, left, right, bytes);
                 }
-                sweep::<$type>(out, left, right, bytes, $join)
+                apply::<$type>(out, left, right, bytes, $join)
             }
         }
         unsafe fn kernel(out: *mut u8, left: *const u8, right: *const u8, bytes: usize) {
             const ONE: usize = size_of::<$type>();
             // SAFETY: the kernel's contract.
             unsafe {
-                if bytes == ONE { sweep::<$type>(out, left, right, ONE, $join) } else { many(out, left, right, bytes) }
+                if bytes == ONE { apply::<$type>(out, left, right, ONE, $join) } else { many(out, left, right, bytes) }
             }
         }
         Some(kernel as Kernel)

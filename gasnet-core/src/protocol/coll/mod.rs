@@ -1,20 +1,20 @@
 //! Collectives, as state machines without I/O.
 //!
-//! A planner turns a [`Collective`] into this member's list of steps. The team's [`Executor`] runs one operation
-//! after another over a [`CollTransport`], and keeps an ordered, bounded channel to each peer that it talks to.
+//! A planner turns a [`Collective`] into this member's list of steps. The team's [`Executor`] runs one collective
+//! after another over a [`CollTransport`], and orders and bounds its messages to each peer.
 
 mod buffers;
-mod channel;
 mod collective;
 mod executor;
 mod header;
 mod kernels;
+mod peer;
 mod plan;
 mod reduction;
+mod step;
 mod team_topology;
 #[cfg(test)]
 mod tests;
-mod transfers;
 
 pub use collective::{CollKind, Collective, CollectiveError, SyncFlags};
 pub(super) use executor::{CollTransport, Executor};

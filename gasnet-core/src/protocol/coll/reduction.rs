@@ -12,22 +12,22 @@ pub type UserFunction =
     unsafe extern "C" fn(left: *const c_void, right: *mut c_void, count: usize, data: *const c_void);
 
 #[derive(Clone, Copy)]
-pub(super) enum Method {
+pub(super) enum ReduceFunction {
     BuiltIn(Kernel),
     User(UserFunction, *const c_void),
 }
 
 #[derive(Clone, Copy)]
 pub struct Reduction {
-    pub(super) method: Method,
+    pub(super) method: ReduceFunction,
     pub(super) element: u32,
-    pub(super) code: Code,
+    pub(super) code: ReductionCode,
 }
 
 impl Reduction {
     /// # Safety
     /// If the operator is the user's, any thread may call `user`'s function with its data, on elements of `element`
-    /// bytes, until the reduction completes.
+    /// bytes, until every collective that is made with it has completed.
     #[inline(always)]
     pub unsafe fn new(
         data_type: DataType,
@@ -43,13 +43,13 @@ impl Reduction {
             (size, _) => return Err(ReductionError::Size(size)),
         };
         let method = match (kernels::choose(data_type, operator), user) {
-            (Some(kernel), _) => Method::BuiltIn(kernel),
-            (None, Some((function, data))) if operator.is_user() => Method::User(function, data),
+            (Some(kernel), _) => ReduceFunction::BuiltIn(kernel),
+            (None, Some((function, data))) if operator.is_user() => ReduceFunction::User(function, data),
             _ if operator.is_user() => return Err(ReductionError::NoFunction),
             _ if data_type == DataType::User => return Err(ReductionError::NeedsUserOperator),
             _ => return Err(ReductionError::NeedsInteger),
         };
-        Ok(Self { method, element, code: Code((data_type as u8) << 5 | operator as u8) })
+        Ok(Self { method, element, code: ReductionCode((data_type as u8) << 5 | operator as u8) })
     }
 
     /// `None` unless the type is built in and has the operator.
@@ -73,9 +73,9 @@ pub enum ReductionError {
 
 /// A type and an operator in one byte.
 #[derive(Clone, Copy)]
-pub(super) struct Code(pub u8);
+pub(super) struct ReductionCode(pub u8);
 
-impl Code {
+impl ReductionCode {
     pub(super) fn needs_rank_order(self) -> bool {
         self.0 & 31 == Operator::UserNonCommutative as u8
     }

@@ -8,7 +8,7 @@ use gasnet_base::Rank;
 pub(crate) struct TeamTopology {
     group_of: Vec<u32>,
     groups: Vec<Vec<Rank>>,
-    /// Whether the ranks of this member's neighborhood take turns on its CPUs. They must all agree on it.
+    /// Whether this member's neighborhood has more ranks than CPUs. They must all agree on it.
     pub(super) is_oversubscribed: bool,
 }
 
@@ -37,13 +37,13 @@ impl TeamTopology {
     }
 
     /// The two stages of a collective around `root`: this member's group, and the leaders if it is one of them.
-    /// The root stands in for the leader of its own group.
+    /// The root leads its own group.
     pub(super) fn stages(&self, me: Rank, root: Rank) -> (Subgroup<'_>, Option<Subgroup<'_>>) {
         let [mine, roots] = [me, root].map(|rank| self.group_of[rank as usize] as usize);
         let group = &self.groups[mine];
-        let place = |rank| group.partition_point(|&member| member < rank);
-        let leader = if mine == roots { place(root) } else { 0 };
-        let local = Subgroup { size: group.len(), me: place(me), root: leader, members: Members::Group(group) };
+        let index = |rank| group.partition_point(|&member| member < rank);
+        let leader = if mine == roots { index(root) } else { 0 };
+        let local = Subgroup { size: group.len(), me: index(me), root: leader, members: Members::Group(group) };
         let members = Members::Leaders(&self.groups, root);
         (local, (local.me == leader).then_some(Subgroup { size: self.groups.len(), me: mine, root: roots, members }))
     }
@@ -74,16 +74,16 @@ impl Subgroup<'_> {
         Self { root: root as usize, ..self }
     }
 
-    pub(super) fn rank(&self, place: usize) -> Rank {
+    pub(super) fn rank(&self, index: usize) -> Rank {
         match self.members {
-            Members::Everyone => place as Rank,
-            Members::Group(group) => group[place],
-            Members::Leaders(_, root) if place == self.root => root,
-            Members::Leaders(groups, _) => groups[place][0],
+            Members::Everyone => index as Rank,
+            Members::Group(group) => group[index],
+            Members::Leaders(_, root) if index == self.root => root,
+            Members::Leaders(groups, _) => groups[index][0],
         }
     }
 
-    /// The place that lies `distance` further round the subgroup.
+    /// The index that lies `distance` further round the subgroup.
     pub(super) fn after(&self, distance: usize) -> usize {
         (self.me + distance) % self.size
     }

@@ -48,11 +48,11 @@ impl CopyKernel for Long {
 }
 
 /// Evaluates `$body` with `$kernel` bound to the best [`CopyKernel`] for pieces of `$len` bytes.
-macro_rules! with_mover {
+macro_rules! with_kernel {
     ($len:expr, |$kernel:ident| $body:expr) => {{
         use $crate::protocol::vis::copy::{AtLeast, Exactly, Long};
         let len: usize = $len;
-        with_mover!(@arms len, $kernel, $body,
+        with_kernel!(@arms len, $kernel, $body,
             1 => Exactly::<1>, 2..4 => AtLeast::<2>(len), 4 => Exactly::<4>, 5..8 => AtLeast::<4>(len),
             8 => Exactly::<8>, 9..16 => AtLeast::<8>(len), 16 => Exactly::<16>, 17..=32 => AtLeast::<16>(len),
             33..=64 => AtLeast::<32>(len), _ => Long(len))
@@ -61,7 +61,7 @@ macro_rules! with_mover {
         match $len { $($sizes => { let $kernel = $choice; $body })* }
     };
 }
-pub(super) use with_mover;
+pub(super) use with_kernel;
 
 /// One loop of a strided copy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,7 +73,7 @@ pub(super) struct Dimension {
 
 /// The address `index` strides after `start`.
 #[inline(always)]
-pub(super) fn step(start: usize, stride: isize, index: usize) -> usize {
+pub(super) fn strides_after(start: usize, stride: isize, index: usize) -> usize {
     start.wrapping_add_signed(stride.wrapping_mul(index as isize))
 }
 
@@ -91,7 +91,7 @@ pub(super) unsafe fn piece(to: usize, from: usize, len: usize) {
 /// As for [`CopyKernel::copy`].
 unsafe fn other_piece(to: usize, from: usize, len: usize) {
     // SAFETY: as for `piece`.
-    with_mover!(len, |kernel| unsafe { kernel.copy(to, from) })
+    with_kernel!(len, |kernel| unsafe { kernel.copy(to, from) })
 }
 
 /// # Safety
@@ -113,8 +113,10 @@ const TILE: usize = 32;
 ///
 /// # Safety
 /// As for [`CopyKernel::copy`], for every piece.
-pub(super) unsafe fn nest<M: CopyKernel>(kernel: M, to: usize, from: usize, dimensions: &[Dimension]) {
-    let at = |outer: Dimension, index| (step(to, outer.to_stride, index), step(from, outer.from_stride, index));
+pub(super) unsafe fn nest(kernel: impl CopyKernel, to: usize, from: usize, dimensions: &[Dimension]) {
+    let at = |outer: Dimension, index| {
+        (strides_after(to, outer.to_stride, index), strides_after(from, outer.from_stride, index))
+    };
     // SAFETY: each arm visits the caller's pieces and no others.
     unsafe {
         match *dimensions {
@@ -126,9 +128,14 @@ pub(super) unsafe fn nest<M: CopyKernel>(kernel: M, to: usize, from: usize, dime
                 let tile = if transposes { TILE } else { inner.count };
                 let mut first = 0;
                 while first < inner.count {
-                    let part = Dimension { count: tile.min(inner.count - first), ..inner };
+                    let tile_row = Dimension { count: tile.min(inner.count - first), ..inner };
                     for (to, from) in (0..outer.count).map(|index| at(outer, index)) {
-                        row(kernel, step(to, inner.to_stride, first), step(from, inner.from_stride, first), part);
+                        row(
+                            kernel,
+                            strides_after(to, inner.to_stride, first),
+                            strides_after(from, inner.from_stride, first),
+                            tile_row,
+                        );
                     }
                     first += tile;
                 }

@@ -4,8 +4,8 @@
 //! directly. Otherwise long pieces go by contiguous put and get, and short ones are packed into messages.
 
 mod copy;
+mod fragment;
 mod lists;
-mod part;
 mod peer_completion;
 mod shape;
 mod steps;
@@ -15,12 +15,12 @@ mod tests;
 mod transfer;
 mod wire;
 
-use part::Part;
-pub use part::Run;
+use fragment::Fragment;
+pub use fragment::Memvec;
 pub use peer_completion::PeerCompletion;
 pub(crate) use peer_completion::on_peer_completion;
 pub use shape::{Shape, ShapeError, Side};
-use steps::Step;
+use steps::VisStep;
 pub use strided::Loops;
 pub use transfer::{Vis, copy_if_mapped};
 pub(crate) use transfer::{on_gather, on_gathered, on_scatter};

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::ops::Range;
 
+use super::fragment::{Memvec, VisLayout};
 use super::lists;
-use super::part::{Layout, Run};
 use super::strided::{Loops, Strided};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,7 +22,7 @@ impl Side {
 
 #[derive(Clone, Debug)]
 pub(super) enum Sides<'a> {
-    Lists { to: Layout<'a>, from: Layout<'a> },
+    Lists { to: VisLayout<'a>, from: VisLayout<'a> },
     Strided(Strided<'a>),
 }
 
@@ -61,12 +61,12 @@ impl fmt::Display for ShapeError {
 
 impl<'a> Shape<'a> {
     #[inline(always)]
-    pub fn vector(remote: Side, to: &'a [Run], from: &'a [Run]) -> Result<Self, ShapeError> {
+    pub fn vector(remote: Side, to: &'a [Memvec], from: &'a [Memvec]) -> Result<Self, ShapeError> {
         let ((to_len, to_bound), (from_len, from_bound)) =
             measure(to).zip(measure(from)).ok_or(ShapeError::Overflow)?;
-        let filled = remote.pick(to, from).iter().filter(|run| run.len > 0);
-        let span = cover(filled.map(|run| (run.start, run.start.saturating_add(run.len))));
-        let sides = Sides::Lists { to: Layout::Vector(to), from: Layout::Vector(from) };
+        let filled = remote.pick(to, from).iter().filter(|memvec| memvec.len > 0);
+        let span = cover(filled.map(|memvec| (memvec.start, memvec.start.saturating_add(memvec.len))));
+        let sides = Sides::Lists { to: VisLayout::Vector(to), from: VisLayout::Vector(from) };
         Self::new(sides, remote, agree(to_len, from_len)?, span, to_bound.min(from_bound))
     }
 
@@ -76,7 +76,7 @@ impl<'a> Shape<'a> {
         let len = |(starts, element): (&[usize], usize)| starts.len().checked_mul(element).ok_or(ShapeError::Overflow);
         let (starts, element) = remote.pick(to, from);
         let span = cover(starts.iter().map(|&start| (start, start)));
-        let layout = |(starts, element)| Layout::Indexed { starts, element };
+        let layout = |(starts, element)| VisLayout::Indexed { starts, element };
         let sides = Sides::Lists { to: layout(to), from: layout(from) };
         Self::new(
             sides,
@@ -140,10 +140,11 @@ impl<'a> Shape<'a> {
     }
 }
 
-/// A vector's size, unless it overflows, and a length that no run exceeds.
+/// A vector's size, unless it overflows, and a length that no memvec exceeds.
 #[inline(always)]
-fn measure(runs: &[Run]) -> Option<(usize, usize)> {
-    let (len, bound) = runs.iter().fold((0, 0), |(len, bound), run| (len + run.len as u128, bound | run.len));
+fn measure(memvecs: &[Memvec]) -> Option<(usize, usize)> {
+    let (len, bound) =
+        memvecs.iter().fold((0, 0), |(len, bound), memvec| (len + memvec.len as u128, bound | memvec.len));
     Some((len.try_into().ok()?, bound))
 }
 

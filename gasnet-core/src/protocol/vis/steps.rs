@@ -1,22 +1,22 @@
 //! Cuts a transfer to or from memory that is not mapped here into contiguous pieces and messages.
 
-use super::part::Part;
+use super::fragment::Fragment;
 use super::shape::{Shape, Side, Sides};
 use super::strided::Axes;
 use super::wire;
 use crate::progress::CallResult;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Step<'a> {
+pub(super) enum VisStep<'a> {
     Contiguous {
         to: usize,
         from: usize,
         len: usize,
     },
-    /// The remote part's description and the data fit one message.
+    /// The remote fragment's description and the data fit one message.
     Packed {
-        to: Part<'a>,
-        from: Part<'a>,
+        to: Fragment<'a>,
+        from: Fragment<'a>,
     },
 }
 
@@ -26,7 +26,7 @@ impl Shape<'_> {
         &self,
         longest_packed: usize,
         room: usize,
-        mut visit: impl FnMut(Step<'_>) -> CallResult,
+        mut visit: impl FnMut(VisStep<'_>) -> CallResult,
     ) -> CallResult {
         let (mut to_axes, mut from_axes) = (Axes::new(), Axes::new());
         let (to, from) = match &self.sides {
@@ -35,19 +35,19 @@ impl Shape<'_> {
                 (strided.layout(Side::Destination, &mut to_axes), strided.layout(Side::Source, &mut from_axes))
             }
         };
-        let (mut to, mut from) = (Part::new(to, self.bytes()), Part::new(from, self.bytes()));
+        let (mut to, mut from) = (Fragment::new(to, self.bytes()), Fragment::new(from, self.bytes()));
         let all_short = self.longest_piece <= longest_packed;
         while to.len > 0 {
-            let common = common_run(&to, &from);
+            let common = common_len(&to, &from);
             let is_long = common > longest_packed || common == self.bytes();
             match if is_long { 0 } else { wire::fit(self.remote.pick(&to, &from), room) } {
                 0 => {
                     let (to, from) = (to.take(common).front().start, from.take(common).front().start);
-                    visit(Step::Contiguous { to, from, len: common })?;
+                    visit(VisStep::Contiguous { to, from, len: common })?;
                 }
                 fits => {
                     let len = if all_short { fits } else { before_long_piece(to, from, longest_packed, fits) };
-                    visit(Step::Packed { to: to.take(len), from: from.take(len) })?;
+                    visit(VisStep::Packed { to: to.take(len), from: from.take(len) })?;
                 }
             }
         }
@@ -56,15 +56,15 @@ impl Shape<'_> {
 }
 
 #[inline]
-fn common_run(to: &Part<'_>, from: &Part<'_>) -> usize {
+fn common_len(to: &Fragment<'_>, from: &Fragment<'_>) -> usize {
     to.front().len.min(from.front().len)
 }
 
 /// How many bytes, up to `limit`, precede the first piece that is long on both sides.
-fn before_long_piece(mut to: Part<'_>, mut from: Part<'_>, longest_packed: usize, limit: usize) -> usize {
+fn before_long_piece(mut to: Fragment<'_>, mut from: Fragment<'_>, longest_packed: usize, limit: usize) -> usize {
     let mut len = 0;
     while len < limit {
-        let common = common_run(&to, &from);
+        let common = common_len(&to, &from);
         if common > longest_packed {
             break;
         }

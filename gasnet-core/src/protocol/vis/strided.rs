@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use arrayvec::ArrayVec;
 
-use super::copy::{self, Dimension, step, with_mover};
-use super::part::{Axis, Layout};
+use super::copy::{self, Dimension, strides_after, with_kernel};
+use super::fragment::{Axis, VisLayout};
 use super::shape::Side;
 
 /// A loop that is kept at least doubles the size, which fits a word.
@@ -46,7 +46,7 @@ impl<'a> Strided<'a> {
             len = len.checked_mul(count)?;
             // The order of the copies is free, so a loop may run backwards.
             if to_stride < 0 {
-                (to, from) = (step(to, to_stride, count - 1), step(from, from_stride, count - 1));
+                (to, from) = (strides_after(to, to_stride, count - 1), strides_after(from, from_stride, count - 1));
                 (to_stride, from_stride) = (to_stride.wrapping_neg(), from_stride.wrapping_neg());
             }
             loops.push(Dimension { count, to_stride, from_stride });
@@ -76,7 +76,7 @@ impl<'a> Strided<'a> {
     }
 
     /// One side alone, which often folds further.
-    pub(super) fn layout<'b>(&self, side: Side, axes: &'b mut Axes) -> Layout<'b> {
+    pub(super) fn layout<'b>(&self, side: Side, axes: &'b mut Axes) -> VisLayout<'b> {
         let (start, unfolded) = self.side(side);
         let mut element = self.element;
         for next in unfolded {
@@ -86,7 +86,7 @@ impl<'a> Strided<'a> {
                 _ => axes.push(next),
             }
         }
-        Layout::Grid { start, element, axes }
+        VisLayout::Strided { start, element, axes }
     }
 
     /// # Safety
@@ -95,7 +95,7 @@ impl<'a> Strided<'a> {
     pub(super) unsafe fn copy(&self, to_shift: usize, from_shift: usize) {
         let (to, from) = (self.to.wrapping_add(to_shift), self.from.wrapping_add(from_shift));
         // SAFETY: the caller's promise.
-        with_mover!(self.element, |kernel| unsafe { copy::nest(kernel, to, from, self.dimensions) })
+        with_kernel!(self.element, |kernel| unsafe { copy::nest(kernel, to, from, self.dimensions) })
     }
 }
 

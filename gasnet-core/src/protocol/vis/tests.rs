@@ -2,15 +2,16 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use zerocopy::IntoBytes;
 
 use super::*;
 
 const PUT: Side = Side::Destination;
 
-/// Offsets into two arenas.
+/// Offsets into two buffers.
 #[derive(Clone, Debug)]
 enum Case {
-    Vector(Vec<Run>, Vec<Run>),
+    Vector(Vec<Memvec>, Vec<Memvec>),
     Indexed((Vec<usize>, usize), (Vec<usize>, usize)),
     Strided { to: usize, from: usize, element: usize, levels: Vec<(usize, isize, isize)> },
 }
@@ -18,7 +19,9 @@ enum Case {
 impl Case {
     /// The destination and the source of every byte.
     fn model(&self) -> Vec<(usize, usize)> {
-        let vector = |runs: &[Run]| runs.iter().flat_map(|run| run.start..run.start + run.len).collect::<Vec<_>>();
+        let vector = |memvecs: &[Memvec]| {
+            memvecs.iter().flat_map(|memvec| memvec.start..memvec.start + memvec.len).collect::<Vec<_>>()
+        };
         let indexed =
             |(starts, len): &(Vec<usize>, usize)| starts.iter().flat_map(|&at| at..at + len).collect::<Vec<_>>();
         match self {
@@ -29,7 +32,7 @@ impl Case {
                 levels.iter().fold(first, |pairs: Vec<_>, &(count, to_stride, from_stride)| {
                     let moved = |index| {
                         pairs.iter().map(move |&(to, from)| {
-                            (copy::step(to, to_stride, index), copy::step(from, from_stride, index))
+                            (copy::strides_after(to, to_stride, index), copy::strides_after(from, from_stride, index))
                         })
                     };
                     (0..count).flat_map(moved).collect()
@@ -49,15 +52,15 @@ impl Case {
     }
 }
 
-/// Disjoint runs of these lengths, in any order.
-fn scattered(lengths: Vec<usize>) -> impl Strategy<Value = Vec<Run>> {
+/// Disjoint memvecs of these lengths, in any order.
+fn scattered(lengths: Vec<usize>) -> impl Strategy<Value = Vec<Memvec>> {
     (Just((0..lengths.len()).collect::<Vec<_>>()).prop_shuffle(), 0..3usize).prop_map(move |(order, gap)| {
-        let mut runs: Vec<_> = lengths.iter().map(|&len| Run { start: 0, len }).collect();
+        let mut memvecs: Vec<_> = lengths.iter().map(|&len| Memvec { start: 0, len }).collect();
         order.iter().fold(1, |start, &index| {
-            runs[index].start = start;
-            start + runs[index].len + gap
+            memvecs[index].start = start;
+            start + memvecs[index].len + gap
         });
-        runs
+        memvecs
     })
 }
 
@@ -77,7 +80,7 @@ fn vectors() -> impl Strategy<Value = Case> {
 
 fn indexes() -> impl Strategy<Value = Case> {
     let side = |count, len| {
-        scattered(vec![len; count]).prop_map(move |runs| (runs.iter().map(|run| run.start).collect(), len))
+        scattered(vec![len; count]).prop_map(move |memvecs| (memvecs.iter().map(|memvec| memvec.start).collect(), len))
     };
     (0..70usize, 1..5usize, 1..5usize, 0..12usize)
         .prop_flat_map(move |(unit, to, from, count)| (side(count * from, unit * to), side(count * to, unit * from)))
@@ -101,7 +104,7 @@ fn array(element: usize, counts: Vec<usize>) -> impl Strategy<Value = (usize, Ve
     })
 }
 
-fn grids() -> impl Strategy<Value = Case> {
+fn strided_cases() -> impl Strategy<Value = Case> {
     let counts = prop_oneof![prop::collection::vec(1..5usize, 0..6), prop::collection::vec(0..45usize, 0..3)];
     (prop_oneof![0..10usize, 0..70usize], counts, prop::bool::weighted(0.1)).prop_flat_map(
         |(element, counts, repeats)| {
@@ -114,7 +117,7 @@ fn grids() -> impl Strategy<Value = Case> {
     )
 }
 
-/// Runs `transfer(shape, destination arena, source arena)` and compares the whole destination with the model's.
+/// Runs `transfer(shape, destination buffer, source buffer)` and compares the whole destination with the model's.
 fn check(case: &Case, remote: Side, transfer: impl FnOnce(&Shape<'_>, usize, usize)) {
     let mut loops = Loops::default();
     let (model, shape) = (case.model(), case.shape(&mut loops, remote).unwrap());
@@ -135,33 +138,33 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 1500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn a_direct_copy_matches_the_model(case in prop_oneof![vectors(), indexes(), grids()]) {
-        // SAFETY: the arenas hold every offset of the model.
+    fn a_direct_copy_matches_the_model(case in prop_oneof![vectors(), indexes(), strided_cases()]) {
+        // SAFETY: the buffers hold every offset of the model.
         check(&case, PUT, |shape, to, from| unsafe { shape.copy(to, from) });
     }
 
     #[test]
     fn steps_through_messages_match_the_model(
-        case in prop_oneof![vectors(), indexes(), grids()],
+        case in prop_oneof![vectors(), indexes(), strided_cases()],
         remote in prop_oneof![Just(Side::Destination), Just(Side::Source)],
         longest_packed in prop_oneof![0..100usize, Just(usize::MAX)],
         room in 72..900usize,
     ) {
-        // SAFETY: the arenas hold every offset of the model, and the message's size is checked first.
-        check(&case, remote, |shape, to_arena, from_arena| shape.steps(longest_packed, room, |step| unsafe {
+        // SAFETY: the buffers hold every offset of the model.
+        check(&case, remote, |shape, to_buffer, from_buffer| shape.steps(longest_packed, room, |step| unsafe {
             match step {
-                Step::Contiguous { to, from, len } => copy::piece(to_arena + to, from_arena + from, len),
-                Step::Packed { to, from } => {
+                VisStep::Contiguous { to, from, len } => copy::piece(to_buffer + to, from_buffer + from, len),
+                VisStep::Packed { to, from } => {
                     let described = remote.pick(&to, &from);
                     assert!(to.len > 0 && wire::description_len(described) + to.len <= room);
                     let mut message = vec![0u64; room.div_ceil(8)];
-                    wire::describe(described, message.as_mut_ptr().cast());
-                    let (arrived, rest) = wire::read(std::slice::from_raw_parts(message.as_ptr().cast(), room)).unwrap();
+                    wire::describe(described, message.as_mut_bytes());
+                    let (arrived, rest) = wire::read(&message.as_bytes()[..room]).unwrap();
                     assert_eq!(room - rest.len(), wire::description_len(described));
                     let (to, from) = remote.pick((arrived, from), (to, arrived));
                     let mut data = vec![0u8; to.len];
-                    from.gather(from_arena, data.as_mut_ptr() as usize);
-                    to.scatter(to_arena, data.as_ptr() as usize);
+                    from.gather(from_buffer, data.as_mut_ptr() as usize);
+                    to.scatter(to_buffer, data.as_ptr() as usize);
                 }
             }
             Ok(())
@@ -172,8 +175,8 @@ proptest! {
 /// How many contiguous and packed steps a put takes.
 fn count_steps(shape: &Shape<'_>) -> (usize, usize) {
     let mut counts = (0, 0);
-    let count = |step: Step<'_>| {
-        *if matches!(step, Step::Contiguous { .. }) { &mut counts.0 } else { &mut counts.1 } += 1;
+    let count = |step: VisStep<'_>| {
+        *if matches!(step, VisStep::Contiguous { .. }) { &mut counts.0 } else { &mut counts.1 } += 1;
         Ok(())
     };
     shape.steps(8192, 65536, count).unwrap();
@@ -192,8 +195,8 @@ fn short_pieces_share_messages_and_long_ones_stay_contiguous() {
     );
     let starts: Vec<usize> = (1..=8000).map(|index| index * 64).collect();
     assert_eq!(count_steps(&Shape::indexed(PUT, (&starts, 8), (&[8], 64000)).unwrap()), (0, 2));
-    let runs = [8, 16, 100_000, 8, 0, 24].map(|len| Run { start: 8, len });
-    assert_eq!(count_steps(&Shape::vector(PUT, &runs, &runs).unwrap()), (1, 2));
+    let memvecs = [8, 16, 100_000, 8, 0, 24].map(|len| Memvec { start: 8, len });
+    assert_eq!(count_steps(&Shape::vector(PUT, &memvecs, &memvecs).unwrap()), (1, 2));
 }
 
 #[test]
@@ -207,11 +210,14 @@ fn a_dense_array_folds_to_one_piece_however_it_is_described() {
 
 #[test]
 fn impossible_shapes_are_refused() {
-    let run = |start, len| [Run { start, len }];
+    let memvec = |start, len| [Memvec { start, len }];
     assert!(
-        Shape::vector(PUT, &run(8, 5), &run(8, 7)).unwrap_err().to_string().contains("7 bytes and the destination 5")
+        Shape::vector(PUT, &memvec(8, 5), &memvec(8, 7))
+            .unwrap_err()
+            .to_string()
+            .contains("7 bytes and the destination 5")
     );
-    assert!(Shape::vector(PUT, &run(0, 5), &run(8, 5)).unwrap_err().to_string().contains("address is null"));
+    assert!(Shape::vector(PUT, &memvec(0, 5), &memvec(8, 5)).unwrap_err().to_string().contains("address is null"));
     assert!(
         Shape::indexed(PUT, (&[8, 8], usize::MAX), (&[8, 8], usize::MAX)).unwrap_err().to_string().contains("overflow")
     );

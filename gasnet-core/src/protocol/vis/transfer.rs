@@ -5,7 +5,7 @@ use std::sync::atomic::{Ordering, fence};
 use gasnet_base::settings::general::VIS_MAXCHUNK;
 use gasnet_base::{Rank, Result};
 
-use super::{Part, Shape, Step, wire};
+use super::{Fragment, Shape, VisStep, wire};
 use crate::completion::{Category, Completion, CompletionRef};
 use crate::memory::{Memory, Path, Purpose, Span};
 use crate::progress::{CallResult, Context, SendFlags};
@@ -38,7 +38,7 @@ message! {
 /// Where one packed part of a get goes. It has its own description, so the client's lists are free on return.
 struct UnpackContext {
     part: CompletionRef,
-    description: wire::Owned,
+    description: wire::OwnedDescription,
 }
 
 pub struct Vis {
@@ -82,16 +82,16 @@ impl Vis {
         // SAFETY: the caller's promise, and a message has room for its description and its data.
         unsafe {
             self.each_step(cx, target, flags, shape, |step, flags| match step {
-                Step::Contiguous { to, from, len } => {
+                VisStep::Contiguous { to, from, len } => {
                     let to = Remote { target, address: to, flags };
                     rma::put_for(Purpose::Scattered, cx, completion, to, Span::at(from, len), local)
                 }
-                Step::Packed { to, from } => {
+                VisStep::Packed { to, from } => {
                     let data_offset = wire::description_len(&to);
                     let mut reserved = Scatter::reserve(cx, target.peer, flags, data_offset + to.len)?;
-                    let payload = reserved.payload().as_mut_ptr();
+                    let payload = reserved.payload();
                     wire::describe(&to, payload);
-                    from.gather(0, payload.expose_provenance() + data_offset);
+                    from.gather(0, payload[data_offset..].as_mut_ptr().expose_provenance());
                     reserved.send(Scatter { part: completion.add(target.peer, Category::PUT).into_word() });
                     Ok(())
                 }
@@ -114,15 +114,15 @@ impl Vis {
         // SAFETY: the caller's promise, and a message has room for its description.
         unsafe {
             self.each_step(cx, target, flags, shape, |step, flags| match step {
-                Step::Contiguous { to, from, len } => {
+                VisStep::Contiguous { to, from, len } => {
                     let from = Remote { target, address: from, flags };
                     rma::get_for(Purpose::Scattered, cx, completion, from, Span::at(to, len))
                 }
-                Step::Packed { to, from } => {
+                VisStep::Packed { to, from } => {
                     let mut reserved = Gather::reserve(cx, target.peer, flags, wire::description_len(&from))?;
-                    wire::describe(&from, reserved.payload().as_mut_ptr());
+                    wire::describe(&from, reserved.payload());
                     let part = completion.add(target.peer, Category::GET);
-                    let unpack = Box::new(UnpackContext { part, description: wire::Owned::of(&to) });
+                    let unpack = Box::new(UnpackContext { part, description: wire::OwnedDescription::of(&to) });
                     reserved.send(Gather { unpack: Box::into_raw(unpack).expose_provenance() });
                     Ok(())
                 }
@@ -141,7 +141,7 @@ impl Vis {
         target: Target,
         first_flags: SendFlags,
         shape: &Shape<'_>,
-        mut take: impl FnMut(Step<'_>, SendFlags) -> CallResult,
+        mut take: impl FnMut(VisStep<'_>, SendFlags) -> CallResult,
     ) -> CallResult {
         // SAFETY: the caller's promise.
         if unsafe { copy_if_mapped(&cx.engine.memory, target, shape) } {
@@ -178,8 +178,8 @@ fn described<'a>(
     cx: &Context,
     source: Rank,
     payload: &'a [u8],
-    data_len: fn(&Part<'_>) -> usize,
-) -> (Part<'a>, &'a [u8]) {
+    data_len: fn(&Fragment<'_>) -> usize,
+) -> (Fragment<'a>, &'a [u8]) {
     wire::read(payload).filter(|(part, data)| data.len() == data_len(part)).unwrap_or_else(|| cx.engine.damaged(source))
 }
 
@@ -187,7 +187,7 @@ pub(crate) fn on_gathered(cx: &Context, source: Rank, body: &mut [u8]) {
     let (Gathered { unpack }, data) = Gathered::read(cx, source, body);
     // SAFETY: the peer returns, once, the box that `get` sent.
     let unpack = unsafe { Box::from_raw(std::ptr::with_exposed_provenance_mut::<UnpackContext>(unpack)) };
-    let place = unpack.description.part();
+    let place = unpack.description.fragment();
     if place.len != data.len() {
         cx.engine.damaged(source);
     }

@@ -1,12 +1,13 @@
-//! The description of a part in a message: a [`Head`], then the list entries or axes that the part uses.
+//! The description of a fragment in a message: a [`DescriptionHeader`], then the list entries or axes that it uses.
+#![forbid(unsafe_code)]
 
-use std::slice;
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
-use super::part::{Axis, Layout, Part, Run};
+use super::fragment::{Fragment, Memvec, VisLayout};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
-struct Head {
+struct DescriptionHeader {
     kind: u32,
     entries: u32,
     start: usize,
@@ -17,114 +18,105 @@ struct Head {
 
 const VECTOR: u32 = 0;
 const INDEXED: u32 = 1;
-const GRID: u32 = 2;
+const STRIDED: u32 = 2;
 
-/// How many bytes at the front of `part` fit in `room` together with their description.
-pub(super) fn fit(part: &Part<'_>, room: usize) -> usize {
-    let room = room - size_of::<Head>();
-    let len = match part.layout {
-        Layout::Grid { axes, .. } => room.saturating_sub(size_of_val(axes)),
-        Layout::Indexed { element, .. } => {
+/// How many bytes at the front of `fragment` fit in `room` together with their description.
+pub(super) fn fit(fragment: &Fragment<'_>, room: usize) -> usize {
+    let room = room - size_of::<DescriptionHeader>();
+    let len = match fragment.layout {
+        VisLayout::Strided { axes, .. } => room.saturating_sub(size_of_val(axes)),
+        VisLayout::Indexed { element, .. } => {
             // The skipped bytes count as sent, which makes every entry cost the same.
-            let (room, cost) = (room + part.skip, element + size_of::<usize>());
-            room / cost * element + (room % cost).saturating_sub(size_of::<usize>()) - part.skip
+            let (room, cost) = (room + fragment.skip, element + size_of::<usize>());
+            room / cost * element + (room % cost).saturating_sub(size_of::<usize>()) - fragment.skip
         }
-        Layout::Vector(runs) => {
-            let (mut room, mut len) = (room + part.skip, 0);
-            for run in runs.iter().filter(|run| run.len > 0) {
-                let Some(left) = room.checked_sub(size_of::<Run>()) else { break };
-                let taken = run.len.min(left);
+        VisLayout::Vector(memvecs) => {
+            let (mut room, mut len) = (room + fragment.skip, 0);
+            for memvec in memvecs.iter().filter(|memvec| memvec.len > 0) {
+                let Some(left) = room.checked_sub(size_of::<Memvec>()) else { break };
+                let taken = memvec.len.min(left);
                 (room, len) = (left - taken, len + taken);
             }
-            len - part.skip
+            len - fragment.skip
         }
     };
-    len.min(part.len)
+    len.min(fragment.len)
 }
 
-/// The runs of a vector that hold the part's bytes. Empty ones do not travel.
-fn used_runs<'a>(part: &Part<'_>, runs: &'a [Run]) -> impl Iterator<Item = &'a Run> {
-    let mut left = part.skip + part.len;
-    runs.iter()
-        .take_while(move |run| {
+/// The memvecs of a vector that hold the fragment's bytes. Empty ones do not travel.
+fn used_memvecs<'a>(fragment: &Fragment<'_>, memvecs: &'a [Memvec]) -> impl Iterator<Item = &'a Memvec> {
+    let mut left = fragment.skip + fragment.len;
+    memvecs
+        .iter()
+        .take_while(move |memvec| {
             let needed = left > 0;
-            left = left.saturating_sub(run.len);
+            left = left.saturating_sub(memvec.len);
             needed
         })
-        .filter(|run| run.len > 0)
+        .filter(|memvec| memvec.len > 0)
 }
 
 /// The size of what [`describe`] writes: a multiple of 8.
-pub(super) fn description_len(part: &Part<'_>) -> usize {
-    size_of::<Head>()
-        + match part.layout {
-            Layout::Vector(runs) => used_runs(part, runs).count() * size_of::<Run>(),
-            Layout::Indexed { element, .. } => (part.skip + part.len).div_ceil(element) * size_of::<usize>(),
-            Layout::Grid { axes, .. } => size_of_val(axes),
+pub(super) fn description_len(fragment: &Fragment<'_>) -> usize {
+    size_of::<DescriptionHeader>()
+        + match fragment.layout {
+            VisLayout::Vector(memvecs) => used_memvecs(fragment, memvecs).count() * size_of::<Memvec>(),
+            VisLayout::Indexed { element, .. } => (fragment.skip + fragment.len).div_ceil(element) * size_of::<usize>(),
+            VisLayout::Strided { axes, .. } => size_of_val(axes),
         }
 }
 
-/// # Safety
-/// `out` is aligned to 8 and has room for [`description_len`] bytes.
-pub(super) unsafe fn describe(part: &Part<'_>, out: *mut u8) {
-    unsafe fn write<'a, T: Copy + 'a>(out: *mut u8, entries: impl Iterator<Item = &'a T>) -> u32 {
-        // SAFETY: `description_len` counts the same entries.
-        entries.enumerate().map(|(index, entry)| unsafe { out.cast::<T>().add(index).write(*entry) }).count() as u32
+/// Writes [`description_len`] bytes to the front of `out`. Panics if they do not fit.
+pub(super) fn describe(fragment: &Fragment<'_>, out: &mut [u8]) {
+    fn write<T: IntoBytes + Immutable>(out: &mut [u8], entries: &[T]) -> usize {
+        entries.write_to_prefix(out).expect("there is room for the description");
+        entries.len()
     }
-    // SAFETY: the caller's promise.
-    unsafe {
-        let tail = out.add(size_of::<Head>());
-        let (kind, entries, start, element) = match part.layout {
-            Layout::Vector(runs) => (VECTOR, write(tail, used_runs(part, runs)), 0, 0),
-            Layout::Indexed { starts, element } => {
-                (INDEXED, write(tail, starts[..(part.skip + part.len).div_ceil(element)].iter()), 0, element)
-            }
-            Layout::Grid { start, element, axes } => (GRID, write(tail, axes.iter()), start, element),
-        };
-        out.cast::<Head>().write(Head { kind, entries, start, element, skip: part.skip, len: part.len });
-    }
+    let (header, tail) = out.split_at_mut(size_of::<DescriptionHeader>());
+    let (kind, entries, start, element) = match fragment.layout {
+        VisLayout::Vector(memvecs) => {
+            let write_at = |index, memvec: &Memvec| index + write(&mut tail[index * size_of::<Memvec>()..], &[*memvec]);
+            (VECTOR, used_memvecs(fragment, memvecs).fold(0, write_at), 0, 0)
+        }
+        VisLayout::Indexed { starts, element } => {
+            (INDEXED, write(tail, &starts[..(fragment.skip + fragment.len).div_ceil(element)]), 0, element)
+        }
+        VisLayout::Strided { start, element, axes } => (STRIDED, write(tail, axes), start, element),
+    };
+    write(
+        header,
+        &[DescriptionHeader { kind, entries: entries as u32, start, element, skip: fragment.skip, len: fragment.len }],
+    );
 }
 
 /// Reads what [`describe`] wrote, and returns the bytes after it too. `None` if it is cut short or misaligned.
-pub(super) fn read(bytes: &[u8]) -> Option<(Part<'_>, &[u8])> {
-    let (head, tail) = split::<Head>(bytes, 1)?;
-    let Head { kind, entries, start, element, skip, len } = head[0];
+pub(super) fn read(bytes: &[u8]) -> Option<(Fragment<'_>, &[u8])> {
+    let (&DescriptionHeader { kind, entries, start, element, skip, len }, tail) =
+        DescriptionHeader::ref_from_prefix(bytes).ok()?;
     let (layout, rest) = match kind {
-        VECTOR => split(tail, entries).map(|(runs, rest)| (Layout::Vector(runs), rest)),
-        INDEXED => split(tail, entries).map(|(starts, rest)| (Layout::Indexed { starts, element }, rest)),
-        GRID => split(tail, entries).map(|(axes, rest)| (Layout::Grid { start, element, axes }, rest)),
+        VECTOR => split(tail, entries).map(|(memvecs, rest)| (VisLayout::Vector(memvecs), rest)),
+        INDEXED => split(tail, entries).map(|(starts, rest)| (VisLayout::Indexed { starts, element }, rest)),
+        STRIDED => split(tail, entries).map(|(axes, rest)| (VisLayout::Strided { start, element, axes }, rest)),
         _ => None,
     }?;
-    Some((Part { layout, skip, len }, rest))
+    Some((Fragment { layout, skip, len }, rest))
 }
 
 /// A description that outlives the lists that it was made from.
-pub(super) struct Owned(Vec<u64>);
+pub(super) struct OwnedDescription(Vec<u64>);
 
-impl Owned {
-    pub(super) fn of(part: &Part<'_>) -> Self {
-        let mut words = vec![0; description_len(part) / 8];
-        // SAFETY: the words are aligned, and as many as it needs.
-        unsafe { describe(part, words.as_mut_ptr().cast()) };
+impl OwnedDescription {
+    pub(super) fn of(fragment: &Fragment<'_>) -> Self {
+        let mut words = vec![0u64; description_len(fragment) / 8];
+        describe(fragment, words.as_mut_bytes());
         Self(words)
     }
 
-    pub(super) fn part(&self) -> Part<'_> {
-        // SAFETY: words are valid bytes.
-        read(unsafe { self.0.align_to().1 }).expect("it is whole").0
+    pub(super) fn fragment(&self) -> Fragment<'_> {
+        read(self.0.as_bytes()).expect("it is whole").0
     }
 }
 
-/// Integers only, with no padding.
-trait Plain {}
-impl Plain for Head {}
-impl Plain for Run {}
-impl Plain for Axis {}
-impl Plain for usize {}
-
-fn split<T: Plain>(bytes: &[u8], count: u32) -> Option<(&[T], &[u8])> {
-    let (front, rest) = bytes.split_at_checked(count as usize * size_of::<T>())?;
-    let first = front.as_ptr().cast::<T>();
-    // SAFETY: the bytes are there and aligned, and any bytes make a `T`.
-    first.is_aligned().then(|| (unsafe { slice::from_raw_parts(first, count as usize) }, rest))
+fn split<T: FromBytes + Immutable>(bytes: &[u8], count: u32) -> Option<(&[T], &[u8])> {
+    <[T]>::ref_from_prefix_with_elems(bytes, count as usize).ok()
 }

@@ -9,7 +9,7 @@ mod rooted;
 mod symmetric;
 mod tree;
 
-use self::tree::Shape;
+use self::tree::TreeKind;
 use super::header::Signature;
 use super::{CollKind, Collective, TeamTopology};
 use gasnet_base::Rank;
@@ -22,23 +22,23 @@ const REDUCTION_SLICE: usize = 512 << 10;
 const SMALL_SLICE: usize = 4 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Buffer {
+pub(super) enum BufferId {
     Source,
     Destination,
     Temporary,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Place {
-    pub buffer: Buffer,
+pub(super) struct Location {
+    pub buffer: BufferId,
     pub offset: usize,
 }
 
-const SOURCE: Place = Place { buffer: Buffer::Source, offset: 0 };
-const DESTINATION: Place = Place { buffer: Buffer::Destination, offset: 0 };
-const TEMPORARY: Place = Place { buffer: Buffer::Temporary, offset: 0 };
+const SOURCE: Location = Location { buffer: BufferId::Source, offset: 0 };
+const DESTINATION: Location = Location { buffer: BufferId::Destination, offset: 0 };
+const TEMPORARY: Location = Location { buffer: BufferId::Temporary, offset: 0 };
 
-impl Place {
+impl Location {
     #[inline]
     pub(super) fn plus(self, bytes: usize) -> Self {
         Self { offset: self.offset + bytes, ..self }
@@ -46,66 +46,67 @@ impl Place {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Send {
+pub(super) struct SendOp {
     pub to: Rank,
-    pub place: Place,
+    pub location: Location,
     pub len: usize,
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Receive {
+pub(super) struct ReceiveOp {
     pub from: Rank,
-    pub place: Place,
+    pub location: Location,
     pub len: usize,
-    pub action: Action,
+    pub on_receive: OnReceive,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Action {
+pub(super) enum OnReceive {
     Store,
     /// Stores the reduction of the message and of `mine`. The operand from the lower ranks stands on the left.
     Reduce {
-        mine: Place,
+        mine: Location,
         mine_is_left: bool,
     },
 }
 
 #[repr(u8)]
 pub(super) enum PlanStep {
-    Transfer(Option<Send>, Option<Receive>),
-    Copy { to: Place, from: Place, len: usize },
+    Transfer(Option<SendOp>, Option<ReceiveOp>),
+    Copy { to: Location, from: Location, len: usize },
 }
 
-/// The steps for one slice of an operation.
+/// The steps for one slice of a collective.
 #[derive(Default)]
-pub(super) struct Plan {
+pub(super) struct CollPlan {
     pub steps: Vec<PlanStep>,
     /// The slice's length.
     pub slice: usize,
     pub is_last: bool,
     /// How much temporary space the steps use.
     pub temporary: usize,
-    /// The operation, the slice's offset, and whether the source is the destination.
+    /// The collective, the slice's offset, and whether the source is the destination.
     made_for: (Signature, usize, bool),
 }
 
-impl Plan {
+impl CollPlan {
     #[inline]
     pub(super) fn signature(&self) -> &Signature {
         &self.made_for.0
     }
 
     #[inline(always)]
-    pub(super) fn prepare(&mut self, topology: &TeamTopology, me: Rank, operation: &Collective, offset: usize) {
-        let in_place = operation.source == operation.destination;
-        if self.made_for != (operation.signature, offset, in_place) {
-            self.make(topology, me, operation.signature, offset, in_place);
+    pub(super) fn prepare(&mut self, topology: &TeamTopology, me: Rank, collective: &Collective, offset: usize) {
+        let in_place = collective.source == collective.destination;
+        if self.made_for != (collective.signature, offset, in_place) {
+            self.make(topology, me, collective.signature, offset, in_place);
         }
     }
 
     #[inline(never)]
     fn make(&mut self, topology: &TeamTopology, me: Rank, signature: Signature, offset: usize, in_place: bool) {
         let (kind, bytes, element, root) = (signature.kind(), signature.bytes(), signature.element(), signature.root());
+        assert!(bytes.is_multiple_of(element), "a reduction of {bytes} bytes ends within an element of {element}");
         let whole_elements = |limit: usize| (limit / element).max(1) * element;
         let full_slice = match kind {
             CollKind::Broadcast | CollKind::ReduceToOne => whole_elements(PIPELINE_SLICE),
@@ -128,7 +129,7 @@ impl Plan {
         // A neighborhood's ranks need not be consecutive, so its stage would change the order of the operands.
         let in_order = signature.reduction().needs_rank_order();
         let (local, leaders) = if in_order { (everyone, None) } else { topology.stages(me, root) };
-        let within = if self.slice <= SMALL_SLICE { Shape::within(topology, local) } else { None };
+        let within = if self.slice <= SMALL_SLICE { TreeKind::within(topology, local) } else { None };
         match kind {
             CollKind::Barrier => self.barrier(topology, me),
             CollKind::Broadcast => self.broadcast(local, leaders, slices, me == root),
@@ -137,12 +138,12 @@ impl Plan {
                 self.reduce_among(everyone, SOURCE, element)
             }
             CollKind::ReduceToAll => {
-                let shape = within.unwrap_or(Shape::Binomial);
-                let held = self.fan_in(local, shape, SOURCE, DESTINATION);
+                let tree_kind = within.unwrap_or(TreeKind::Binomial);
+                let partial = self.fan_in(local, tree_kind, SOURCE, DESTINATION);
                 if let Some(leaders) = leaders {
-                    self.reduce_among(leaders, held, element);
+                    self.reduce_among(leaders, partial, element);
                 }
-                self.fan_out(local, shape, DESTINATION, self.slice);
+                self.fan_out(local, tree_kind, DESTINATION, self.slice);
             }
             CollKind::Scatter => self.scatter(everyone),
             CollKind::Gather => self.gather(everyone),
@@ -154,23 +155,23 @@ impl Plan {
         }
     }
 
-    fn send(&mut self, to: Rank, place: Place, len: usize) {
-        self.steps.push(PlanStep::Transfer(Some(Send { to, place, len }), None));
+    fn send(&mut self, to: Rank, location: Location, len: usize) {
+        self.steps.push(PlanStep::Transfer(Some(SendOp { to, location, len }), None));
     }
 
-    fn receive(&mut self, from: Rank, place: Place, len: usize, action: Action) {
-        if place.buffer == Buffer::Temporary {
-            self.temporary = self.temporary.max(place.offset + len);
+    fn receive(&mut self, from: Rank, location: Location, len: usize, on_receive: OnReceive) {
+        if location.buffer == BufferId::Temporary {
+            self.temporary = self.temporary.max(location.offset + len);
         }
-        self.steps.push(PlanStep::Transfer(None, Some(Receive { from, place, len, action })));
+        self.steps.push(PlanStep::Transfer(None, Some(ReceiveOp { from, location, len, on_receive })));
     }
 
-    fn swap(&mut self, send: Send, receive: Receive) {
+    fn send_receive(&mut self, send: SendOp, receive: ReceiveOp) {
         self.steps.push(PlanStep::Transfer(Some(send), Some(receive)));
     }
 
-    fn copy(&mut self, to: Place, from: Place, len: usize) {
-        if to.buffer == Buffer::Temporary {
+    fn copy(&mut self, to: Location, from: Location, len: usize) {
+        if to.buffer == BufferId::Temporary {
             self.temporary = self.temporary.max(to.offset + len);
         }
         let (.., in_place) = self.made_for;

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::tree::Shape;
-use super::{Action, DESTINATION, Place, Plan, Receive, SOURCE, Send};
+use super::tree::TreeKind;
+use super::{CollPlan, DESTINATION, Location, OnReceive, ReceiveOp, SOURCE, SendOp};
 use crate::protocol::coll::TeamTopology;
 use crate::protocol::coll::team_topology::Subgroup;
 use gasnet_base::Rank;
@@ -11,19 +11,19 @@ use gasnet_base::Rank;
 /// About as many bytes can be moved in the time that one more round takes.
 const BYTES_PER_ROUND: usize = 4096;
 
-impl Plan {
+impl CollPlan {
     pub(super) fn barrier(&mut self, topology: &TeamTopology, me: Rank) {
         let (local, leaders) = topology.stages(me, 0);
-        let within = Shape::within(topology, local);
+        let within = TreeKind::within(topology, local);
         if topology.is_one_group() && within.is_none() {
             return self.disseminate(local);
         }
-        let (shape, slice) = (within.unwrap_or(Shape::Binomial), std::mem::take(&mut self.slice));
-        self.fan_in(local, shape, SOURCE, SOURCE);
+        let (tree_kind, slice) = (within.unwrap_or(TreeKind::Binomial), std::mem::take(&mut self.slice));
+        self.fan_in(local, tree_kind, SOURCE, SOURCE);
         if let Some(leaders) = leaders {
             self.disseminate(leaders);
         }
-        self.fan_out(local, shape, SOURCE, 0);
+        self.fan_out(local, tree_kind, SOURCE, 0);
         self.slice = slice;
     }
 
@@ -33,67 +33,73 @@ impl Plan {
         }
     }
 
-    /// Signals one member and hears from another.
+    /// Signals one member and waits for another.
     pub(super) fn signal_round(&mut self, subgroup: Subgroup, distance: usize) {
         if distance < subgroup.size {
-            let [to, from] = [subgroup.after(distance), subgroup.before(distance)].map(|place| subgroup.rank(place));
-            self.swap(
-                Send { to, place: SOURCE, len: 0 },
-                Receive { from, place: SOURCE, len: 0, action: Action::Store },
+            let [to, from] = [subgroup.after(distance), subgroup.before(distance)].map(|index| subgroup.rank(index));
+            self.send_receive(
+                SendOp { to, location: SOURCE, len: 0 },
+                ReceiveOp { from, location: SOURCE, len: 0, on_receive: OnReceive::Store },
             );
         }
     }
 
-    /// Reduces everyone's `held` slice into everyone's destination. All apply the operator to the same operands in
+    /// Reduces everyone's `data` slice into everyone's destination. All apply the operator to the same operands in
     /// the same order, so their results have the same bits.
-    pub(super) fn reduce_among(&mut self, subgroup: Subgroup, mut held: Place, element: usize) {
+    pub(super) fn reduce_among(&mut self, subgroup: Subgroup, mut data: Location, element: usize) {
         // The first members pair off, so that a power of two remains.
         let (len, me, remaining) = (self.slice, subgroup.me, 1 << subgroup.size.ilog2());
         let pairs = subgroup.size - remaining;
         let is_paired = me < 2 * pairs;
         if is_paired && me % 2 == 1 {
-            self.send(subgroup.rank(me - 1), held, len);
-            return self.receive(subgroup.rank(me - 1), DESTINATION, len, Action::Store);
+            self.send(subgroup.rank(me - 1), data, len);
+            return self.receive(subgroup.rank(me - 1), DESTINATION, len, OnReceive::Store);
         }
         if is_paired {
-            self.receive(subgroup.rank(me + 1), DESTINATION, len, Action::Reduce { mine: held, mine_is_left: true });
-            held = DESTINATION;
+            self.receive(subgroup.rank(me + 1), DESTINATION, len, OnReceive::Reduce { mine: data, mine_is_left: true });
+            data = DESTINATION;
         }
         let vrank = if is_paired { me / 2 } else { me - pairs };
         let rank = |vrank: usize| subgroup.rank(vrank + vrank.min(pairs));
-        self.butterfly(&VirtualRanks { me: vrank, count: remaining, element, rank: &rank }, 1, 0..len, held);
+        self.butterfly(&VirtualRanks { me: vrank, count: remaining, element, rank: &rank }, 1, 0..len, data);
         if is_paired {
             self.send(subgroup.rank(me + 1), DESTINATION, len);
         }
     }
 
-    /// The rounds from `distance` on, over the bytes `part`. Partners split a large part between them and swap the
-    /// results afterwards (reduce-scatter, then all-gather); a small part they both reduce (recursive doubling).
-    fn butterfly(&mut self, vranks: &VirtualRanks, distance: usize, part: Range<usize>, held: Place) {
+    /// The rounds from `distance` on, over the bytes `range`. Partners split a large range between them and swap the
+    /// results afterwards (reduce-scatter, then all-gather); a small range they both reduce (recursive doubling).
+    fn butterfly(&mut self, vranks: &VirtualRanks, distance: usize, range: Range<usize>, data: Location) {
         if distance == vranks.count {
-            return self.copy(DESTINATION.plus(part.start), held.plus(part.start), part.len());
+            return self.copy(DESTINATION.plus(range.start), data.plus(range.start), range.len());
         }
         let (partner, mine_is_left) = ((vranks.rank)(vranks.me ^ distance), vranks.me & distance == 0);
         let later_rounds = (vranks.count / distance).ilog2() as usize - 1;
-        let split = part.len() / 2 * later_rounds > BYTES_PER_ROUND && part.len() > vranks.element;
-        let middle = part.start + part.len() / vranks.element / 2 * vranks.element;
+        let split = range.len() / 2 * later_rounds > BYTES_PER_ROUND && range.len() > vranks.element;
+        let middle = range.start + range.len() / vranks.element / 2 * vranks.element;
         let (kept, given) = match (split, mine_is_left) {
-            (false, _) => (part.clone(), part),
-            (true, true) => (part.start..middle, middle..part.end),
-            (true, false) => (middle..part.end, part.start..middle),
+            (false, _) => (range.clone(), range),
+            (true, true) => (range.start..middle, middle..range.end),
+            (true, false) => (middle..range.end, range.start..middle),
         };
-        let send =
-            |from: Place, part: &Range<usize>| Send { to: partner, place: from.plus(part.start), len: part.len() };
-        let receive = |part: &Range<usize>, action| Receive {
+        let send = |from: Location, range: &Range<usize>| SendOp {
+            to: partner,
+            location: from.plus(range.start),
+            len: range.len(),
+        };
+        let receive = |range: &Range<usize>, on_receive| ReceiveOp {
             from: partner,
-            place: DESTINATION.plus(part.start),
-            len: part.len(),
-            action,
+            location: DESTINATION.plus(range.start),
+            len: range.len(),
+            on_receive,
         };
-        self.swap(send(held, &given), receive(&kept, Action::Reduce { mine: held.plus(kept.start), mine_is_left }));
+        self.send_receive(
+            send(data, &given),
+            receive(&kept, OnReceive::Reduce { mine: data.plus(kept.start), mine_is_left }),
+        );
         self.butterfly(vranks, 2 * distance, kept.clone(), DESTINATION);
         if split {
-            self.swap(send(DESTINATION, &kept), receive(&given, Action::Store));
+            self.send_receive(send(DESTINATION, &kept), receive(&given, OnReceive::Store));
         }
     }
 }

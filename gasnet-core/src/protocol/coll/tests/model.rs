@@ -81,7 +81,7 @@ impl Arithmetic {
     }
 
     /// Floating-point operands are ±1 and ±2, whose sums and products are exact in any order.
-    fn tame(self, bytes: &mut [u8]) {
+    fn make_exact(self, bytes: &mut [u8]) {
         let small = |byte: u8| [-2.0f32, -1.0, 1.0, 2.0][usize::from(byte % 4)];
         match self {
             Self::BuiltIn(DataType::F32, _) => {
@@ -96,7 +96,7 @@ impl Arithmetic {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Call {
+pub(super) struct CollCase {
     pub kind: CollKind,
     pub root: usize,
     /// Rounded up to whole elements in a reduction.
@@ -109,13 +109,13 @@ pub(super) struct Call {
 /// Stands after each buffer, and before it to spoil its alignment.
 const GUARD: u8 = 0xa5;
 
-pub(super) struct Trial {
-    call: Call,
+pub(super) struct CollFixture {
+    call: CollCase,
     sources: Vec<Vec<u8>>,
     destinations: Vec<Vec<u8>>,
 }
 
-impl Call {
+impl CollCase {
     pub(super) fn plain(kind: CollKind, root: usize, bytes: usize) -> Self {
         let arithmetic = Arithmetic::BuiltIn(DataType::U64, Operator::Add);
         Self { kind, root, bytes, arithmetic, in_place: false, sync_flags: SyncFlags::default() }
@@ -125,7 +125,7 @@ impl Call {
         matches!(self.kind, CollKind::ReduceToOne | CollKind::ReduceToAll)
     }
 
-    pub(super) fn prepare(mut self, seed: u64, members: usize) -> Trial {
+    pub(super) fn prepare(mut self, seed: u64, members: usize) -> CollFixture {
         self.root = if self.kind.has_root() { self.root % members } else { 0 };
         if self.reduces() {
             self.bytes = self.bytes.max(1).next_multiple_of(self.arithmetic.reduction().element as usize);
@@ -135,7 +135,7 @@ impl Call {
             let (read, written) = self.kind.blocks(members, member == self.root);
             let mut source = vec![0; read * self.bytes];
             random.fill_bytes(&mut source);
-            self.arithmetic.tame(&mut source);
+            self.arithmetic.make_exact(&mut source);
             let mut destination = vec![GUARD; read.max(written) * self.bytes + 2];
             if self.in_place {
                 destination[1..][..source.len()].copy_from_slice(&source);
@@ -143,17 +143,17 @@ impl Call {
             (source, destination)
         });
         let (sources, destinations) = buffers.unzip();
-        Trial { call: self, sources, destinations }
+        CollFixture { call: self, sources, destinations }
     }
 }
 
-impl Trial {
-    pub(super) fn operation(&mut self, member: usize) -> Collective {
-        let Call { kind, root, bytes, arithmetic, in_place, sync_flags } = self.call;
+impl CollFixture {
+    pub(super) fn collective(&mut self, member: usize) -> Collective {
+        let CollCase { kind, root, bytes, arithmetic, in_place, sync_flags } = self.call;
         let destination = self.destinations[member][1..].as_mut_ptr();
         let source = if in_place { destination } else { self.sources[member].as_ptr() };
-        // SAFETY: `prepare` sized the buffers, and tests keep a trial until its simulation has run.
-        let operation = unsafe {
+        // SAFETY: `prepare` sized the buffers, and tests keep a fixture until its simulation has run.
+        let collective = unsafe {
             match self.call.reduces() {
                 true => {
                     let root = kind.has_root().then_some(root as Rank);
@@ -163,11 +163,11 @@ impl Trial {
                 false => Collective::moving(kind, root as Rank, destination, source, bytes),
             }
         };
-        operation.with(sync_flags)
+        collective.with(sync_flags)
     }
 
     pub(super) fn check(&self) {
-        let Call { kind, root, bytes, arithmetic, in_place, .. } = self.call;
+        let CollCase { kind, root, bytes, arithmetic, in_place, .. } = self.call;
         let element = arithmetic.reduction().element as usize;
         let join = |a: Vec<u8>, b: Vec<u8>| {
             a.chunks(element).zip(b.chunks(element)).flat_map(|(a, b)| arithmetic.join(a, b)).collect()

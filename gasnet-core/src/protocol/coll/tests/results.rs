@@ -5,18 +5,18 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 
-use super::model::{Arithmetic, Call};
+use super::model::{Arithmetic, CollCase};
 use super::simulation::Simulation;
 use crate::protocol::arithmetic::{DataType, Operator};
-use crate::protocol::coll::channel::WINDOW;
+use crate::protocol::coll::peer::WINDOW;
 use crate::protocol::coll::{CollKind, Collective, Reduction, SyncFlags};
 
-pub(super) fn run_and_check(simulation: &mut Simulation, calls: &[Call]) {
-    let members = simulation.wires.tallies.len();
-    let mut trials: Vec<_> = (0..).zip(calls).map(|(seed, call)| call.prepare(seed, members)).collect();
-    simulation.run(|member| trials.iter_mut().map(|trial| trial.operation(member)).collect());
+pub(super) fn run_and_check(simulation: &mut Simulation, calls: &[CollCase]) {
+    let members = simulation.transport.counts.len();
+    let mut fixtures: Vec<_> = (0..).zip(calls).map(|(seed, call)| call.prepare(seed, members)).collect();
+    simulation.run(|member| fixtures.iter_mut().map(|fixture| fixture.collective(member)).collect());
     simulation.assert_completed(calls.len());
-    trials.iter().for_each(|trial| trial.check());
+    fixtures.iter().for_each(|fixture| fixture.check());
 }
 
 fn built_ins() -> Vec<Arithmetic> {
@@ -34,8 +34,8 @@ prop_compose! {
         bytes in prop_oneof![4 => 0..200usize, 1 => 2000..12_000usize],
         arithmetic in prop_oneof![select(built_ins()), (1..400usize).prop_map(Arithmetic::Compose)],
         [in_place, compare, on_entry, on_exit] in any::<[bool; 4]>(),
-    ) -> Call {
-        Call { kind, root, bytes, arithmetic, in_place, sync_flags: SyncFlags { compare, on_entry, on_exit } }
+    ) -> CollCase {
+        CollCase { kind, root, bytes, arithmetic, in_place, sync_flags: SyncFlags { compare, on_entry, on_exit } }
     }
 }
 
@@ -52,8 +52,8 @@ proptest! {
         payload_limit in select(&[504, 8192, 65536]),
         calls in vec(calls(), 1..6),
     ) {
-        let mut simulation = Simulation::with_crowding(seed, neighborhoods, is_oversubscribed);
-        simulation.wires.payload_limit = payload_limit;
+        let mut simulation = Simulation::with_oversubscription(seed, neighborhoods, is_oversubscribed);
+        simulation.transport.payload_limit = payload_limit;
         run_and_check(&mut simulation, &calls);
     }
 }
@@ -61,17 +61,18 @@ proptest! {
 #[test]
 fn every_built_in_reduction_matches_the_model() {
     assert_eq!(built_ins().len(), 4 * 7 + 2 * 4);
-    let call = |arithmetic| [8, 1000].map(|bytes| Call { arithmetic, ..Call::plain(CollKind::ReduceToAll, 0, bytes) });
+    let call =
+        |arithmetic| [8, 1000].map(|bytes| CollCase { arithmetic, ..CollCase::plain(CollKind::ReduceToAll, 0, bytes) });
     run_and_check(&mut Simulation::new(1, vec![0; 3]), &built_ins().into_iter().flat_map(call).collect::<Vec<_>>());
 }
 
 #[test]
 fn data_and_elements_larger_than_a_window_flow() {
     for (seed, neighborhoods) in (0..).zip([vec![0, 0], vec![0, 1, 0, 2, 1], vec![0; 6]]) {
-        let large = |kind| Call { in_place: seed != 1, ..Call::plain(kind, 1, 700_000) };
+        let large = |kind| CollCase { in_place: seed != 1, ..CollCase::plain(kind, 1, 700_000) };
         let mut calls =
-            CollKind::ALL.map(|kind| Call { arithmetic: Arithmetic::Compose(50_001), ..large(kind) }).to_vec();
-        calls.push(Call { arithmetic: Arithmetic::Compose(400_000), ..large(CollKind::ReduceToAll) });
+            CollKind::ALL.map(|kind| CollCase { arithmetic: Arithmetic::Compose(50_001), ..large(kind) }).to_vec();
+        calls.push(CollCase { arithmetic: Arithmetic::Compose(400_000), ..large(CollKind::ReduceToAll) });
         calls.extend([large(CollKind::ReduceToAll), large(CollKind::ReduceToOne)]);
         run_and_check(&mut Simulation::new(seed, neighborhoods), &calls);
     }
@@ -97,9 +98,9 @@ fn inexact_sums_have_the_same_bits_everywhere() {
 fn no_member_leaves_a_barrier_before_the_last_has_come() {
     for neighborhoods in [vec![0; 6], (0..6).collect(), vec![0, 0, 1, 1, 1, 2]] {
         for (late, is_oversubscribed) in (0..6).flat_map(|late| [(late, false), (late, true)]) {
-            let mut simulation = Simulation::with_crowding(3, neighborhoods.clone(), is_oversubscribed);
+            let mut simulation = Simulation::with_oversubscription(3, neighborhoods.clone(), is_oversubscribed);
             simulation.run(|member| vec![Collective::barrier(); usize::from(member != late)]);
-            assert_eq!(simulation.most(|tally| tally.completed), 0);
+            assert_eq!(simulation.most(|counts| counts.completed), 0);
             simulation.run(|member| vec![Collective::barrier(); usize::from(member == late)]);
             simulation.assert_completed(1);
         }
@@ -109,20 +110,20 @@ fn no_member_leaves_a_barrier_before_the_last_has_come() {
 #[test]
 fn a_root_runs_only_a_window_ahead_of_a_late_member() {
     for (bytes, count) in [(8, 5000), (8 << 20, 1)] {
-        let mut trial = Call::plain(CollKind::Broadcast, 0, bytes).prepare(0, 2);
+        let mut fixture = CollCase::plain(CollKind::Broadcast, 0, bytes).prepare(0, 2);
         let mut simulation = Simulation::new(4, vec![0, 1]);
-        simulation.run(|member| vec![trial.operation(member); count * (1 - member)]);
-        assert!(simulation.most(|tally| tally.bytes + 64 * tally.messages) <= WINDOW as usize + (64 << 10));
-        assert!(simulation.most(|tally| tally.completed) < count);
-        simulation.run(|member| vec![trial.operation(member); count * member]);
+        simulation.run(|member| vec![fixture.collective(member); count * (1 - member)]);
+        assert!(simulation.most(|counts| counts.bytes + 64 * counts.messages) <= WINDOW as usize + (64 << 10));
+        assert!(simulation.most(|counts| counts.completed) < count);
+        simulation.run(|member| vec![fixture.collective(member); count * member]);
         simulation.assert_completed(count);
-        trial.check();
+        fixture.check();
     }
 }
 
-fn run_pair(calls: [Call; 2]) {
-    let mut trials = calls.map(|call| call.prepare(0, 2));
-    Simulation::new(5, vec![0, 0]).run(|member| vec![trials[member].operation(member)]);
+fn run_pair(calls: [CollCase; 2]) {
+    let mut fixtures = calls.map(|call| call.prepare(0, 2));
+    Simulation::new(5, vec![0, 0]).run(|member| vec![fixtures[member].collective(member)]);
 }
 
 #[test]
@@ -130,12 +131,21 @@ fn run_pair(calls: [Call; 2]) {
     expected = "rank 1 called broadcast of 8 bytes with root 0, but team rank 0 called broadcast of 16 bytes"
 )]
 fn a_message_of_another_collective_is_never_used() {
-    run_pair([16, 8].map(|bytes| Call::plain(CollKind::Broadcast, 0, bytes)));
+    run_pair([16, 8].map(|bytes| CollCase::plain(CollKind::Broadcast, 0, bytes)));
+}
+
+#[test]
+#[should_panic(expected = "12 bytes ends within an element of 8")]
+fn a_reduction_takes_only_whole_elements() {
+    let (mut values, sum) = ([0u64; 2], Reduction::built_in(DataType::U64, Operator::Add).unwrap());
+    let buffer = values.as_mut_ptr().cast();
+    // SAFETY: the buffer has 16 bytes, and outlives the run.
+    Simulation::new(6, vec![0]).run(|_| vec![unsafe { Collective::reducing(sum, None, buffer, buffer, 12) }]);
 }
 
 #[test]
 #[should_panic(expected = "collectives disagree")]
 fn comparing_catches_members_that_would_wait_for_each_other() {
     let sync_flags = SyncFlags { compare: true, ..SyncFlags::default() };
-    run_pair([1, 0].map(|root| Call { sync_flags, ..Call::plain(CollKind::Broadcast, root, 8) }));
+    run_pair([1, 0].map(|root| CollCase { sync_flags, ..CollCase::plain(CollKind::Broadcast, root, 8) }));
 }

@@ -1,13 +1,13 @@
 //! What collectives cost as teams grow.
 
-use super::model::Call;
+use super::model::CollCase;
 use super::results::run_and_check;
 use super::simulation::Simulation;
 use crate::protocol::coll::CollKind;
 
-fn simulate(members: u32, per_host: u32, call: Call) -> Simulation {
+fn simulate(members: u32, per_host: u32, call: CollCase) -> Simulation {
     let mut simulation = Simulation::new(members.into(), (0..members).map(|member| member / per_host).collect());
-    simulation.wires.latency = 1_000_000;
+    simulation.transport.latency = 1_000_000;
     run_and_check(&mut simulation, &[call]);
     simulation
 }
@@ -17,10 +17,10 @@ fn rounds_and_messages_grow_logarithmically_to_4096_members() {
     for (members, per_host) in [(16, 1), (256, 1), (4095, 1), (4096, 1), (4096, 64), (4096, 4096)] {
         let log = u32::next_power_of_two(members).ilog2() as usize;
         for kind in CollKind::ALL.into_iter().filter(|&kind| kind != CollKind::Exchange) {
-            let simulation = simulate(members, per_host, Call::plain(kind, 11, 1));
-            let (rounds, messages) = (simulation.rounds(), simulation.most(|tally| tally.messages));
+            let simulation = simulate(members, per_host, CollCase::plain(kind, 11, 1));
+            let (rounds, messages) = (simulation.rounds(), simulation.most(|counts| counts.messages));
             println!("{members} members, {per_host} to a host, {kind:?}: {rounds} rounds, {messages} messages");
-            // A run of blocks that wraps round takes two messages.
+            // A range of blocks that wraps round takes two messages.
             let limit = if kind == CollKind::GatherAll { 2 * log } else { log + 6 * usize::from(per_host == 64) + 1 };
             assert!(
                 (log - 1..=limit).contains(&rounds) && messages <= 2 * log,
@@ -35,7 +35,7 @@ fn only_leaders_use_the_network() {
     for (kind, messages) in
         [(CollKind::Broadcast, 7), (CollKind::ReduceToOne, 7), (CollKind::Barrier, 24), (CollKind::ReduceToAll, 24)]
     {
-        assert_eq!(simulate(64, 8, Call::plain(kind, 11, 8)).wires.messages_between_neighborhoods, messages);
+        assert_eq!(simulate(64, 8, CollCase::plain(kind, 11, 8)).transport.messages_between_neighborhoods, messages);
     }
 }
 
@@ -43,12 +43,12 @@ fn only_leaders_use_the_network() {
 fn no_member_sends_large_data_much_more_than_twice() {
     let bytes = 256 << 10;
     for kind in [CollKind::Broadcast, CollKind::ReduceToOne, CollKind::ReduceToAll] {
-        let sent = simulate(32, 1, Call::plain(kind, 11, bytes)).most(|tally| tally.bytes);
+        let sent = simulate(32, 1, CollCase::plain(kind, 11, bytes)).most(|counts| counts.bytes);
         assert!(sent <= 2 * bytes, "{kind:?} sent {sent}");
     }
 }
 
 #[test]
 fn an_exchange_among_more_members_than_a_batch_works() {
-    assert_eq!(simulate(100, 8, Call::plain(CollKind::Exchange, 0, 3)).most(|tally| tally.messages), 99);
+    assert_eq!(simulate(100, 8, CollCase::plain(CollKind::Exchange, 0, 3)).most(|counts| counts.messages), 99);
 }

@@ -14,43 +14,43 @@ pub(super) fn random(seed: u64) -> TestRng {
     TestRng::from_seed(RngAlgorithm::XorShift, [seed.to_le_bytes(), [0x5a; 8]].as_flattened())
 }
 
-enum Happening {
+enum SimEvent {
     Start,
     Retry,
     Arrival { words: [u64; CollHeader::WORDS], payload: Vec<u8> },
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Tally {
+pub(super) struct Counts {
     pub messages: usize,
     pub bytes: usize,
     pub completed: usize,
 }
 
-pub(super) struct Wires {
+pub(super) struct SimTransport {
     random: TestRng,
-    agenda: BTreeMap<(u64, u64), (Rank, Happening)>,
+    events: BTreeMap<(u64, u64), (Rank, SimEvent)>,
     now: u64,
     planned: u64,
-    acting: usize,
+    current: usize,
     neighborhoods: Vec<u32>,
     pub payload_limit: usize,
     /// What every message takes, on top of its random delay.
     pub latency: u64,
-    pub tallies: Vec<Tally>,
+    pub counts: Vec<Counts>,
     pub messages_between_neighborhoods: usize,
 }
 
-impl Wires {
-    fn later(&mut self, member: Rank, happening: Happening) {
+impl SimTransport {
+    fn later(&mut self, member: Rank, event: SimEvent) {
         let longest = if self.random.next_u32().is_multiple_of(16) { 2000 } else { 100 };
         self.planned += 1;
-        let latency = if matches!(happening, Happening::Arrival { .. }) { self.latency } else { 0 };
-        self.agenda.insert((self.now + latency + self.random.next_u64() % longest, self.planned), (member, happening));
+        let latency = if matches!(event, SimEvent::Arrival { .. }) { self.latency } else { 0 };
+        self.events.insert((self.now + latency + self.random.next_u64() % longest, self.planned), (member, event));
     }
 }
 
-impl CollTransport for Wires {
+impl CollTransport for SimTransport {
     type Event = ();
 
     fn payload_limit(&self, _: Rank) -> usize {
@@ -60,20 +60,20 @@ impl CollTransport for Wires {
     fn try_send(&mut self, member: Rank, header: CollHeader, payload: &[u8]) -> bool {
         assert!(payload.len() <= self.payload_limit);
         if self.random.next_u32().is_multiple_of(5) {
-            self.later(self.acting as Rank, Happening::Retry);
+            self.later(self.current as Rank, SimEvent::Retry);
             return false;
         }
-        let tally = &mut self.tallies[self.acting];
-        tally.messages += 1;
-        tally.bytes += payload.len();
+        let counts = &mut self.counts[self.current];
+        counts.messages += 1;
+        counts.bytes += payload.len();
         self.messages_between_neighborhoods +=
-            usize::from(self.neighborhoods[self.acting] != self.neighborhoods[member as usize]);
-        self.later(member, Happening::Arrival { words: header.encode(0), payload: payload.to_vec() });
+            usize::from(self.neighborhoods[self.current] != self.neighborhoods[member as usize]);
+        self.later(member, SimEvent::Arrival { words: header.encode(0), payload: payload.to_vec() });
         true
     }
 
     fn complete(&mut self, (): ()) {
-        self.tallies[self.acting].completed += 1;
+        self.counts[self.current].completed += 1;
     }
 
     fn names(&self) -> &'static crate::progress::ApiNames {
@@ -86,55 +86,55 @@ impl CollTransport for Wires {
 }
 
 pub(super) struct Simulation {
-    pub wires: Wires,
+    pub transport: SimTransport,
     executors: Vec<Executor<()>>,
     scripts: Vec<std::vec::IntoIter<Collective>>,
 }
 
 impl Simulation {
     pub(super) fn new(seed: u64, neighborhoods: Vec<u32>) -> Self {
-        Self::with_crowding(seed, neighborhoods, false)
+        Self::with_oversubscription(seed, neighborhoods, false)
     }
 
-    pub(super) fn with_crowding(seed: u64, neighborhoods: Vec<u32>, is_oversubscribed: bool) -> Self {
+    pub(super) fn with_oversubscription(seed: u64, neighborhoods: Vec<u32>, is_oversubscribed: bool) -> Self {
         let (size, topology) =
             (neighborhoods.len(), Arc::new(TeamTopology::new(neighborhoods.iter().copied(), is_oversubscribed)));
-        let wires = Wires {
+        let transport = SimTransport {
             random: random(seed),
-            agenda: BTreeMap::new(),
+            events: BTreeMap::new(),
             now: 0,
             planned: 0,
-            acting: 0,
+            current: 0,
             neighborhoods,
             payload_limit: 64 << 10,
             latency: 0,
-            tallies: vec![Tally::default(); size],
+            counts: vec![Counts::default(); size],
             messages_between_neighborhoods: 0,
         };
         let executors = (0..size as Rank).map(|me| Executor::new(topology.clone(), me)).collect();
-        Self { wires, executors, scripts: vec![Vec::new().into_iter(); size] }
+        Self { transport, executors, scripts: vec![Vec::new().into_iter(); size] }
     }
 
-    /// Lets each member start its operations at moments of its own, and runs until nothing more happens.
+    /// Lets each member start its collectives at moments of its own, and runs until nothing more happens.
     pub(super) fn run(&mut self, mut script: impl FnMut(usize) -> Vec<Collective>) {
         for member in 0..self.executors.len() {
             self.scripts[member] = script(member).into_iter();
-            self.wires.later(member as Rank, Happening::Start);
+            self.transport.later(member as Rank, SimEvent::Start);
         }
-        while let Some(((now, _), (member, happening))) = self.wires.agenda.pop_first() {
-            let (wires, me) = (&mut self.wires, member as usize);
-            (wires.now, wires.acting) = (now, me);
-            match happening {
-                Happening::Start => {
-                    let Some(operation) = self.scripts[me].next() else { continue };
+        while let Some(((now, _), (member, event))) = self.transport.events.pop_first() {
+            let (transport, me) = (&mut self.transport, member as usize);
+            (transport.now, transport.current) = (now, me);
+            match event {
+                SimEvent::Start => {
+                    let Some(collective) = self.scripts[me].next() else { continue };
                     let mut at_once = true;
-                    self.executors[me].start(wires, operation, || at_once = false);
-                    wires.tallies[me].completed += usize::from(at_once);
-                    wires.later(member, Happening::Start);
+                    self.executors[me].start(transport, collective, || at_once = false);
+                    transport.counts[me].completed += usize::from(at_once);
+                    transport.later(member, SimEvent::Start);
                 }
-                Happening::Retry => self.executors[me].advance(wires),
-                Happening::Arrival { words, payload } => {
-                    self.executors[me].deliver(wires, CollHeader::decode(words).1, &payload);
+                SimEvent::Retry => self.executors[me].advance(transport),
+                SimEvent::Arrival { words, payload } => {
+                    self.executors[me].deliver(transport, CollHeader::decode(words).1, &payload);
                 }
             }
         }
@@ -142,19 +142,19 @@ impl Simulation {
 
     /// How many latencies have passed.
     pub(super) fn rounds(&self) -> usize {
-        (self.wires.now / self.wires.latency) as usize
+        (self.transport.now / self.transport.latency) as usize
     }
 
-    pub(super) fn most(&self, measure: impl Fn(&Tally) -> usize) -> usize {
-        self.wires.tallies.iter().map(measure).max().unwrap()
+    pub(super) fn most(&self, measure: impl Fn(&Counts) -> usize) -> usize {
+        self.transport.counts.iter().map(measure).max().unwrap()
     }
 
-    pub(super) fn assert_completed(&self, operations: usize) {
+    pub(super) fn assert_completed(&self, collectives: usize) {
         for (member, executor) in self.executors.iter().enumerate() {
             let stuck = executor
                 .waits_for(&crate::progress::ApiNames::PLAIN)
                 .map(|(what, peer)| format!("{what} waits for {peer}"));
-            assert_eq!((self.wires.tallies[member].completed, stuck), (operations, None), "member {member}");
+            assert_eq!((self.transport.counts[member].completed, stuck), (collectives, None), "member {member}");
         }
     }
 }

@@ -1,17 +1,19 @@
-//! One side of a transfer, or a stretch of it: a stream of bytes scattered over one process's memory.
+//! One side of a transfer, or a range of its bytes: a stream of bytes scattered over one process's memory.
 
-use super::copy::{self, CopyKernel, Dimension, step, with_mover};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-/// Contiguous bytes. Its layout is fixed, since lists of them travel in messages.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+use super::copy::{self, CopyKernel, Dimension, strides_after, with_kernel};
+
+/// One entry of a vector: contiguous bytes. Its layout is fixed, since lists of them travel in messages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-pub struct Run {
+pub struct Memvec {
     pub start: usize,
     pub len: usize,
 }
 
-/// One loop over the elements of a grid.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// One loop over the elements of a strided layout.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub(super) struct Axis {
     pub count: usize,
@@ -19,15 +21,15 @@ pub(super) struct Axis {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Layout<'a> {
-    /// Runs may be empty.
-    Vector(&'a [Run]),
+pub(super) enum VisLayout<'a> {
+    /// Entries may be empty.
+    Vector(&'a [Memvec]),
     Indexed {
         starts: &'a [usize],
         element: usize,
     },
     /// The innermost axis is first.
-    Grid {
+    Strided {
         start: usize,
         element: usize,
         axes: &'a [Axis],
@@ -36,19 +38,19 @@ pub(super) enum Layout<'a> {
 
 /// The `len` bytes that follow the first `skip` of a layout. In a list, they begin in the first entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Part<'a> {
-    pub(super) layout: Layout<'a>,
+pub(super) struct Fragment<'a> {
+    pub(super) layout: VisLayout<'a>,
     pub(super) skip: usize,
     pub(super) len: usize,
 }
 
-impl<'a> Part<'a> {
+impl<'a> Fragment<'a> {
     /// The first `len` bytes of a layout that has as many.
     #[inline]
-    pub(super) fn new(layout: Layout<'a>, len: usize) -> Self {
-        let mut part = Self { layout, skip: 0, len };
-        part.take(0);
-        part
+    pub(super) fn new(layout: VisLayout<'a>, len: usize) -> Self {
+        let mut fragment = Self { layout, skip: 0, len };
+        fragment.take(0);
+        fragment
     }
 
     /// Splits off the first `len` bytes.
@@ -59,13 +61,13 @@ impl<'a> Part<'a> {
         self.skip += len;
         match &mut self.layout {
             _ if self.len == 0 => {}
-            Layout::Vector(runs) => {
-                while self.skip >= runs[0].len {
-                    self.skip -= runs[0].len;
-                    *runs = &runs[1..];
+            VisLayout::Vector(memvecs) => {
+                while self.skip >= memvecs[0].len {
+                    self.skip -= memvecs[0].len;
+                    *memvecs = &memvecs[1..];
                 }
             }
-            Layout::Indexed { starts, element } if self.skip >= *element => {
+            VisLayout::Indexed { starts, element } if self.skip >= *element => {
                 let (whole, rest) = if self.skip == *element { (1, 0) } else { divide(self.skip, *element) };
                 (*starts, self.skip) = (&starts[whole..], rest);
             }
@@ -74,85 +76,86 @@ impl<'a> Part<'a> {
         front
     }
 
-    /// The contiguous bytes at the front of a part that is not empty.
+    /// The contiguous bytes at the front of a fragment that is not empty.
     #[inline]
-    pub(super) fn front(&self) -> Run {
+    pub(super) fn front(&self) -> Memvec {
         let (start, len, skip) = match self.layout {
-            Layout::Vector(runs) => (runs[0].start, runs[0].len, self.skip),
-            Layout::Indexed { starts, element } => (starts[0], element, self.skip),
-            Layout::Grid { start, element, axes } => {
+            VisLayout::Vector(memvecs) => (memvecs[0].start, memvecs[0].len, self.skip),
+            VisLayout::Indexed { starts, element } => (starts[0], element, self.skip),
+            VisLayout::Strided { start, element, axes } => {
                 let (index, skip) = divide(self.skip, element);
                 (locate(start, axes, index), element, skip)
             }
         };
-        Run { start: start + skip, len: self.len.min(len - skip) }
+        Memvec { start: start + skip, len: self.len.min(len - skip) }
     }
 
-    /// Copies the part's bytes to contiguous memory.
+    /// Copies the fragment's bytes to contiguous memory.
     ///
     /// # Safety
-    /// The part, moved by `shift`, is readable here, and as many other bytes at `to` are writable.
+    /// The fragment, moved by `shift`, is readable here, and as many other bytes at `to` are writable.
     pub(super) unsafe fn gather(self, shift: usize, to: usize) {
         // SAFETY: the caller's promise.
-        unsafe { self.exchange::<true>(shift, to) }
+        unsafe { self.copy_packed::<true>(shift, to) }
     }
 
-    /// Fills the part from contiguous memory.
+    /// Fills the fragment from contiguous memory.
     ///
     /// # Safety
-    /// The part, moved by `shift`, is writable here, and as many other bytes at `from` are readable.
+    /// The fragment, moved by `shift`, is writable here, and as many other bytes at `from` are readable.
     pub(super) unsafe fn scatter(self, shift: usize, from: usize) {
         // SAFETY: the caller's promise.
-        unsafe { self.exchange::<false>(shift, from) }
+        unsafe { self.copy_packed::<false>(shift, from) }
     }
 
     /// # Safety
     /// As for `gather` or `scatter`.
-    unsafe fn exchange<const GATHER: bool>(mut self, shift: usize, mut packed: usize) {
+    unsafe fn copy_packed<const GATHER: bool>(mut self, shift: usize, mut packed: usize) {
         let ends = |scattered: usize, packed: usize| {
             if GATHER { (packed, scattered.wrapping_add(shift)) } else { (scattered.wrapping_add(shift), packed) }
         };
         while self.len > 0 {
-            // SAFETY: each arm pairs bytes at the front of the part with as many packed ones.
+            // SAFETY: each arm pairs bytes at the front of the fragment with as many packed ones.
             let done = unsafe {
                 match self.layout {
-                    Layout::Vector(runs) if self.skip == 0 && self.len >= runs[0].len => {
+                    VisLayout::Vector(memvecs) if self.skip == 0 && self.len >= memvecs[0].len => {
                         let (mut done, mut whole) = (0, 0);
-                        while let Some(run) = runs.get(whole).filter(|run| run.len <= self.len - done) {
-                            let (to, from) = ends(run.start, packed + done);
-                            if run.len > 0 {
-                                copy::piece(to, from, run.len);
+                        while let Some(memvec) = memvecs.get(whole).filter(|memvec| memvec.len <= self.len - done) {
+                            let (to, from) = ends(memvec.start, packed + done);
+                            if memvec.len > 0 {
+                                copy::piece(to, from, memvec.len);
                             }
-                            (done, whole) = (done + run.len, whole + 1);
+                            (done, whole) = (done + memvec.len, whole + 1);
                         }
-                        (self, packed) = (Self::new(Layout::Vector(&runs[whole..]), self.len - done), packed + done);
+                        (self, packed) =
+                            (Self::new(VisLayout::Vector(&memvecs[whole..]), self.len - done), packed + done);
                         continue;
                     }
-                    Layout::Indexed { starts, element } if self.skip == 0 && self.len >= element => {
+                    VisLayout::Indexed { starts, element } if self.skip == 0 && self.len >= element => {
                         let whole = &starts[..self.len / element];
-                        with_mover!(element, |kernel| for (index, &start) in whole.iter().enumerate() {
+                        with_kernel!(element, |kernel| for (index, &start) in whole.iter().enumerate() {
                             let (to, from) = ends(start, packed + index * element);
                             kernel.copy(to, from);
                         });
                         whole.len() * element
                     }
-                    Layout::Grid { start, element, axes: axes @ [inner, ..] }
+                    VisLayout::Strided { start, element, axes: axes @ [inner, ..] }
                         if self.skip.is_multiple_of(element) && self.len >= element =>
                     {
                         let (first, count) = (self.skip / element, self.len / element);
                         let strides = (inner.stride, element as isize);
                         let (from_stride, to_stride) = if GATHER { strides } else { (strides.1, strides.0) };
-                        with_mover!(element, |kernel| rows(start, axes, first, count, |start, done, count| {
+                        with_kernel!(element, |kernel| rows(start, axes, first, count, |start, done, count| {
                             let (to, from) = ends(start, packed + done * element);
                             copy::row(kernel, to, from, Dimension { count, to_stride, from_stride });
                         }));
                         count * element
                     }
                     _ => {
-                        let run = self.front();
-                        let (to, from) = ends(run.start, packed);
-                        copy::piece(to, from, run.len);
-                        run.len
+                        let memvec = self.front();
+                        let (to, from) = ends(memvec.start, packed);
+                        copy::piece(to, from, memvec.len);
+                        memvec.len
                     }
                 }
             };
@@ -166,16 +169,16 @@ fn divide(dividend: usize, divisor: usize) -> (usize, usize) {
     (dividend / divisor, dividend % divisor)
 }
 
-/// The address of a grid's element.
+/// The address of a strided layout's element.
 fn locate(start: usize, axes: &[Axis], mut index: usize) -> usize {
     axes.iter().fold(start, |address, axis| {
         let position;
         (index, position) = divide(index, axis.count);
-        step(address, axis.stride, position)
+        strides_after(address, axis.stride, position)
     })
 }
 
-/// Visits `count` elements of a grid from its `first`, as stretches of its innermost axis:
+/// Visits `count` elements of a strided layout from its `first`, as ranges of its innermost axis:
 /// `visit(address, elements before, elements)`.
 #[inline(always)]
 fn rows(start: usize, axes: &[Axis], first: usize, count: usize, mut visit: impl FnMut(usize, usize, usize)) {
@@ -188,8 +191,8 @@ fn rows(start: usize, axes: &[Axis], first: usize, count: usize, mut visit: impl
         let mut address = locate(start, outer, row);
         for _ in row % second.count..second.count {
             let elements = (inner.count - column).min(count - done);
-            visit(step(address, inner.stride, column), done, elements);
-            (address, row, column, done) = (step(address, second.stride, 1), row + 1, 0, done + elements);
+            visit(strides_after(address, inner.stride, column), done, elements);
+            (address, row, column, done) = (strides_after(address, second.stride, 1), row + 1, 0, done + elements);
             if done == count {
                 return;
             }

@@ -1,21 +1,21 @@
 //! Carries out one step: cuts what it sends into messages, and uses those that it receives in order.
 
-use super::buffers::Buffers;
-use super::channel::{Channel, Spares};
+use super::buffers::CollBuffers;
 use super::header::Signature;
-use super::plan::{PlanStep, Receive, Send};
+use super::peer::{BufferCache, PeerState};
+use super::plan::{PlanStep, ReceiveOp, SendOp};
 use super::{CollHeader, CollTransport};
 use crate::memory::span::SHORT_COPY;
 use gasnet_base::Rank;
 
 /// How far one direction of a step has come. An empty transfer is still one message.
 #[derive(Clone, Copy, Default)]
-struct Progress {
+struct StepCursor {
     bytes: usize,
     finished: bool,
 }
 
-impl Progress {
+impl StepCursor {
     #[inline(always)]
     fn add(&mut self, len: usize, total: usize) {
         self.bytes += len;
@@ -23,37 +23,37 @@ impl Progress {
     }
 }
 
-/// A channel is made when it is first used.
-struct Channels(Box<[Option<Box<Channel>>]>);
+/// By rank in the team. Each is made when it is first used.
+struct PeerStates(Box<[Option<Box<PeerState>>]>);
 
-impl Channels {
+impl PeerStates {
     #[inline(always)]
-    fn with(&mut self, member: Rank) -> &mut Channel {
-        self.0[member as usize].get_or_insert_with(Channel::open)
+    fn with(&mut self, member: Rank) -> &mut PeerState {
+        self.0[member as usize].get_or_insert_with(PeerState::open)
     }
 }
 
 /// What became of an arriving message.
 pub(super) enum Accepted {
-    Kept,
+    Unexpected,
     Used,
     EndedStep,
 }
 
-pub(super) struct Transfers {
+pub(super) struct StepExecutor {
     pub me: Rank,
-    pub buffers: Buffers,
-    channels: Channels,
-    spares: Spares,
-    sent: Progress,
-    received: Progress,
+    pub buffers: CollBuffers,
+    peers: PeerStates,
+    cache: BufferCache,
+    sent: StepCursor,
+    received: StepCursor,
 }
 
-impl Transfers {
+impl StepExecutor {
     pub(super) fn new(me: Rank, members: usize) -> Self {
-        let channels = Channels((0..members).map(|_| None).collect());
-        let (sent, received, spares) = Default::default();
-        Self { me, buffers: Buffers::new(), channels, spares, sent, received }
+        let peers = PeerStates((0..members).map(|_| None).collect());
+        let (sent, received, cache) = Default::default();
+        Self { me, buffers: CollBuffers::new(), peers, cache, sent, received }
     }
 
     /// Returns whether the step is finished.
@@ -84,28 +84,28 @@ impl Transfers {
         payload: &[u8],
     ) -> Accepted {
         if header.is_credit() {
-            self.channels.with(header.from).take_credit(header.number);
+            self.peers.with(header.from).take_credit(header.number);
             return Accepted::Used;
         }
         if let Some((signature, PlanStep::Transfer(send, Some(receive)))) = running
             && receive.from == header.from
             && !self.received.finished
             && self.received.bytes + payload.len() <= self.writable(send, receive)
-            && let channel = self.channels.with(header.from)
-            && channel.is_next(header.number)
+            && let peer = self.peers.with(header.from)
+            && peer.is_next(header.number)
         {
             compare(transport, self.me, signature, header.from, header.signature);
-            self.buffers.absorb(receive, self.received.bytes, payload);
+            self.buffers.store_or_reduce(receive, self.received.bytes, payload);
             self.received.add(payload.len(), receive.len);
-            channel.note_used(payload.len());
-            if self.received.finished && (send.is_none() || self.sent.finished) && channel.credit_due().is_none() {
+            peer.note_used(payload.len());
+            if self.received.finished && (send.is_none() || self.sent.finished) && peer.credit_due().is_none() {
                 (self.sent, self.received) = Default::default();
                 return Accepted::EndedStep;
             }
             return Accepted::Used;
         }
-        self.channels.with(header.from).keep(header.number, header.signature, payload, &mut self.spares);
-        Accepted::Kept
+        self.peers.with(header.from).keep_unexpected(header.number, header.signature, payload, &mut self.cache);
+        Accepted::Unexpected
     }
 
     pub(super) fn waits_for(&self, step: &PlanStep) -> Option<Rank> {
@@ -116,9 +116,9 @@ impl Transfers {
         }
     }
 
-    /// The usual short transfer is compiled apart from the loop over pieces, whose set-up would double its cost.
+    /// The usual short transfer is compiled separately from the loop over pieces, whose set-up would double its cost.
     #[inline(always)]
-    fn send(&mut self, transport: &mut impl CollTransport, signature: &Signature, send: &Send) -> bool {
+    fn send(&mut self, transport: &mut impl CollTransport, signature: &Signature, send: &SendOp) -> bool {
         match send.len {
             _ if self.sent.finished => true,
             ..=SHORT_COPY => self.send_piece(transport, signature, send, 0, send.len),
@@ -127,7 +127,7 @@ impl Transfers {
     }
 
     #[inline(never)]
-    fn send_pieces(&mut self, transport: &mut impl CollTransport, signature: &Signature, send: &Send) -> bool {
+    fn send_pieces(&mut self, transport: &mut impl CollTransport, signature: &Signature, send: &SendOp) -> bool {
         let limit = transport.payload_limit(send.to);
         while !self.sent.finished
             && self.send_piece(transport, signature, send, self.sent.bytes, limit.min(send.len - self.sent.bytes))
@@ -141,17 +141,17 @@ impl Transfers {
         &mut self,
         transport: &mut impl CollTransport,
         signature: &Signature,
-        send: &Send,
+        send: &SendOp,
         at: usize,
         len: usize,
     ) -> bool {
-        let channel = self.channels.with(send.to);
-        let Some(number) = channel.next_to_send() else { return false };
+        let peer = self.peers.with(send.to);
+        let Some(number) = peer.next_to_send() else { return false };
         let header = CollHeader { from: self.me, number, signature: *signature };
-        let is_sent = transport.try_send(send.to, header, self.buffers.read(send.place.plus(at), len));
+        let is_sent = transport.try_send(send.to, header, self.buffers.read(send.location.plus(at), len));
         if is_sent {
-            channel.note_sent(len);
-            self.sent = Progress { bytes: at + len, finished: at + len == send.len };
+            peer.note_sent(len);
+            self.sent = StepCursor { bytes: at + len, finished: at + len == send.len };
         }
         is_sent
     }
@@ -161,68 +161,72 @@ impl Transfers {
         &mut self,
         transport: &mut impl CollTransport,
         signature: &Signature,
-        send: &Option<Send>,
-        receive: &Receive,
+        send: &Option<SendOp>,
+        receive: &ReceiveOp,
     ) -> bool {
         let writable = self.writable(send, receive);
-        if self.use_kept(transport, signature, receive, writable) && !self.received.finished {
-            self.use_all_kept(transport, signature, receive, writable);
+        if self.use_unexpected(transport, signature, receive, writable) && !self.received.finished {
+            self.use_all_unexpected(transport, signature, receive, writable);
         }
-        let credit = self.channels.with(receive.from).credit_due();
-        credit.is_none_or(|room| self.give_credit(transport, receive.from, room)) && self.received.finished
+        let credit = self.peers.with(receive.from).credit_due();
+        credit.is_none_or(|credits| self.return_credits(transport, receive.from, credits)) && self.received.finished
     }
 
     #[inline(never)]
-    fn use_all_kept(
+    fn use_all_unexpected(
         &mut self,
         transport: &impl CollTransport,
         signature: &Signature,
-        receive: &Receive,
+        receive: &ReceiveOp,
         writable: usize,
     ) {
-        while self.use_kept(transport, signature, receive, writable) {}
+        while self.use_unexpected(transport, signature, receive, writable) {}
     }
 
     /// Returns whether there was a message to use.
     #[inline(always)]
-    fn use_kept(
+    fn use_unexpected(
         &mut self,
         transport: &impl CollTransport,
         signature: &Signature,
-        receive: &Receive,
+        receive: &ReceiveOp,
         writable: usize,
     ) -> bool {
-        let channel = self.channels.with(receive.from);
-        let Some(early) = channel.next_kept() else { return false };
-        let bytes = early.bytes();
+        let peer = self.peers.with(receive.from);
+        let Some(message) = peer.next_unexpected() else { return false };
+        let bytes = message.bytes();
         let len = bytes.len();
         if self.received.finished || self.received.bytes + len > writable {
             return false;
         }
-        compare(transport, self.me, signature, receive.from, early.signature);
-        self.buffers.absorb(receive, self.received.bytes, bytes);
+        compare(transport, self.me, signature, receive.from, message.signature);
+        self.buffers.store_or_reduce(receive, self.received.bytes, bytes);
         self.received.add(len, receive.len);
-        early.discard(&mut self.spares);
-        channel.note_used(len);
+        message.discard(&mut self.cache);
+        peer.note_used(len);
         true
     }
 
     #[inline(never)]
-    fn give_credit(&mut self, transport: &mut impl CollTransport, member: Rank, room: u32) -> bool {
-        let is_sent =
-            transport.try_send(member, CollHeader { from: self.me, number: room, signature: Signature::CREDIT }, &[]);
+    fn return_credits(&mut self, transport: &mut impl CollTransport, member: Rank, credits: u32) -> bool {
+        let is_sent = transport.try_send(
+            member,
+            CollHeader { from: self.me, number: credits, signature: Signature::CREDIT },
+            &[],
+        );
         if is_sent {
-            self.channels.with(member).note_credit_sent();
+            self.peers.with(member).note_credit_sent();
         }
         is_sent
     }
 
     /// How far the step may write. One that receives into the bytes that it sends must wait until they have left.
     #[inline(always)]
-    fn writable(&self, send: &Option<Send>, receive: &Receive) -> usize {
+    fn writable(&self, send: &Option<SendOp>, receive: &ReceiveOp) -> usize {
         match send {
             Some(send)
-                if !self.sent.finished && self.buffers.address(send.place) == self.buffers.address(receive.place) =>
+                if !self.sent.finished
+                    && self.buffers.address(send.location) == self.buffers.address(receive.location) =>
             {
                 self.sent.bytes
             }

@@ -1,0 +1,147 @@
+//! Order and flow control between two members. Transports deliver in any order, and a sender may be many collectives ahead.
+
+use super::header::Signature;
+use crate::memory::span::{SHORT_COPY, copy_bytes};
+
+/// A sender stops when this much of what it sent is not consumed, which bounds what the receiver must keep.
+pub(super) const WINDOW: u32 = 512 << 10;
+/// A receiver returns credits once it has consumed this much.
+const CREDIT: u32 = WINDOW / 4;
+/// What a message counts for beyond its payload.
+const OVERHEAD: u32 = 256;
+const CACHED_BUFFERS: usize = 16;
+
+/// What a member knows of its messages to and from one other member.
+#[derive(Default)]
+pub(super) struct PeerState {
+    next_out: u32,
+    credits_in_use: u32,
+    next_in: u32,
+    pending_credits: u32,
+    /// A power of two of slots for the messages from `next_in` on, each at its number.
+    unexpected: Box<[UnexpectedMessage]>,
+}
+
+impl PeerState {
+    #[cold]
+    pub(super) fn open() -> Box<Self> {
+        Box::default()
+    }
+
+    /// The next message's number, if there is room for one.
+    #[inline]
+    pub(super) fn next_to_send(&self) -> Option<u32> {
+        (self.credits_in_use < WINDOW).then_some(self.next_out)
+    }
+
+    #[inline]
+    pub(super) fn note_sent(&mut self, len: usize) {
+        self.next_out = self.next_out.wrapping_add(1);
+        self.credits_in_use += len as u32 + OVERHEAD;
+    }
+
+    pub(super) fn take_credit(&mut self, credits: u32) {
+        self.credits_in_use -= credits;
+    }
+
+    #[inline]
+    pub(super) fn is_next(&self, number: u32) -> bool {
+        number == self.next_in
+    }
+
+    #[inline(always)]
+    fn slot(&mut self, number: u32) -> Option<&mut UnexpectedMessage> {
+        self.unexpected.get_mut(number as usize & self.unexpected.len().wrapping_sub(1))
+    }
+
+    /// The next message, if it has come already.
+    #[inline(always)]
+    pub(super) fn next_unexpected(&mut self) -> Option<&mut UnexpectedMessage> {
+        self.slot(self.next_in).filter(|message| message.is_present)
+    }
+
+    /// Moves past the next message, whether it was expected or not.
+    #[inline(always)]
+    pub(super) fn note_used(&mut self, len: usize) {
+        self.next_in = self.next_in.wrapping_add(1);
+        self.pending_credits += len as u32 + OVERHEAD;
+    }
+
+    #[inline]
+    pub(super) fn credit_due(&self) -> Option<u32> {
+        (self.pending_credits >= CREDIT).then_some(self.pending_credits)
+    }
+
+    pub(super) fn note_credit_sent(&mut self) {
+        self.pending_credits = 0;
+    }
+
+    #[inline(always)]
+    pub(super) fn keep_unexpected(&mut self, number: u32, signature: Signature, bytes: &[u8], cache: &mut BufferCache) {
+        let ahead = number.wrapping_sub(self.next_in) as usize;
+        if ahead >= self.unexpected.len() {
+            self.add_slots(ahead);
+        }
+        let message = self.slot(number).expect("there are slots now");
+        (message.is_present, message.signature, message.len) = (true, signature, bytes.len());
+        if bytes.len() <= SHORT_COPY {
+            copy_bytes(&mut message.short, bytes)
+        } else {
+            cache.fill(&mut message.long, bytes)
+        }
+    }
+
+    #[cold]
+    fn add_slots(&mut self, ahead: usize) {
+        assert!(ahead <= (WINDOW / OVERHEAD) as usize, "a collective's message lies outside its sender's window");
+        let slots = (0..(ahead + 1).next_power_of_two()).map(|_| UnexpectedMessage::default()).collect();
+        let mut old = std::mem::replace(&mut self.unexpected, slots);
+        for number in (0..old.len()).map(|ahead| self.next_in as usize + ahead) {
+            let (from, to) = (number % old.len(), number % self.unexpected.len());
+            self.unexpected[to] = std::mem::take(&mut old[from]);
+        }
+    }
+}
+
+/// A message that came before the step that uses it.
+#[derive(Default)]
+pub(super) struct UnexpectedMessage {
+    is_present: bool,
+    pub signature: Signature,
+    len: usize,
+    short: [u8; SHORT_COPY],
+    long: Vec<u8>,
+}
+
+impl UnexpectedMessage {
+    #[inline(always)]
+    pub(super) fn bytes(&self) -> &[u8] {
+        self.short.get(..self.len).unwrap_or(&self.long)
+    }
+
+    #[inline(always)]
+    pub(super) fn discard(&mut self, cache: &mut BufferCache) {
+        self.is_present = false;
+        if self.len > SHORT_COPY {
+            cache.recycle(&mut self.long);
+        }
+    }
+}
+
+/// Used buffers, kept because the allocator would hand their pages back and fault them in again.
+#[derive(Default)]
+pub(super) struct BufferCache(Vec<Vec<u8>>);
+
+impl BufferCache {
+    #[inline(never)]
+    fn fill(&mut self, buffer: &mut Vec<u8>, bytes: &[u8]) {
+        *buffer = self.0.pop().unwrap_or_default();
+        buffer.clear();
+        buffer.extend_from_slice(bytes);
+    }
+
+    #[inline(never)]
+    fn recycle(&mut self, buffer: &mut Vec<u8>) {
+        self.0.extend(Some(std::mem::take(buffer)).filter(|_| self.0.len() < CACHED_BUFFERS));
+    }
+}
