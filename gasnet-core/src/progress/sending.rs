@@ -105,14 +105,20 @@ impl Context {
     /// Ends a client's call that sent something. Clients also count on a request to their own rank running here.
     #[inline(always)]
     pub(crate) fn after_sending(&self, flags: SendFlags) {
-        if flags == SendFlags::REQUEST {
-            let Self { engine, sender, .. } = self;
-            sender.sends_since_poll.update(|sends| sends.wrapping_add(1));
-            if engine.transport.smp.has_messages()
-                || engine.waiter.has_more_than_smp() && engine.transport.is_poll_due(sender)
-            {
-                self.poll_after_sending();
-            }
+        // A flood to a neighbor is as fast as its stores are few, so the usual case makes none here.
+        if flags == SendFlags::REQUEST && !self.engine.is_idle() {
+            self.count_request();
+        }
+    }
+
+    #[inline(never)]
+    fn count_request(&self) {
+        let Self { engine, sender, .. } = self;
+        sender.sends_since_poll.update(|sends| sends.wrapping_add(1));
+        if engine.transport.smp.has_messages()
+            || engine.waiter.has_more_than_smp() && engine.transport.is_poll_due(sender)
+        {
+            self.poll_after_sending();
         }
     }
 
