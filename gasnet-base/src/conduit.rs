@@ -45,11 +45,6 @@ pub const DEFAULT_MAX_MEDIUM: usize = 64 * 1024;
 /// Message buffers are aligned to this on both sides, because clients cast payloads to structs.
 pub const MESSAGE_ALIGN: usize = 16;
 
-/// Keeps a value off its neighbors' cache lines, even for a prefetcher that fetches lines in pairs.
-#[derive(Default)]
-#[repr(C, align(128))]
-pub struct Apart<T>(pub T);
-
 /// How much a poll takes from each sender.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PollBudget {

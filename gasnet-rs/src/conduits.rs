@@ -9,7 +9,7 @@ struct Conduit {
     name: ConduitName,
     /// `None` for shared memory alone.
     probe: Option<Probe>,
-    survey: Option<fn(&RankInfo) -> Survey>,
+    survey: Option<unsafe fn(&RankInfo) -> Survey>,
     settings: Option<&'static Group>,
     max_medium: fn() -> usize,
 }
@@ -47,8 +47,12 @@ pub(crate) fn probe_for(name: ConduitName) -> Result<Option<Probe>> {
 }
 
 /// Each conduit of this build, with what its network offers on this host.
-pub fn surveys(position: &RankInfo) -> Vec<(ConduitName, Option<Survey>)> {
-    CONDUITS.iter().map(|conduit| (conduit.name, conduit.survey.map(|survey| survey(position)))).collect()
+///
+/// # Safety
+/// No other thread uses the environment meanwhile.
+pub unsafe fn surveys(rank_info: &RankInfo) -> Vec<(ConduitName, Option<Survey>)> {
+    // SAFETY: the caller's promise.
+    CONDUITS.iter().map(|conduit| (conduit.name, conduit.survey.map(|survey| unsafe { survey(rank_info) }))).collect()
 }
 
 /// A Medium limit that holds whichever conduit init will choose.

@@ -76,7 +76,9 @@ pub unsafe fn start_job(bootstrap: &dyn Bootstrap, options: JobOptions) -> Resul
     let choices = format!("the {conduit:?} conduit, the {segment_mode:?} segment mode").to_lowercase();
     let config = Config {
         host_info: HostInfo::here(format!("{choices} and GASNET_SUPERNODE_MAXSIZE={neighborhood_cap}"))?,
-        probe: conduits::probe_for(conduit)?.map(|probe| Box::new(probe) as ProbeOnce<'_>),
+        // SAFETY: the caller's promise, since `Job::start` is the last to call it.
+        probe: conduits::probe_for(conduit)?
+            .map(|probe| Box::new(move |rank_info: &_| unsafe { probe(rank_info) }) as ProbeOnce<'_>),
         neighborhood_cap,
         segment_mode,
         segment_cap: segment_cap.map_or_else(|| MAX_SEGSIZE.read(), Ok)?,

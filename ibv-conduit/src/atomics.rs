@@ -4,35 +4,35 @@
 use std::io;
 
 use gasnet_base::warn;
-use gasnet_core::conduit::NativeAtomic;
+use gasnet_core::conduit::{Mapping, NativeAtomic};
 
-use crate::address::Directory;
+use crate::address::AddressTable;
 use crate::loopback::Loopback;
 use crate::ports::Port;
 use crate::verbs::sys::*;
-use crate::verbs::{Mapping, Operation, Region, Remote, Span};
+use crate::verbs::{MemoryRegion, RemoteAddress, Sge, WrOpcode};
 
 /// Atomics stay on this one.
 pub const RAIL: usize = 0;
 
 const WORD: usize = size_of::<u64>();
 
-pub fn are_usable(directory: &Directory) -> bool {
-    if !directory.ports.iter().all(Port::has_atomics) {
+pub fn are_usable(address_table: &AddressTable) -> bool {
+    if !address_table.ports.iter().all(Port::has_atomics) {
         return false;
     }
-    let Err(why) = check(directory) else { return true };
-    if directory.rank == 0 {
+    let Err(why) = check(address_table) else { return true };
+    if address_table.rank == 0 {
         warn!(
             "{} offers atomics, but their check failed: {why}; messages carry atomics instead, and \
              GASNET_IBV_ATOMICS=0 skips the check",
-            directory.ports[RAIL].name
+            address_table.ports[RAIL].name
         );
     }
     false
 }
 
-fn check(directory: &Directory) -> io::Result<()> {
+fn check(address_table: &AddressTable) -> io::Result<()> {
     // Neither reads the same backwards, and their sum carries between bytes.
     const OLD: u64 = 0x0102_0304_0506_07f8;
     const STEP: u64 = 0x10_0000_0009;
@@ -40,16 +40,21 @@ fn check(directory: &Directory) -> io::Result<()> {
     // The target, and then a result for each operation.
     let mut words = Mapping::new(3 * WORD)?;
     words.write(0, &OLD.to_ne_bytes());
-    let region = Region::new(&directory.ports[RAIL].device, words.start, words.len, IBV_ACCESS_LOCAL_WRITE | rights)?;
-    let loopback = Loopback::new(directory, RAIL, rights)?;
-    let target = Remote { address: words.start, key: region.remote_key };
+    let region = MemoryRegion::new(
+        &address_table.ports[RAIL].device,
+        words.start(),
+        words.size(),
+        IBV_ACCESS_LOCAL_WRITE | rights,
+    )?;
+    let loopback = Loopback::new(address_table, RAIL, rights)?;
+    let target = RemoteAddress { address: words.start(), key: region.remote_key };
     let atomics = [NativeAtomic::FetchAdd(STEP), NativeAtomic::CompareSwap { expected: OLD + STEP, new: STEP }];
     for (index, atomic) in (1..).zip(atomics) {
-        let result = Span { address: words.start + index * WORD, len: WORD, key: region.local_key };
+        let result = Sge { address: words.start() + index * WORD, len: WORD, key: region.local_key };
         // SAFETY: the pair is destroyed before the mapping is, and that is read only after completion.
-        unsafe { loopback.run(Operation::Atomic(target, atomic), result) }?;
+        unsafe { loopback.run(WrOpcode::Atomic(target, atomic), result) }?;
     }
-    if words.read(0, words.len) == [STEP, OLD, OLD + STEP].map(u64::to_ne_bytes).as_flattened() {
+    if words.read(0, words.size()) == [STEP, OLD, OLD + STEP].map(u64::to_ne_bytes).as_flattened() {
         Ok(())
     } else {
         Err(io::Error::other("the values are wrong, or not in this host's byte order"))

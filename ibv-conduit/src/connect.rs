@@ -1,65 +1,63 @@
 //! From chosen ports to a working network.
 
-use std::cell::Cell;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use gasnet_base::bootstrap::Bootstrap;
 use gasnet_base::settings::general::{QUIET, RCV_THREAD, SND_THREAD};
-use gasnet_base::{Rank, Result, report};
-use gasnet_core::conduit::{Adapter, Class, HostNames, Network, OpId, PollMask, RankInfo, Route, Sink};
+use gasnet_base::{Result, report};
+use gasnet_core::conduit::{Adapter, HostNames, Network, RankInfo, ReachabilityTest};
+use zerocopy::{FromBytes, IntoBytes};
 
-use crate::MAX_RAILS;
-use crate::address::Directory;
-use crate::alarm::Alarm;
-use crate::attendant::Attendant;
-use crate::diagnosis::Attempt;
+use crate::address::AddressTable;
+use crate::config::VerbsConfig;
+use crate::conn_thread::ConnThread;
+use crate::connection_manager::ConnectionManager;
+use crate::cq_waiter::CqWaiter;
+use crate::diagnosis::{ExplainFailure, timeout_error};
 use crate::inbox::Inbox;
-use crate::lanes::{Fabric, Lanes};
-use crate::memory::{Paging, Registry, segment_limit};
+use crate::lanes::{Lanes, Shared};
+use crate::memory::{Odp, Registry, segment_limit};
 use crate::network::VerbsNetwork;
-use crate::plan::Plan;
 use crate::ports::Port;
-use crate::send::{PairNumbers, silence};
-use crate::switchboard::Switchboard;
-use crate::verbs::Channel;
+use crate::send::PairNumbers;
+use crate::verbs::CompChannel;
 
 pub struct VerbsAdapter {
-    pub position: RankInfo,
+    pub rank_info: RankInfo,
     pub ports: Vec<Port>,
 }
 
 impl Adapter for VerbsAdapter {
     fn connect(self: Box<Self>, bootstrap: &dyn Bootstrap, host_names: HostNames) -> Result<Box<dyn Network>> {
-        let Self { position, ports } = *self;
-        let directory = Directory::exchange(bootstrap, ports, host_names)?;
-        let ports = directory.ports.clone();
-        let paging = Paging::find(&directory)?;
-        let plan = Plan::agree(bootstrap, &position, &directory, paging)?;
-        let inbox = Inbox::new(&ports, &plan.footprint)?;
-        let own_channel = (plan.on_demand && plan.connection_thread).then(|| Channel::new(&ports[0].device));
-        let own_channel = own_channel.transpose().on(&ports[0], "make a completion channel")?;
+        let Self { rank_info, ports } = *self;
+        let address_table = AddressTable::exchange(bootstrap, ports, host_names)?;
+        let ports = address_table.ports.clone();
+        let odp = Odp::find(&address_table)?;
+        let config = VerbsConfig::negotiate(bootstrap, &rank_info, &address_table, odp)?;
+        let inbox = Inbox::new(&ports, &config.budget)?;
+        let own_channel = (config.on_demand && config.connection_thread).then(|| CompChannel::new(&ports[0].device));
+        let own_channel = own_channel.transpose().on(&ports[0], "create a completion channel")?;
         let channel = own_channel.as_ref().unwrap_or(&inbox.rails[0].channel);
-        let switchboard =
-            plan.on_demand.then(|| Switchboard::open(bootstrap, &ports[0], &plan, channel)).transpose()?;
+        let connection_manager =
+            config.on_demand.then(|| ConnectionManager::open(bootstrap, &ports[0], &config, channel)).transpose()?;
 
-        let lanes = Arc::new(Lanes::new(Arc::new(Fabric { directory, plan, inbox, switchboard }))?);
-        let plan = &lanes.fabric.plan;
-        if !plan.on_demand {
+        let lanes = Arc::new(Lanes::new(Arc::new(Shared { address_table, config, inbox, connection_manager }))?);
+        let config = &lanes.shared.config;
+        if !config.on_demand {
             connect_all(&lanes, bootstrap)?;
         }
-        let speaks = position.rank == 0 && !QUIET.read()?;
-        let limit = segment_limit(&position, &ports, plan.footprint.bytes)?;
+        let is_verbose = rank_info.rank == 0 && !QUIET.read()?;
+        let limit = segment_limit(&rank_info, &ports, config.budget.bytes)?;
         let network = VerbsNetwork {
-            registry: Registry::new(&ports, paging, plan.remote_rights, limit, speaks)?,
-            alarm: Alarm::new(&lanes).on(&ports[0], "watch for events")?,
-            _attendant: own_channel.map(|channel| Attendant::start(lanes.clone(), channel)).transpose()?,
+            registry: Registry::new(&ports, odp, config.remote_rights, limit, is_verbose)?,
+            cq_waiter: CqWaiter::new(&lanes).on(&ports[0], "watch the completion channels")?,
+            _conn_thread: own_channel.map(|channel| ConnThread::start(lanes.clone(), channel)).transpose()?,
             lanes,
         };
         bootstrap.barrier()?;
-        greet_next_rank(&network)?;
+        test_reachability(&network, bootstrap)?;
         bootstrap.barrier()?;
-        if speaks {
+        if is_verbose {
             note_missing_threads()?;
         }
         Ok(Box::new(network))
@@ -68,63 +66,33 @@ impl Adapter for VerbsAdapter {
 
 /// Nothing may be sent before the next barrier.
 fn connect_all(lanes: &Lanes, bootstrap: &dyn Bootstrap) -> Result<()> {
-    let offer = |peer| {
-        let numbers = (0..lanes.len()).map(|index| lanes.with(index, |lane| lane.pair_numbers(peer)));
-        Ok(numbers.collect::<Result<Vec<_>>>()?.iter().flatten().flat_map(|number| number.to_le_bytes()).collect())
+    let numbers_for = |peer| {
+        let by_lane = (0..lanes.len()).map(|index| lanes.with(index, |lane| lane.pair_numbers(peer)));
+        Ok(by_lane.collect::<Result<Vec<_>>>()?.as_bytes().to_vec())
     };
-    let offers = (0..bootstrap.size()).map(offer).collect::<Result<Vec<_>>>()?;
-    for (peer, theirs) in (0..).zip(bootstrap.all_to_all(&offers)?) {
+    let mine = (0..bootstrap.size()).map(numbers_for).collect::<Result<Vec<_>>>()?;
+    for (peer, theirs) in (0..).zip(bootstrap.all_to_all(&mine)?) {
         for (index, bytes) in theirs.chunks_exact(size_of::<PairNumbers>()).enumerate() {
-            let numbers = std::array::from_fn(|word| u32::from_le_bytes(bytes.as_chunks().0[word]));
-            lanes.with(index, |lane| lane.join(peer, &numbers).map(|()| lane.open(peer)))?;
+            let numbers = PairNumbers::read_from_bytes(bytes).expect("the chunk has that size");
+            lanes.with(index, |lane| lane.connect_pairs(peer, &numbers).map(|()| lane.mark_established(peer)))?;
         }
     }
     Ok(())
 }
 
-#[derive(Default)]
-struct Answers {
-    rails: [Cell<bool>; MAX_RAILS],
-    greeting: Cell<bool>,
-}
-
-impl Sink for Answers {
-    fn packet(&self, _: &mut [u8]) {
-        self.greeting.set(true);
+/// Probes each rail to the next rank, then pings.
+fn test_reachability(network: &VerbsNetwork, bootstrap: &dyn Bootstrap) -> Result<()> {
+    let shared = &network.lanes.shared;
+    let test = ReachabilityTest::new(network, bootstrap, shared.config.connect_timeout);
+    for rail in 0..shared.address_table.ports.len() {
+        // Connection requests travel on the first rail.
+        test.wait(
+            || network.lanes.with(0, |lane| lane.probe_rail(test.next, rail)),
+            || timeout_error(shared, test.next, 0),
+        )?;
+        test.wait(|| Ok(test.completions() > rail), || timeout_error(shared, test.next, rail))?;
     }
-
-    fn completed(&self, op_id: OpId) {
-        self.rails[op_id.0 - 1].set(true);
-    }
-}
-
-/// Tries each rail to the next rank, so that a miswired fabric shows now and not in the middle of the run. Then tells
-/// that rank that it may stop polling.
-fn greet_next_rank(network: &VerbsNetwork) -> Result<()> {
-    let fabric = &network.lanes.fabric;
-    let Directory { rank, size, ref ports, .. } = fabric.directory;
-    let (next, previous) = ((rank + 1) % size, (rank + size - 1) % size);
-    let answers = Answers::default();
-    let wait = |peer: Rank, rail, done: &dyn Fn() -> Result<bool>| {
-        let start = Instant::now();
-        while !done()? {
-            if start.elapsed() > fabric.plan.patience {
-                return Err(silence(fabric, peer, rail));
-            }
-            if !network.poll(PollMask::Replies, &answers)? {
-                std::thread::sleep(Duration::from_micros(100));
-            }
-        }
-        Ok(())
-    };
-    for rail in 0..ports.len() {
-        wait(next, 0, &|| network.lanes.with(0, |lane| lane.knock(next, rail)))?;
-        wait(next, rail, &|| Ok(answers.rails[rail].get()))?;
-    }
-    let greeting = network.reserve(Route { peer: next, class: Class::Reply, lane: 0 }, 1)?;
-    // SAFETY: it is the reservation that was just made.
-    unsafe { network.commit(greeting.expect("no buffer is in use yet"), 1) }?;
-    wait(previous, 0, &|| Ok(answers.greeting.get()))
+    test.ping(|peer| timeout_error(shared, peer, 0))
 }
 
 fn note_missing_threads() -> Result<()> {
@@ -133,7 +101,7 @@ fn note_missing_threads() -> Result<()> {
     for (setting, built, word) in threads {
         if !built && setting.read()? {
             let name = setting.info.name;
-            let text = "the general progress thread stands in for the one that sleeps on the adapter";
+            let text = "the progress thread polls between short sleeps, instead of waiting for the adapter's events";
             report::say("note", format_args!("{name}=1 in a build with --disable-ibv-{word}-thread: {text}"));
         }
     }

@@ -3,55 +3,66 @@
 use std::io;
 
 use gasnet_base::{Error, Rank, Result};
+use gasnet_core::conduit::locked_memory_advice;
 
-use crate::address::{Directory, partition_advice};
-use crate::memory::locked_memory_advice;
+use crate::address::{AddressTable, partition_advice};
+use crate::lanes::Shared;
 use crate::ports::Port;
 use crate::verbs::sys::*;
 
-/// Explains a verbs call that failed.
-pub trait Attempt<T> {
-    /// `action` completes "cannot ...".
-    fn on(self, port: &Port, action: &str) -> Result<T>;
+/// Adds the purpose, the port and the likely cause to the error of a verbs call.
+pub trait ExplainFailure<T> {
+    /// `rma_kind` completes "cannot ...".
+    fn on(self, port: &Port, rma_kind: &str) -> Result<T>;
 }
 
-impl<T> Attempt<T> for io::Result<T> {
+impl<T> ExplainFailure<T> for io::Result<T> {
     #[inline]
-    fn on(self, port: &Port, action: &str) -> Result<T> {
-        self.map_err(|why| failed_call(port, action, &why))
+    fn on(self, port: &Port, rma_kind: &str) -> Result<T> {
+        self.map_err(|why| failed_call(port, rma_kind, &why))
     }
 }
 
 #[cold]
-fn failed_call(port: &Port, action: &str, why: &io::Error) -> Error {
-    let text = format!("cannot {action} on {}: {why}", port.name);
-    match (why.kind(), port.present_trouble()) {
-        (_, Some(trouble)) => Error::failed(format!("{text}; {trouble}")),
+fn failed_call(port: &Port, rma_kind: &str, why: &io::Error) -> Error {
+    let text = format!("cannot {rma_kind} on {}: {why}", port.name);
+    match (why.kind(), port.link_fault()) {
+        (_, Some(fault)) => Error::failed(format!("{text}; {fault}")),
         (io::ErrorKind::OutOfMemory, _) => Error::unavailable(format!("{text}; {}", locked_memory_advice())),
         _ => Error::failed(text),
     }
 }
 
-fn spell_status(port: &Port, completion: &ibv_wc) -> String {
+pub fn describe_status(port: &Port, completion: &ibv_wc) -> String {
     let ibv_wc { status, vendor_err, .. } = *completion;
-    format!("{} (status {status}, vendor code {vendor_err:#x})", port.device.library.explain(status))
+    format!("ibv_poll_cq: {} (status {status}, vendor code {vendor_err:#x})", port.device.library.explain(status))
 }
 
 #[cold]
 pub fn failed_receive(port: &Port, completion: &ibv_wc) -> Error {
-    let cause = port.present_trouble().unwrap_or("a connection broke; look for another rank's message, and in dmesg");
-    Error::peer_lost(format!("a receive on {} failed: {}; {cause}", port.name, spell_status(port, completion)))
+    let cause = port.link_fault().unwrap_or("a connection broke; look for another rank's message, and in dmesg");
+    Error::peer_lost(format!("a receive on {} failed: {}; {cause}", port.name, describe_status(port, completion)))
 }
 
 /// `answered` says whether anything has ever completed on this connection.
 #[cold]
-pub fn failed_send(directory: &Directory, peer: Rank, rail: usize, completion: &ibv_wc, answered: bool) -> Error {
-    let port = &directory.ports[rail];
+pub fn failed_send(
+    address_table: &AddressTable,
+    peer: Rank,
+    rail: usize,
+    completion: &ibv_wc,
+    answered: bool,
+) -> Error {
+    let port = &address_table.ports[rail];
     let text = |cause: &str| {
-        format!("sending to {} failed: {}; {cause}", directory.spell(peer, rail), spell_status(port, completion))
+        format!(
+            "sending to {} failed: {}; {cause}",
+            address_table.describe(peer, rail),
+            describe_status(port, completion)
+        )
     };
-    if let Some(trouble) = port.present_trouble() {
-        return Error::failed(text(&format!("{trouble} on this host; check its cable and its switch")));
+    if let Some(fault) = port.link_fault() {
+        return Error::failed(text(&format!("{fault} on this host; check its cable and its switch")));
     }
     match completion.status {
         IBV_WC_RETRY_EXC_ERR | IBV_WC_RESP_TIMEOUT_ERR | IBV_WC_WR_FLUSH_ERR if answered => Error::peer_lost(text(
@@ -80,4 +91,14 @@ pub fn unreachable_advice(port: &Port) -> String {
         ),
         false => format!("{fabrics}, or the switches bar the partition. {}", partition_advice(port)),
     }
+}
+
+/// For a peer that does not answer at first contact.
+pub fn timeout_error(Shared { address_table, config, .. }: &Shared, peer: Rank, rail: usize) -> Error {
+    Error::peer_lost(format!(
+        "no answer from {} in {} s (GASNET_IBV_CONNECT_TIMEOUT); it has ended, or {}",
+        address_table.describe(peer, rail),
+        config.connect_timeout.as_secs(),
+        unreachable_advice(&address_table.ports[rail])
+    ))
 }

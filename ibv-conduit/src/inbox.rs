@@ -7,32 +7,33 @@ use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use arrayvec::ArrayVec;
+use crossbeam_utils::CachePadded;
 use gasnet_base::Result;
-use gasnet_core::conduit::{Apart, Class, PollMask, Sink};
+use gasnet_base::spin_lock::SpinLock;
+use gasnet_core::conduit::{Class, PollMask, Sink};
 
-use crate::diagnosis::{Attempt, failed_receive};
-use crate::footprint::Footprint;
-use crate::memory::Slab;
+use crate::diagnosis::{ExplainFailure, failed_receive};
+use crate::memory::MemoryBudget;
+use crate::memory::PinnedMemory;
 use crate::ports::Port;
 use crate::verbs::sys::IBV_WC_SUCCESS;
-use crate::verbs::{Channel, CompletionQueue, SharedReceives, Span};
-use gasnet_base::spin_lock::SpinLock;
+use crate::verbs::{CompChannel, CompletionQueue, Sge, Srq};
 
-const BATCH: usize = SharedReceives::BATCH;
+const BATCH: usize = Srq::BATCH;
 
 /// What one rail receives with.
 pub struct Rail {
     port: Port,
-    pub channel: Arc<Channel>,
-    pub arrivals: Arc<CompletionQueue>,
+    pub channel: Arc<CompChannel>,
+    pub recv_cq: Arc<CompletionQueue>,
     /// By class.
-    pub receives: [Arc<SharedReceives>; 2],
+    pub srqs: [Arc<Srq>; 2],
     /// The request buffers, then the reply buffers.
-    slab: Slab,
+    memory: PinnedMemory,
 }
 
 #[derive(Clone, Copy)]
-struct Arrival {
+struct ReceivedPacket {
     rail: u32,
     buffer: u32,
     len: u32,
@@ -41,13 +42,13 @@ struct Arrival {
 #[derive(Default)]
 struct Waiting {
     /// By class. The buffers bound their length.
-    arrivals: [VecDeque<Arrival>; 2],
+    arrivals: [VecDeque<ReceivedPacket>; 2],
     polls: u8,
 }
 
 pub struct Inbox {
     pub rails: Vec<Rail>,
-    waiting: Apart<SpinLock<Waiting>>,
+    waiting: CachePadded<SpinLock<Waiting>>,
     /// Buffers of one class on one rail.
     count: usize,
     size: usize,
@@ -62,21 +63,22 @@ pub struct Delivery {
 }
 
 impl Inbox {
-    pub fn new(ports: &[Port], footprint: &Footprint) -> Result<Self> {
-        let (count, size) = (footprint.receives, footprint.receive_size);
+    pub fn new(ports: &[Port], budget: &MemoryBudget) -> Result<Self> {
+        let (count, size) = (budget.receives, budget.receive_size);
         let rail = |port: &Port| {
-            let channel = Channel::new(&port.device)?;
+            let channel = CompChannel::new(&port.device)?;
             Ok(Rail {
                 port: port.clone(),
-                arrivals: CompletionQueue::new(&channel, 2 * count)?,
+                recv_cq: CompletionQueue::new(&channel, 2 * count)?,
                 channel,
-                receives: [SharedReceives::new(&port.device, count)?, SharedReceives::new(&port.device, count)?],
-                slab: Slab::new(std::slice::from_ref(port), 2 * count * size)?,
+                srqs: [Srq::new(&port.device, count)?, Srq::new(&port.device, count)?],
+                memory: PinnedMemory::new(std::slice::from_ref(port), 2 * count * size)?,
             })
         };
-        let rails = ports.iter().map(|port| rail(port).on(port, "make receive buffers")).collect::<Result<_>>()?;
+        let rails = ports.iter().map(|port| rail(port).on(port, "create receive buffers")).collect::<Result<_>>()?;
         let arrivals = [(); 2].map(|()| VecDeque::with_capacity(count * ports.len()));
-        let inbox = Self { rails, waiting: Apart(SpinLock::new(Waiting { arrivals, polls: 0 })), count, size };
+        let inbox =
+            Self { rails, waiting: CachePadded::new(SpinLock::new(Waiting { arrivals, polls: 0 })), count, size };
         for rail in &inbox.rails {
             for buffer in 0..2 * count {
                 inbox.post(rail, buffer / count, std::iter::once(buffer as u32))?;
@@ -86,26 +88,26 @@ impl Inbox {
     }
 
     #[inline]
-    fn span(&self, rail: &Rail, buffer: u32) -> Span {
-        rail.slab.span(0, buffer as usize * self.size, self.size)
+    fn sge(&self, rail: &Rail, buffer: u32) -> Sge {
+        rail.memory.sge(0, buffer as usize * self.size, self.size)
     }
 
     #[inline]
     fn post(&self, rail: &Rail, class: usize, buffers: impl Iterator<Item = u32>) -> Result<()> {
-        // SAFETY: these buffers are new or their handlers have returned. A slab is deregistered before it is unmapped.
-        unsafe { rail.receives[class].post(buffers.map(|buffer| (buffer.into(), self.span(rail, buffer)))) }
+        // SAFETY: these buffers are new or their handlers have returned. Their memory is deregistered before it is unmapped.
+        unsafe { rail.srqs[class].post(buffers.map(|buffer| (buffer.into(), self.sge(rail, buffer)))) }
             .on(&rail.port, "post receive buffers")
     }
 
     #[inline]
-    fn harvest(&self, waiting: &mut Waiting) -> Result<()> {
+    fn poll_cq(&self, waiting: &mut Waiting) -> Result<()> {
         let mut room = [MaybeUninit::uninit(); 2 * BATCH];
         for (index, rail) in (0..).zip(&self.rails) {
-            for completion in rail.arrivals.poll(&mut room).on(&rail.port, "poll for messages")? {
+            for completion in rail.recv_cq.poll(&mut room).on(&rail.port, "poll for messages")? {
                 if completion.status != IBV_WC_SUCCESS {
                     return Err(failed_receive(&rail.port, completion));
                 }
-                let arrival = Arrival { rail: index, buffer: completion.wr_id as u32, len: completion.byte_len };
+                let arrival = ReceivedPacket { rail: index, buffer: completion.wr_id as u32, len: completion.byte_len };
                 waiting.arrivals[usize::from(arrival.buffer as usize >= self.count)].push_back(arrival);
             }
         }
@@ -114,17 +116,17 @@ impl Inbox {
 
     /// Whether a poll could deliver a message. `None` if another thread is at work.
     pub fn has_work(&self) -> Result<Option<bool>> {
-        let Some(mut waiting) = self.waiting.0.try_lock() else { return Ok(None) };
-        self.harvest(&mut waiting)?;
+        let Some(mut waiting) = self.waiting.try_lock() else { return Ok(None) };
+        self.poll_cq(&mut waiting)?;
         Ok(Some(waiting.arrivals.iter().any(|arrivals| !arrivals.is_empty())))
     }
 
     #[inline]
     pub fn poll(&self, mask: PollMask, sink: &dyn Sink) -> Result<Delivery> {
-        let Some(mut waiting) = self.waiting.0.try_lock() else { return Ok(Delivery::default()) };
+        let Some(mut waiting) = self.waiting.try_lock() else { return Ok(Delivery::default()) };
         waiting.polls = waiting.polls.wrapping_add(1);
         let is_sweep = waiting.polls == 0;
-        self.harvest(&mut waiting)?;
+        self.poll_cq(&mut waiting)?;
         if waiting.arrivals.iter().all(VecDeque::is_empty) {
             return Ok(Delivery { found: false, is_sweep });
         }
@@ -143,9 +145,9 @@ impl Inbox {
         Ok(Delivery { found, is_sweep })
     }
 
-    fn deliver(&self, class: Class, batch: &[Arrival], sink: &dyn Sink) -> Result<()> {
+    fn deliver(&self, class: Class, batch: &[ReceivedPacket], sink: &dyn Sink) -> Result<()> {
         for arrival in batch {
-            let start = self.span(&self.rails[arrival.rail as usize], arrival.buffer).address as *mut u8;
+            let start = self.sge(&self.rails[arrival.rail as usize], arrival.buffer).address as *mut u8;
             // SAFETY: the adapter has filled the buffer, which is this thread's until it is posted again.
             sink.packet(unsafe { std::slice::from_raw_parts_mut(start, arrival.len as usize) });
         }

@@ -5,7 +5,8 @@ use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::address::Directory;
+use crate::address::AddressTable;
+use crate::diagnosis::describe_status;
 use crate::ports::Port;
 use crate::verbs::sys::*;
 use crate::verbs::*;
@@ -19,16 +20,16 @@ pub struct Loopback<'a> {
 }
 
 impl<'a> Loopback<'a> {
-    pub fn new(directory: &'a Directory, rail: usize, rights: ibv_access_flags) -> io::Result<Self> {
-        let port = &directory.ports[rail];
-        let queue = CompletionQueue::new(&Channel::new(&port.device)?, 4)?;
-        let receives = SharedReceives::new(&port.device, 1)?;
-        let shape =
-            PairShape { side: port.side, sends: &queue, arrivals: &queue, receives: &receives, capacity: 2, inline: 0 };
-        let pair = QueuePair::reliable(&shape, rights)?;
+    pub fn new(address_table: &'a AddressTable, rail: usize, rights: ibv_access_flags) -> io::Result<Self> {
+        let port = &address_table.ports[rail];
+        let queue = CompletionQueue::new(&CompChannel::new(&port.device)?, 4)?;
+        let srq = Srq::new(&port.device, 1)?;
+        let init_attr =
+            QpInitAttr { qp_port: port.qp_port, send_cq: &queue, recv_cq: &queue, srq: &srq, capacity: 2, inline: 0 };
+        let pair = QueuePair::reliable(&init_attr, rights)?;
         let mtu = port.attributes.active_mtu.min(IBV_MTU_1024);
-        let timing = Timing { mtu, read_depth: 1, timeout: 16, retries: 6, not_ready_pause: 1, first_packet: 0 };
-        pair.connect(&directory.path(directory.rank, rail), pair.number(), &timing)?;
+        let qp_attr = QpAttr { mtu, read_depth: 1, timeout: 16, retries: 6, min_rnr_timer: 1, psn: 0 };
+        pair.connect(&address_table.path(address_table.rank, rail), pair.number(), &qp_attr)?;
         Ok(Self { port, pair, queue })
     }
 
@@ -36,17 +37,19 @@ impl<'a> Loopback<'a> {
     ///
     /// # Safety
     /// The memory on both sides is the adapter's until this succeeds, or else until `self` is dropped.
-    pub unsafe fn run(&self, operation: Operation<'_>, local: Span) -> io::Result<()> {
+    pub unsafe fn run(&self, opcode: WrOpcode<'_>, local: Sge) -> io::Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { self.pair.post(0, [Work { operation, local, inline: false }], true) }?;
+        unsafe { self.pair.post(0, [WorkRequest { opcode, local, inline: false }], true) }?;
         let start = Instant::now();
         loop {
             let is_last_try = start.elapsed() > TIMEOUT;
             match self.queue.poll(&mut [MaybeUninit::uninit()])? {
-                [] if is_last_try => return Err(io::ErrorKind::TimedOut.into()),
+                [] if is_last_try => {
+                    return Err(io::Error::other(format!("ibv_poll_cq: no completion in {TIMEOUT:?}")));
+                }
                 [] => std::thread::sleep(Duration::from_micros(50)),
                 [done, ..] if done.status == IBV_WC_SUCCESS => return Ok(()),
-                [failed, ..] => return Err(io::Error::other(self.port.device.library.explain(failed.status))),
+                [failed, ..] => return Err(io::Error::other(describe_status(self.port, failed))),
             }
         }
     }

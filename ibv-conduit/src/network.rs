@@ -9,20 +9,20 @@ use gasnet_core::conduit::{
     Route, SendBuffer, Sink, Transfer, TryWait,
 };
 
-use crate::alarm::Alarm;
-use crate::attendant::Attendant;
+use crate::conn_thread::ConnThread;
+use crate::connection_manager::ConnectionManager;
+use crate::cq_waiter::CqWaiter;
 use crate::lanes::Lanes;
-use crate::memory::{Direction, Registry};
-use crate::send::{Action, Counters};
-use crate::switchboard::Switchboard;
+use crate::memory::{DmaDirection, Registry};
+use crate::send::{Counters, RmaKind};
 
 const OP_IDS_PER_POLL: usize = 64;
 
 pub struct VerbsNetwork {
-    pub _attendant: Option<Attendant>,
+    pub _conn_thread: Option<ConnThread>,
     pub lanes: Arc<Lanes>,
     pub registry: Registry,
-    pub alarm: Alarm,
+    pub cq_waiter: CqWaiter,
 }
 
 impl VerbsNetwork {
@@ -36,24 +36,24 @@ impl VerbsNetwork {
         Ok(found || !op_ids.is_empty())
     }
 
-    fn answer_offer(&self, switchboard: &Switchboard) -> Result<bool> {
-        let Some(offer) = switchboard.receive()? else { return Ok(false) };
-        let answered = self.lanes.try_with(offer.lane as usize, |lane| lane.answer(&offer)).transpose()?;
+    fn answer_request(&self, connection_manager: &ConnectionManager) -> Result<bool> {
+        let Some(request) = connection_manager.receive()? else { return Ok(false) };
+        let answered = self.lanes.try_with(request.lane as usize, |lane| lane.answer(&request)).transpose()?;
         if answered.is_none() {
-            switchboard.put_back(offer);
+            connection_manager.put_back(request);
         }
         Ok(answered.is_some())
     }
 
     /// # Safety
-    /// As for the call of the contract that `action` names.
+    /// As for the call of the contract that `rma_kind` names.
     #[inline(always)]
-    unsafe fn transfer(&self, action: Action, transfer: &Transfer) -> Result<Posted> {
-        let direction = if action == Action::Put { Direction::Reads } else { Direction::Writes };
+    unsafe fn transfer(&self, rma_kind: RmaKind, transfer: &Transfer) -> Result<Posted> {
+        let direction = if rma_kind == RmaKind::Put { DmaDirection::Reads } else { DmaDirection::Writes };
         // SAFETY: the caller's promise.
         unsafe {
             let local = self.registry.local(transfer.local_key, direction);
-            self.lanes.with(transfer.lane, |lane| lane.transfer(action, transfer, local))
+            self.lanes.with(transfer.lane, |lane| lane.transfer(rma_kind, transfer, local))
         }
     }
 }
@@ -61,7 +61,7 @@ impl VerbsNetwork {
 // SAFETY: buffers come from the pool and are as long as asked for, and each completion is read once.
 unsafe impl Network for VerbsNetwork {
     fn limits(&self) -> Limits {
-        self.lanes.fabric.plan.limits
+        self.lanes.shared.config.limits
     }
 
     fn rma(&self) -> Option<&dyn Rma> {
@@ -70,7 +70,7 @@ unsafe impl Network for VerbsNetwork {
 
     fn devices(&self) -> String {
         let mut names: Vec<_> =
-            self.lanes.fabric.directory.ports.iter().map(|port| port.device.name.as_str()).collect();
+            self.lanes.shared.address_table.ports.iter().map(|port| port.device.name.as_str()).collect();
         names.dedup();
         names.join(",")
     }
@@ -100,8 +100,8 @@ unsafe impl Network for VerbsNetwork {
     }
 
     fn poll(&self, mask: PollMask, sink: &dyn Sink) -> Result<bool> {
-        let fabric = &self.lanes.fabric;
-        let delivery = fabric.inbox.poll(mask, sink)?;
+        let shared = &self.lanes.shared;
+        let delivery = shared.inbox.poll(mask, sink)?;
         let mut found = delivery.found;
         for index in 0..self.lanes.len() {
             // Unsignalled work reports nothing but its failure, which a sweep finds.
@@ -109,21 +109,21 @@ unsafe impl Network for VerbsNetwork {
                 found |= self.complete(index, sink)?;
             }
         }
-        if let Some(switchboard) = fabric.polled_switchboard() {
-            found |= self.answer_offer(switchboard)?;
+        if let Some(connection_manager) = shared.polled_connection_manager() {
+            found |= self.answer_request(connection_manager)?;
         }
         Ok(found)
     }
 
     fn try_wait(&self) -> Result<TryWait<'_>> {
-        self.alarm.rest(&self.lanes)
+        self.cq_waiter.try_wait(&self.lanes)
     }
 }
 
 // SAFETY: a transfer's work requests name only its ranges, and are retired before it is reported.
 unsafe impl Rma for VerbsNetwork {
     fn limits(&self) -> RmaLimits {
-        self.lanes.fabric.plan.rma
+        self.lanes.shared.config.rma
     }
 
     fn pin_limit(&self) -> Option<PinLimit> {
@@ -141,16 +141,16 @@ unsafe impl Rma for VerbsNetwork {
 
     unsafe fn put(&self, transfer: &Transfer) -> Result<Posted> {
         // SAFETY: the caller's promise.
-        unsafe { self.transfer(Action::Put, transfer) }
+        unsafe { self.transfer(RmaKind::Put, transfer) }
     }
 
     unsafe fn get(&self, transfer: &Transfer) -> Result<Posted> {
         // SAFETY: the caller's promise.
-        unsafe { self.transfer(Action::Get, transfer) }
+        unsafe { self.transfer(RmaKind::Get, transfer) }
     }
 
     unsafe fn atomic(&self, transfer: &Transfer, operation: NativeAtomic) -> Result<Posted> {
         // SAFETY: the caller's promise.
-        unsafe { self.transfer(Action::Atomic(operation), transfer) }
+        unsafe { self.transfer(RmaKind::Atomic(operation), transfer) }
     }
 }

@@ -86,6 +86,11 @@ gasnet_base::settings! {
     ODP_VERBOSE: u32 = "1", "0 hides the warning about an adapter that fails that check.";
 }
 
+/// The value of a setting whose 0 leaves the choice to the conduit.
+pub(crate) fn zero_means<const MAX: i64>(setting: Bounded<0, MAX>, default: usize) -> usize {
+    if setting.0 == 0 { default } else { setting.0 as usize }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -4,22 +4,24 @@ use std::ffi::c_void;
 use std::ptr::{NonNull, null_mut};
 
 use gasnet_base::{Error, Result};
-use gasnet_core::conduit::{Access, Class};
-use rustix::mm::{MapFlags, ProtFlags};
+use gasnet_core::conduit::{Access, BufferId, BufferPool, Class, Mapping, SEND_SIZE_CLASSES, SEND_SIZES};
 
-use crate::fabric::{Endpoint, Span};
+use crate::fabric::{Endpoint, LocalIov};
 
 pub const SMALL: usize = 256;
 /// Room for many small messages, and within what providers send without a rendezvous.
 pub const MIDDLE: usize = 8 * 1024 + 256;
 
-const SLAB_BYTES: usize = 128 * 1024;
+const CHUNK_BYTES: usize = 128 * 1024;
 /// The most that one class spends on buffers of one size, but for one buffer for each peer that stalls.
-const SHELF_BYTES: usize = 2 << 20;
+const SIZE_CLASS_BYTES: usize = 2 << 20;
+
+const OPERAND_SIZE_CLASS: usize = SEND_SIZE_CLASSES;
+const RECEIVE_SIZE_CLASS: usize = SEND_SIZE_CLASSES + 1;
 
 /// Each use has buffers of its own, so that none can starve another.
 #[derive(Clone, Copy, Debug)]
-pub enum Use {
+pub enum BufferUse {
     /// `is_first` says that the peer has no other send in flight.
     Send {
         class: Class,
@@ -32,120 +34,98 @@ pub enum Use {
 
 /// Exclusive use of one buffer.
 #[derive(Debug)]
-pub struct Buffer {
-    index: usize,
-    span: Span,
+pub struct PooledBuffer {
+    id: BufferId,
+    iov: LocalIov,
 }
 
-impl Buffer {
+impl PooledBuffer {
     pub fn capacity(&self) -> usize {
-        self.span.len
+        self.iov.len
     }
 
-    pub fn span(&self, len: usize) -> Span {
-        assert!(len <= self.span.len);
-        Span { len, ..self.span }
+    pub fn iov(&self, len: usize) -> LocalIov {
+        assert!(len <= self.iov.len);
+        LocalIov { len, ..self.iov }
     }
 
     pub fn bytes(&mut self) -> &mut [u8] {
-        // SAFETY: the slab is mapped while the pool lives, which holders do not outlast, and this is the one holder.
-        unsafe { std::slice::from_raw_parts_mut(self.span.start, self.span.len) }
+        // SAFETY: the chunk is mapped while the pool lives, which holders do not outlast, and this is the one holder.
+        unsafe { std::slice::from_raw_parts_mut(self.iov.start, self.iov.len) }
     }
 
     /// Gives the buffer up to code that holds only a number.
     pub fn lend(self) -> (usize, NonNull<u8>) {
-        (self.index, NonNull::new(self.span.start).expect("mmap gives no null"))
+        (self.id.0, NonNull::new(self.iov.start).expect("mmap gives no null"))
     }
 }
 
-struct Shelf {
-    size: usize,
-    made: usize,
-    /// The most buffers that it may make.
-    most: usize,
-    free: Vec<usize>,
+/// The endpoint that registered it is closed before it is dropped.
+struct Chunk {
+    mapping: Mapping,
+    descriptor: *mut c_void,
 }
 
-struct Slab(*mut c_void, usize);
-
-impl Drop for Slab {
-    fn drop(&mut self) {
-        // SAFETY: `grow` mapped it, and the endpoint that used it is closed first.
-        let _ = unsafe { rustix::mm::munmap(self.0, self.1) };
-    }
+pub struct EpBuffers {
+    buffers: BufferPool<Chunk>,
+    /// The most send buffers of each size, by class.
+    max_sends: [usize; 2],
 }
 
-pub struct Pool {
-    shelves: [Shelf; 8],
-    /// Every buffer made, with its shelf.
-    made: Vec<(Span, usize)>,
-    slabs: Vec<Slab>,
-}
-
-impl Pool {
-    /// `most` caps the send buffers of each size, by class.
-    pub fn new(largest: usize, most: [usize; 2]) -> Self {
-        let shelf = |size: usize, most| Shelf { size, made: 0, most, free: Vec::new() };
-        let middle = MIDDLE.min(largest);
-        let [[a, b, c], [d, e, f]] = most.map(|most| [SMALL, middle, largest].map(|size| shelf(size, most)));
-        // The operations in flight bound the last two.
-        let shelves = [a, b, c, d, e, f, shelf(SMALL, usize::MAX), shelf(largest, usize::MAX)];
-        Self { shelves, made: Vec::new(), slabs: Vec::new() }
+impl EpBuffers {
+    pub fn new(largest: usize, max_sends: [usize; 2]) -> Self {
+        Self { buffers: BufferPool::new([SMALL, MIDDLE.min(largest), largest], &[SMALL, largest]), max_sends }
     }
 
     /// `None` means that all of the size are in use.
     #[inline]
-    pub fn take(&mut self, endpoint: &mut Endpoint, purpose: Use, len: usize) -> Result<Option<Buffer>> {
-        let shelf = match purpose {
-            Use::Send { class, .. } => 3 * class as usize + usize::from(len > SMALL) + usize::from(len > MIDDLE),
-            Use::Operand => 6,
-            Use::Receive => 7,
+    pub fn take(&mut self, endpoint: &mut Endpoint, purpose: BufferUse, len: usize) -> Result<Option<PooledBuffer>> {
+        let size_class = match purpose {
+            BufferUse::Send { class, .. } => self.buffers.send_size_class(class, len),
+            BufferUse::Operand => OPERAND_SIZE_CLASS,
+            BufferUse::Receive => RECEIVE_SIZE_CLASS,
         };
-        assert!(len <= self.shelves[shelf].size, "a buffer of {len} bytes is over the limit");
-        let Shelf { size, made, most, ref free } = self.shelves[shelf];
-        let is_bounded = matches!(purpose, Use::Send { is_first: false, .. });
-        if free.is_empty() && made < most && !(is_bounded && made * size >= SHELF_BYTES) {
-            self.grow(endpoint, shelf)?;
+        assert!(len <= self.buffers.size(size_class), "a buffer of {len} bytes is over the limit");
+        if self.buffers.available(size_class) == 0 {
+            self.grow(endpoint, size_class, matches!(purpose, BufferUse::Send { is_first: false, .. }))?;
         }
-        Ok(self.shelves[shelf].free.pop().map(|index| Buffer { index, span: self.made[index].0 }))
+        Ok(self.buffers.take(size_class).map(|id| self.reclaim(id.0)))
     }
 
     #[inline]
-    pub fn give_back(&mut self, buffer: Buffer) {
-        self.shelves[self.made[buffer.index].1].free.push(buffer.index);
+    pub fn give_back(&mut self, buffer: PooledBuffer) {
+        self.buffers.give_back(buffer.id);
     }
 
-    /// Takes back what [`Buffer::lend`] gave, once.
+    /// Takes back what [`PooledBuffer::lend`] gave, once.
     #[inline]
-    pub fn reclaim(&mut self, index: usize) -> Buffer {
-        Buffer { index, span: self.made[index].0 }
+    pub fn reclaim(&mut self, handle: usize) -> PooledBuffer {
+        let id = BufferId(handle);
+        let (Chunk { mapping, descriptor }, offset) = self.buffers.locate(id);
+        let (start, len) = ((mapping.start() + offset) as *mut u8, self.buffers.size(id.size_class()));
+        PooledBuffer { id, iov: LocalIov { start, len, descriptor: *descriptor } }
     }
 
+    /// Adds to a size class whose buffers are all in use, if its limits allow.
     #[cold]
-    fn grow(&mut self, endpoint: &mut Endpoint, index: usize) -> Result<()> {
-        let shelf = &mut self.shelves[index];
-        let stride = shelf.size.next_multiple_of(64);
-        let count = (SLAB_BYTES / stride).max(4).min(shelf.most - shelf.made);
-        let (len, rights) = (count * stride, ProtFlags::READ | ProtFlags::WRITE);
-        // SAFETY: a fresh mapping overlaps nothing.
-        let start = unsafe { rustix::mm::mmap_anonymous(null_mut(), len, rights, MapFlags::PRIVATE) }
+    fn grow(&mut self, endpoint: &mut Endpoint, size_class: usize, is_bounded: bool) -> Result<()> {
+        // The operations in flight bound the buffers of other uses.
+        let most = self.max_sends.get(size_class / SEND_SIZES).copied().unwrap_or(usize::MAX);
+        let (made, stride) = (self.buffers.in_use(size_class), self.buffers.stride(size_class));
+        if made >= most || (is_bounded && made * self.buffers.size(size_class) >= SIZE_CLASS_BYTES) {
+            return Ok(());
+        }
+        let count = (CHUNK_BYTES / stride).max(4).min(most - made);
+        let len = count * stride;
+        let mapping = Mapping::new(len)
             .map_err(|why| Error::unavailable(format!("cannot map {len} bytes for message buffers: {why}")))?;
-        let slab = Slab(start, len);
         let mut descriptor = null_mut();
         if endpoint.info.needs_local_registration() {
-            // SAFETY: the slab outlives the endpoint, and the region is never closed before then.
-            descriptor =
-                unsafe { Endpoint::descriptor(endpoint.register(start.cast(), len, Access::LocalWrite)?.handle) };
+            let start = mapping.start() as *mut u8;
+            // SAFETY: the chunk outlives the endpoint, and the region is never closed before then.
+            descriptor = unsafe { Endpoint::descriptor(endpoint.register(start, len, Access::LocalWrite)?.handle) };
         }
-        self.slabs.push(slab);
-        shelf.made += count;
-        for i in (0..count).rev() {
-            shelf.free.push(self.made.len());
-            self.made.push((
-                Span { start: start.cast::<u8>().wrapping_add(i * stride), len: shelf.size, descriptor },
-                index,
-            ));
-        }
+        self.buffers.add(Chunk { mapping, descriptor }, 0, [(size_class, count)]);
         Ok(())
     }
 }

@@ -5,17 +5,17 @@ use gasnet_base::settings::per_rank::{self, Chosen};
 use gasnet_base::{Error, Result};
 use gasnet_core::conduit::{Candidate, RankInfo, Survey};
 
-use crate::fabric::{Info, Library, Needs};
+use crate::fabric::{FiInfo, Library, Requirements};
 use crate::providers::{self, AtomicSupport, Quirks};
 use crate::settings::{self, Atomics};
 
-/// The offer to open.
-pub struct Choice {
-    pub info: Info,
+/// The provider and device to open.
+pub struct ProviderChoice {
+    pub info: FiInfo,
     pub quirks: &'static Quirks,
     /// Whether a message follows an earlier put.
     pub ordered: bool,
-    /// Whether the offer includes atomics.
+    /// Whether `info` includes atomics.
     pub atomics: bool,
 }
 
@@ -28,22 +28,25 @@ pub struct Discovery {
     largest_packet: usize,
     atomics: Atomics,
     /// Best first.
-    offers: Vec<Info>,
+    infos: Vec<FiInfo>,
 }
 
 impl Discovery {
-    pub fn new(position: &RankInfo) -> Result<Self> {
-        let device = per_rank::read(&settings::OFI_DEVICE, &settings::OFI_DEVICE_TYPE, position)?;
+    /// # Safety
+    /// As for [`crate::probe`].
+    pub unsafe fn new(rank_info: &RankInfo) -> Result<Self> {
+        let device = per_rank::read(&settings::OFI_DEVICE, &settings::OFI_DEVICE_TYPE, rank_info)?;
         let (largest_packet, atomics) = (settings::max_message()?, settings::OFI_ATOMICS.read()?);
         let set_universe = settings::OFI_SET_UNIVERSE_SIZE.read()?;
-        let library = Library::load(|| prepare_environment(position, set_universe))?;
+        // SAFETY: the caller's promise.
+        let library = Library::load(|| unsafe { prepare_environment(rank_info, set_universe) })?;
         let filter = given("FI_PROVIDER");
         // A colon may stand for the semicolon, which shells would take.
         let provider = Some(settings::OFI_PROVIDER.read()?.to_ascii_lowercase().replace(':', ";"));
         let provider = provider.filter(|name| filter.is_none() && !matches!(name.as_str(), "generic" | "auto" | ""));
-        let mut offers = Info::offers(library, None, Needs::Everything, false, false);
-        offers.sort_by_key(|offer| providers::look_up(&offer.provider()).0);
-        Ok(Self { library, filter, provider, device, largest_packet, atomics, offers })
+        let mut infos = FiInfo::find(library, None, Requirements::Everything, false, false);
+        infos.sort_by_key(|info| providers::look_up(&info.provider()).0);
+        Ok(Self { library, filter, provider, device, largest_packet, atomics, infos })
     }
 
     /// The providers that the user asked for.
@@ -52,12 +55,12 @@ impl Discovery {
         list.flat_map(|list| list.split(',')).map(core_provider)
     }
 
-    /// Why an offer cannot be used.
-    fn objection(&self, offer: &Info) -> Option<String> {
-        let name = offer.provider();
+    /// Why a result of `fi_getinfo` cannot be used.
+    fn rejection(&self, info: &FiInfo) -> Option<String> {
+        let name = info.provider();
         let (quirks, core) = (providers::look_up(&name).1, core_provider(&name));
         let named = self.named().any(|wanted| wanted.eq_ignore_ascii_case(core));
-        if offer.fabric() == "efa-direct" {
+        if info.fabric() == "efa-direct" {
             Some("is refused: efa-direct cannot send a message larger than a network packet".into())
         } else if let Some((version, why)) = quirks.since.filter(|since| self.library.version() < since.0) {
             Some(format!("is refused before {version}: {why}"))
@@ -65,23 +68,23 @@ impl Discovery {
             Some(format!("is not GASNET_OFI_PROVIDER={wanted}"))
         } else if let Some(why) = quirks.only_by_name.filter(|_| !named) {
             Some(format!("is used only if FI_PROVIDER names it: {why}"))
-        } else if self.device.value.as_ref().is_some_and(|wanted| !wanted.eq_ignore_ascii_case(&offer.device())) {
+        } else if self.device.value.as_ref().is_some_and(|wanted| !wanted.eq_ignore_ascii_case(&info.device())) {
             Some(format!("is not {}={}", self.device.variable, self.device.text))
-        } else if offer.max_message() < self.largest_packet {
-            let (most, needed) = (offer.max_message(), self.largest_packet);
+        } else if info.max_message() < self.largest_packet {
+            let (most, needed) = (info.max_message(), self.largest_packet);
             Some(format!("sends at most {most} bytes where {needed} are needed; lower GASNET_OFI_MAX_MEDIUM"))
         } else {
-            (offer.key_size() > 8).then(|| format!("has keys of {} bytes, and 8 is the most", offer.key_size()))
+            (info.key_size() > 8).then(|| format!("has keys of {} bytes, and 8 is the most", info.key_size()))
         }
     }
 
     fn best(&self) -> Option<usize> {
-        self.offers.iter().position(|offer| self.objection(offer).is_none())
+        self.infos.iter().position(|info| self.rejection(info).is_none())
     }
 
-    pub fn choose(mut self) -> Result<Choice> {
-        let Some(best) = self.best() else { return Err(self.refusal()) };
-        let plain = self.offers.swap_remove(best);
+    pub fn choose(mut self) -> Result<ProviderChoice> {
+        let Some(best) = self.best() else { return Err(self.no_match_error()) };
+        let plain = self.infos.swap_remove(best);
         let name = plain.provider();
         let quirks = providers::look_up(&name).1;
         let atomics = matches!(
@@ -91,35 +94,38 @@ impl Discovery {
         // Some providers have either extra but not both.
         let extras = [(quirks.one_stream, atomics), (false, atomics), (quirks.one_stream, false)];
         for (ordered, atomics) in extras.into_iter().filter(|&(ordered, atomics)| ordered || atomics) {
-            let same = |offer: &Info| {
-                [Info::provider, Info::fabric, Info::device, Info::dialect]
+            let same = |info: &FiInfo| {
+                [FiInfo::provider, FiInfo::fabric, FiInfo::device, FiInfo::protocol]
                     .iter()
-                    .all(|part| part(offer) == part(&plain))
+                    .all(|part| part(info) == part(&plain))
             };
-            let offers = Info::offers(self.library, Some(&name), Needs::Everything, ordered, atomics);
-            if let Some(info) = offers.into_iter().find(same) {
-                return Ok(Choice { info, quirks, ordered, atomics });
+            let infos = FiInfo::find(self.library, Some(&name), Requirements::Everything, ordered, atomics);
+            if let Some(info) = infos.into_iter().find(same) {
+                return Ok(ProviderChoice { info, quirks, ordered, atomics });
             }
         }
-        Ok(Choice { info: plain, quirks, ordered: false, atomics: false })
+        Ok(ProviderChoice { info: plain, quirks, ordered: false, atomics: false })
     }
 
-    fn refusal(&self) -> Error {
-        let wishes = [
+    fn no_match_error(&self) -> Error {
+        let requested = [
             self.filter.as_ref().map(|list| format!("FI_PROVIDER={list}")),
             self.provider.as_ref().map(|name| format!("GASNET_OFI_PROVIDER={name}")),
             self.device.value.as_ref().map(|name| format!("{}={name}", self.device.variable)),
         ];
-        let wishes = wishes.into_iter().flatten().collect::<Vec<_>>().join(" and ");
-        if wishes.is_empty() {
+        let requested = requested.into_iter().flatten().collect::<Vec<_>>().join(" and ");
+        if requested.is_empty() {
             let cure = "install a libfabric with a provider for this network";
             Error::unavailable(format!("no provider can be used; {cure}. {}", self.listing()))
         } else {
-            Error::setting(format!("no provider and device match {wishes}; change or unset that. {}", self.listing()))
+            Error::setting(format!(
+                "no provider and device match {requested}; change or unset that. {}",
+                self.listing()
+            ))
         }
     }
 
-    /// What a provider with no offer lacks.
+    /// What a provider with no result lacks.
     fn lack(&self, provider: &str) -> String {
         let listed = |list: &str| list.split([',', ';']).any(|name| name.eq_ignore_ascii_case(provider));
         if let Some(list) = &self.filter
@@ -128,46 +134,46 @@ impl Discovery {
             return format!("is left out by FI_PROVIDER={list}");
         }
         let steps = [
-            (Needs::Device, "finds no device on this host"),
-            (Needs::ReliableEndpoint, "lacks reliable unconnected endpoints (FI_EP_RDM)"),
-            (Needs::MessagesAndRma, "lacks messages or RMA (FI_MSG, FI_RMA)"),
-            (Needs::DeliveryComplete, "cannot tell when a put has arrived (FI_DELIVERY_COMPLETE)"),
+            (Requirements::Device, "finds no device on this host"),
+            (Requirements::ReliableEndpoint, "lacks reliable unconnected endpoints (FI_EP_RDM)"),
+            (Requirements::MessagesAndRma, "lacks messages or RMA (FI_MSG, FI_RMA)"),
+            (Requirements::DeliveryComplete, "cannot tell when a put has arrived (FI_DELIVERY_COMPLETE)"),
         ];
         let unmet =
-            steps.iter().find(|(needs, _)| Info::offers(self.library, Some(provider), *needs, false, false).is_empty());
+            steps.iter().find(|(needs, _)| FiInfo::find(self.library, Some(provider), *needs, false, false).is_empty());
         unmet.map_or("demands a mode that this conduit lacks, such as FI_MSG_PREFIX or FI_MR_RAW", |step| step.1).into()
     }
 
     pub fn survey(&self) -> Survey {
         let best = self.best();
         let mut candidates: Vec<Candidate> = Vec::new();
-        for (index, offer) in self.offers.iter().enumerate() {
-            let (name, chosen) = (format!("{} on {}", offer.provider(), offer.device()), best == Some(index));
+        for (index, info) in self.infos.iter().enumerate() {
+            let (name, chosen) = (format!("{} on {}", info.provider(), info.device()), best == Some(index));
             let rank = if chosen { "is the best that can be used" } else { "could be used, but is not the best" };
-            // A device has an offer for each of its addresses.
+            // A device has a result for each of its addresses.
             candidates.retain(|earlier| !chosen || earlier.name != name);
             if candidates.iter().all(|earlier| earlier.name != name) {
                 let details = vec![
-                    ("fabric", offer.fabric()),
-                    ("registration modes", offer.registration_modes()),
-                    ("inject size", offer.inject_size().to_string()),
-                    ("queue depth", offer.transmit_depth().to_string()),
+                    ("fabric", info.fabric()),
+                    ("registration modes", info.registration_modes()),
+                    ("inject size", info.inject_size().to_string()),
+                    ("queue depth", info.transmit_depth().to_string()),
                 ];
                 candidates.push(Candidate {
                     name,
                     chosen,
-                    reason: self.objection(offer).unwrap_or(rank.into()),
+                    reason: self.rejection(info).unwrap_or(rank.into()),
                     details,
                 });
             }
         }
-        let offered = |name: &str| self.offers.iter().any(|offer| core_provider(&offer.provider()) == name);
+        let has_info = |name: &str| self.infos.iter().any(|info| core_provider(&info.provider()) == name);
         // Names that start with `ofi_` or `off_` are layers over other providers.
         let is_layer = |name: &str| name.starts_with("ofi_") || name.starts_with("off_");
-        let built_in = Info::providers(self.library);
-        let without_offer = built_in.iter().filter(|name| !offered(name)).map(|name| (name.as_str(), self.lack(name)));
+        let built_in = FiInfo::providers(self.library);
+        let without_info = built_in.iter().filter(|name| !has_info(name)).map(|name| (name.as_str(), self.lack(name)));
         let absent = self.named().filter(|name| !built_in.iter().any(|built| built.eq_ignore_ascii_case(name)));
-        for (name, reason) in absent.map(|name| (name, "is not built into it".into())).chain(without_offer) {
+        for (name, reason) in absent.map(|name| (name, "is not built into it".into())).chain(without_info) {
             if !is_layer(name) {
                 candidates.push(Candidate { name: name.into(), chosen: false, reason, details: Vec::new() });
             }
@@ -178,7 +184,7 @@ impl Discovery {
     pub fn listing(&self) -> String {
         let Survey { library, candidates } = self.survey();
         let lines: String = candidates.iter().map(|one| format!("\n  {} {}", one.name, one.reason)).collect();
-        format!("{library} has:{}", if lines.is_empty() { " no providers" } else { &lines })
+        format!("{library} has, by fi_getinfo:{}", if lines.is_empty() { " no providers" } else { &lines })
     }
 }
 
@@ -188,10 +194,13 @@ fn core_provider(name: &str) -> &str {
 }
 
 /// libfabric takes these only from the environment.
-fn prepare_environment(position: &RankInfo, set_universe: bool) {
-    let mut defaults = providers::environment(position.threaded);
-    defaults.extend(set_universe.then(|| ("FI_UNIVERSE_SIZE".into(), position.size.to_string())));
-    // SAFETY: this runs once, during init, when a client may not be using the environment from other threads.
+///
+/// # Safety
+/// As for [`crate::probe`].
+unsafe fn prepare_environment(rank_info: &RankInfo, set_universe: bool) {
+    let mut defaults = providers::environment(rank_info.threaded);
+    defaults.extend(set_universe.then(|| ("FI_UNIVERSE_SIZE".into(), rank_info.size.to_string())));
+    // SAFETY: the caller's promise.
     unsafe {
         for (name, value) in defaults.into_iter().filter(|(name, _)| given(name).is_none()) {
             std::env::set_var(name, value);

@@ -11,12 +11,12 @@ use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType, sockopt};
 
 #[derive(Default)]
-pub struct HostProbes(HashMap<IpAddr, Probe>);
+pub struct HostProbes(HashMap<IpAddr, HostProbe>);
 
 /// A connection to port 0, which a kernel refuses at no cost. If a firewall hides that refusal, the next goes to the
 /// provider's own port, and is kept alive.
 #[derive(Default)]
-struct Probe {
+struct HostProbe {
     socket: Option<OwnedFd>,
     tries_provider_port: bool,
     is_silent: bool,
@@ -34,7 +34,7 @@ impl HostProbes {
     }
 }
 
-impl Probe {
+impl HostProbe {
     fn renew(mut self, mut address: SocketAddr, period: Duration) -> Self {
         if let Some(socket) = &self.socket {
             let error = sockopt::socket_error(socket).flatten().err();
@@ -78,7 +78,7 @@ mod tests {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap();
         for tries_provider_port in [false, true] {
-            let mut probe = Probe { tries_provider_port, is_silent: true, socket: None };
+            let mut probe = HostProbe { tries_provider_port, is_silent: true, socket: None };
             for _ in 0..3 {
                 probe = probe.renew(address, Duration::from_millis(250));
                 std::thread::sleep(Duration::from_millis(20));

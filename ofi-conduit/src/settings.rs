@@ -52,10 +52,10 @@ pub(crate) fn max_message() -> Result<usize> {
 }
 
 /// One for every two of this rank's cores. Each may open a socket to every peer, so large jobs get fewer.
-fn default_lanes(position: &RankInfo) -> usize {
+fn default_lanes(rank_info: &RankInfo) -> usize {
     const MOST_SOCKETS: usize = 256;
-    let cores = std::thread::available_parallelism().map_or(1, usize::from) / position.host_size as usize;
-    (cores / 2).min(MOST_SOCKETS / position.size as usize).clamp(1, 4)
+    let cores = std::thread::available_parallelism().map_or(1, usize::from) / rank_info.host_size as usize;
+    (cores / 2).min(MOST_SOCKETS / rank_info.size as usize).clamp(1, 4)
 }
 
 /// The settings that size the endpoint, read once.
@@ -72,7 +72,7 @@ pub(crate) struct Tuning {
 }
 
 impl Tuning {
-    pub fn read(position: &RankInfo) -> Result<Self> {
+    pub fn read(rank_info: &RankInfo) -> Result<Self> {
         Ok(Self {
             max_message: max_message()?,
             inject_limit: OFI_AM_INJECT_LIMIT.read()?.map_or(usize::MAX, |size| size.0),
@@ -83,8 +83,8 @@ impl Tuning {
             receives: OFI_NUM_RECEIVE_BUFFS.read()?.0 as usize,
             send_buffers: [OFI_MAX_REQUEST_BUFFS.read()?.0 as usize, OFI_MAX_REPLY_BUFFS.read()?.0 as usize],
             lanes: match OFI_LANES.read()?.0 {
-                _ if !position.threaded => 1,
-                0 => default_lanes(position),
+                _ if !rank_info.threaded => 1,
+                0 => default_lanes(rank_info),
                 lanes => lanes as usize,
             },
             connect_timeout: std::time::Duration::from_secs(OFI_CONNECT_TIMEOUT.read()?.0 as u64),

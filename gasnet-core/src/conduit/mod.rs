@@ -2,12 +2,29 @@
 //!
 //! A conduit must send and receive packets. It may also offer [`Rma`]; without that, core puts, gets and applies
 //! atomics with messages. No conduit call waits: core owns every wait loop.
+//!
+//! The contract is [`Network`] and [`Rma`]. The rest is what conduits would otherwise each write: [`BufferPool`] and
+//! [`Mapping`], [`LaneLock`], [`Proposal`], [`ReachabilityTest`] and [`locked_memory_limit`].
 
+mod agreement;
+mod buffer_pool;
+mod call_error;
+mod lane_lock;
+mod locked_memory;
+mod mapping;
 mod network;
+mod reachability;
 mod rma;
 mod survey;
 
+pub use agreement::*;
+pub use buffer_pool::*;
+pub use call_error::*;
 pub use gasnet_base::conduit::*;
+pub use lane_lock::*;
+pub use locked_memory::*;
+pub use mapping::*;
 pub use network::*;
+pub use reachability::*;
 pub use rma::*;
 pub use survey::*;

@@ -11,7 +11,10 @@ use gasnet_base::bootstrap::Bootstrap;
 use gasnet_base::{Rank, Result};
 
 /// A conduit's entry point: loads its library and chooses devices, without talking to any peer.
-pub type Probe = fn(&RankInfo) -> Result<Box<dyn Adapter>>;
+///
+/// # Safety
+/// No other thread uses the environment meanwhile: a conduit may set the variables that its library reads.
+pub type Probe = unsafe fn(&RankInfo) -> Result<Box<dyn Adapter>>;
 
 /// Devices that could serve this rank. A job within one neighborhood drops it unconnected.
 pub trait Adapter {

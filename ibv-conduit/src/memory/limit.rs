@@ -2,11 +2,10 @@
 
 use gasnet_base::Result;
 use gasnet_base::system::memory;
-use gasnet_core::conduit::{PinLimit, RankInfo};
+use gasnet_core::conduit::{PinLimit, RankInfo, locked_memory_advice, locked_memory_limit};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use rustix::thread::{CapabilitySet, capabilities};
 
-use super::Slab;
+use super::PinnedMemory;
 use crate::ports::Port;
 use crate::settings::{MAXIMIZE_MEMLOCK, PHYSMEM_MAX, PHYSMEM_PROBE};
 
@@ -23,26 +22,9 @@ pub fn raise_locked_memory_limit() -> Result<()> {
     Ok(())
 }
 
-/// `None` if the kernel applies none to this process.
-pub fn locked_memory_limit() -> Option<usize> {
-    let exempt = capabilities(None).is_ok_and(|sets| sets.effective.contains(CapabilitySet::IPC_LOCK));
-    getrlimit(Resource::Memlock).current.filter(|_| !exempt).map(|bytes| bytes as usize)
-}
-
-pub fn locked_memory_advice() -> String {
-    match getrlimit(Resource::Memlock).current {
-        Some(bytes) => format!(
-            "the locked-memory limit is {} KiB; raise it with `ulimit -l unlimited`, or with memlock in \
-             /etc/security/limits.conf or LimitMEMLOCK in the unit of the daemon that starts ranks",
-            bytes >> 10
-        ),
-        None => "the host or the adapter is short of memory".into(),
-    }
-}
-
 /// `own_bytes` is what the conduit pins for itself.
-pub fn segment_limit(position: &RankInfo, ports: &[Port], own_bytes: usize) -> Result<PinLimit> {
-    let (memory, ranks) = (memory::limit(), position.host_size);
+pub fn segment_limit(rank_info: &RankInfo, ports: &[Port], own_bytes: usize) -> Result<PinLimit> {
+    let (memory, ranks) = (memory::limit(), rank_info.host_size);
     let mut limit = PinLimit {
         bytes: (PHYSMEM_MAX.read()?.of(memory.bytes).min(memory.bytes) / u64::from(ranks)) as usize,
         origin: format!(
@@ -75,10 +57,10 @@ pub fn segment_limit(position: &RankInfo, ports: &[Port], own_bytes: usize) -> R
 fn probe(ports: &[Port], most: usize) -> usize {
     let (mut held, mut total, mut piece) = (Vec::new(), 0, most);
     while total < most && piece >= most / 64 && piece > 0 {
-        match Slab::new(ports, piece.min(most - total)) {
-            Ok(slab) => {
-                total += slab.mapping.len;
-                held.push(slab);
+        match PinnedMemory::new(ports, piece.min(most - total)) {
+            Ok(memory) => {
+                total += memory.mapping.size();
+                held.push(memory);
             }
             Err(_) => piece /= 2,
         }

@@ -50,16 +50,16 @@ pub fn prefault(start: usize, len: usize, reports: bool) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::verbs::Mapping;
+    use gasnet_core::conduit::Mapping;
 
     #[test]
     fn every_page_becomes_resident_and_keeps_its_bytes() {
         let mut mapping = Mapping::new(2 * PIECE + 5 * 4096).unwrap();
         mapping.write(PIECE - 2, b"kept");
-        prefault(mapping.start + 8, mapping.len - 8, false);
-        let mut resident = vec![0u8; mapping.len.div_ceil(rustix::param::page_size())];
+        prefault(mapping.start() + 8, mapping.size() - 8, false);
+        let mut resident = vec![0u8; mapping.size().div_ceil(rustix::param::page_size())];
         // SAFETY: the vector has a byte for each page.
-        assert_eq!(unsafe { libc::mincore(mapping.start as *mut _, mapping.len, resident.as_mut_ptr()) }, 0);
+        assert_eq!(unsafe { libc::mincore(mapping.start() as *mut _, mapping.size(), resident.as_mut_ptr()) }, 0);
         assert!(resident.iter().all(|page| page & 1 == 1));
         assert_eq!(mapping.read(PIECE - 2, 4), b"kept");
     }

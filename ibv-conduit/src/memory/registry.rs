@@ -5,29 +5,29 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use gasnet_base::{Error, Result};
-use gasnet_core::conduit::{Access, LocalKey, PinLimit, Registration, RemoteKey};
+use gasnet_core::conduit::{Access, LocalKey, PinLimit, Registration, RemoteKey, locked_memory_advice};
 
 use super::prefault::prefault;
-use super::{Paging, Regions, locked_memory_advice, register};
-use crate::diagnosis::Attempt;
+use super::{Odp, Regions, register};
+use crate::diagnosis::ExplainFailure;
 use crate::ports::Port;
 use crate::verbs::sys::*;
 
 /// What the adapter does to a range.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Direction {
+pub enum DmaDirection {
     Reads = 0,
     Writes = 1,
 }
 
 /// A [`RemoteKey`] has a word for each rail, with a key for each direction.
 #[inline]
-pub fn remote_key(keys: &RemoteKey, rail: usize, direction: Direction) -> u32 {
+pub fn remote_key(keys: &RemoteKey, rail: usize, direction: DmaDirection) -> u32 {
     (keys.0[rail] >> (32 * direction as u32)) as u32
 }
 
 /// What a [`LocalKey`] points to.
-struct Entry {
+struct RegisteredRange {
     regions: Regions,
     /// The adapter asks to write every page of a writable on-demand region that it touches. So reads of the whole
     /// address space, which has read-only pages, need regions of their own.
@@ -36,23 +36,23 @@ struct Entry {
     charge: usize,
 }
 
-impl Entry {
+impl RegisteredRange {
     fn address_space(ports: &[Port], rights: ibv_access_flags) -> io::Result<Self> {
         let whole = |rights| register(ports, 0, usize::MAX, rights | IBV_ACCESS_ON_DEMAND);
         Ok(Self { regions: whole(rights)?, read_only: Some(whole(rights & IBV_ACCESS_REMOTE_READ)?), charge: 0 })
     }
 
     #[inline]
-    fn regions(&self, direction: Direction) -> &Regions {
-        self.read_only.as_ref().filter(|_| direction == Direction::Reads).unwrap_or(&self.regions)
+    fn regions(&self, direction: DmaDirection) -> &Regions {
+        self.read_only.as_ref().filter(|_| direction == DmaDirection::Reads).unwrap_or(&self.regions)
     }
 }
 
 pub struct Registry {
     ports: Vec<Port>,
-    paging: Paging,
-    /// Stands in for a local key that core does not give.
-    address_space: Option<Entry>,
+    odp: Odp,
+    /// Serves transfers that have no local key.
+    address_space: Option<RegisteredRange>,
     remote_rights: ibv_access_flags,
     pub limit: PinLimit,
     charged: AtomicUsize,
@@ -62,22 +62,15 @@ pub struct Registry {
 impl Registry {
     pub fn new(
         ports: &[Port],
-        paging: Paging,
+        odp: Odp,
         remote_rights: ibv_access_flags,
         limit: PinLimit,
         reports_progress: bool,
     ) -> Result<Self> {
-        let address_space = (paging == Paging::Implicit).then(|| Entry::address_space(ports, IBV_ACCESS_LOCAL_WRITE));
+        let address_space =
+            (odp == Odp::Implicit).then(|| RegisteredRange::address_space(ports, IBV_ACCESS_LOCAL_WRITE));
         let address_space = address_space.transpose().on(&ports[0], "register the address space")?;
-        Ok(Self {
-            ports: ports.into(),
-            paging,
-            address_space,
-            remote_rights,
-            limit,
-            charged: 0.into(),
-            reports_progress,
-        })
+        Ok(Self { ports: ports.into(), odp, address_space, remote_rights, limit, charged: 0.into(), reports_progress })
     }
 
     /// Pins the range if it may and can, because pinned memory is faster. Otherwise pages it on demand.
@@ -88,16 +81,16 @@ impl Registry {
             Access::Remote => IBV_ACCESS_LOCAL_WRITE | self.remote_rights,
         };
         let entry = if len == usize::MAX {
-            Entry::address_space(&self.ports, rights).on(&self.ports[0], "register the address space")?
+            RegisteredRange::address_space(&self.ports, rights).on(&self.ports[0], "register the address space")?
         } else {
             self.pin(start, len, rights, if access == Access::Remote { len } else { 0 }).or_else(|refusal| {
                 let paged = || register(&self.ports, start, len, rights | IBV_ACCESS_ON_DEMAND).ok();
-                let regions = (self.paging != Paging::Off).then(paged).flatten().ok_or(refusal)?;
-                Ok(Entry { regions, read_only: None, charge: 0 })
+                let regions = (self.odp != Odp::Off).then(paged).flatten().ok_or(refusal)?;
+                Ok(RegisteredRange { regions, read_only: None, charge: 0 })
             })?
         };
         let mut remote = RemoteKey::default();
-        for direction in [Direction::Reads, Direction::Writes] {
+        for direction in [DmaDirection::Reads, DmaDirection::Writes] {
             for (word, region) in remote.0.iter_mut().zip(entry.regions(direction)) {
                 *word |= u64::from(region.remote_key) << (32 * direction as u32);
             }
@@ -105,7 +98,7 @@ impl Registry {
         Ok(Registration { local: LocalKey(Box::into_raw(Box::new(entry)).expose_provenance()), remote })
     }
 
-    fn pin(&self, start: usize, len: usize, rights: ibv_access_flags, charge: usize) -> Result<Entry> {
+    fn pin(&self, start: usize, len: usize, rights: ibv_access_flags, charge: usize) -> Result<RegisteredRange> {
         let PinLimit { bytes: limit, origin } = &self.limit;
         let within_limit = |held: usize| held.checked_add(charge).filter(|total| total <= limit);
         self.charged.fetch_update(Relaxed, Relaxed, within_limit).map_err(|held| {
@@ -120,14 +113,14 @@ impl Registry {
             };
             Error::unavailable(format!("cannot pin {len} bytes at {start:#x}: {why}; {cause}"))
         })?;
-        Ok(Entry { regions, read_only: None, charge })
+        Ok(RegisteredRange { regions, read_only: None, charge })
     }
 
     /// # Safety
     /// The key came from `register`, and is not used again.
     pub unsafe fn deregister(&self, key: LocalKey) {
         // SAFETY: the caller's promise.
-        let entry = unsafe { Box::from_raw(key.0 as *mut Entry) };
+        let entry = unsafe { Box::from_raw(key.0 as *mut RegisteredRange) };
         self.charged.fetch_sub(entry.charge, Relaxed);
     }
 
@@ -136,9 +129,9 @@ impl Registry {
     /// # Safety
     /// A given key is live for as long as the result is used.
     #[inline]
-    pub unsafe fn local(&self, key: Option<LocalKey>, direction: Direction) -> Option<&Regions> {
+    pub unsafe fn local(&self, key: Option<LocalKey>, direction: DmaDirection) -> Option<&Regions> {
         // SAFETY: the caller's promise.
-        let given = key.map(|key| unsafe { &*(key.0 as *const Entry) });
+        let given = key.map(|key| unsafe { &*(key.0 as *const RegisteredRange) });
         Some(given.or(self.address_space.as_ref())?.regions(direction))
     }
 }

@@ -9,16 +9,16 @@ use gasnet_base::{Error, Result, warn};
 use gasnet_core::conduit::{Candidate, RankInfo, Survey};
 
 pub use filter::Filter;
-use port::Wishes;
-pub use port::{FULL_MEMBER, Port, spell_keys};
+use port::PortOptions;
+pub use port::{FULL_MEMBER, Port, describe_keys, min_over_ports};
 
 use crate::MAX_RAILS;
 use crate::settings::*;
-use crate::verbs::{Library, Listed};
+use crate::verbs::{Library, ListedDevice};
 
 const UNNAMED_RAILS: usize = 2;
 
-struct Entry {
+struct PortEntry {
     name: String,
     port: Option<Port>,
     near: bool,
@@ -26,7 +26,7 @@ struct Entry {
     refusal: Option<String>,
 }
 
-impl Entry {
+impl PortEntry {
     fn new(name: String, near: bool, port: Result<Port, String>) -> Self {
         Self { name, near, refusal: port.as_ref().err().cloned(), port: port.ok() }
     }
@@ -37,30 +37,30 @@ impl Entry {
 }
 
 /// Every port of the host.
-pub struct Inventory {
-    entries: Vec<Entry>,
+pub struct PortList {
+    entries: Vec<PortEntry>,
     filter: Chosen<Filter>,
     /// A warning about ports that the user named and does not get.
     surplus: Option<String>,
 }
 
-impl Inventory {
-    pub fn take(position: &RankInfo) -> Result<Self> {
-        let filter = per_rank::read(&IBV_PORTS, &IBV_PORTS_TYPE, position)?;
-        let wishes =
-            Wishes { partition: IBV_PKEY.read()?, gid_index: IBV_GID_INDEX.read()?.map(|index| index.0 as u8) };
+impl PortList {
+    pub fn take(rank_info: &RankInfo) -> Result<Self> {
+        let filter = per_rank::read(&IBV_PORTS, &IBV_PORTS_TYPE, rank_info)?;
+        let options =
+            PortOptions { partition: IBV_PKEY.read()?, gid_index: IBV_GID_INDEX.read()?.map(|index| index.0 as u8) };
         let binding = Binding::current()?;
-        let examine = |devices: &[Listed<'_>]| {
-            devices.iter().flat_map(|device| entries_of(device, &binding, wishes, &filter)).collect()
+        let examine = |devices: &[ListedDevice<'_>]| {
+            devices.iter().flat_map(|device| entries_of(device, &binding, options, &filter)).collect()
         };
         // The list fails where the kernel has no RDMA support, which is one way to have no adapter.
-        let entries = Library::load()?.with_devices(examine).unwrap_or_default();
-        let mut inventory = Self { entries, filter, surplus: None };
-        inventory.narrow(position)?;
-        Ok(inventory)
+        let entries = Library::context()?.with_devices(examine).unwrap_or_default();
+        let mut port_list = Self { entries, filter, surplus: None };
+        port_list.narrow(rank_info)?;
+        Ok(port_list)
     }
 
-    fn narrow(&mut self, position: &RankInfo) -> Result<()> {
+    fn narrow(&mut self, rank_info: &RankInfo) -> Result<()> {
         let (named, automatic) = (!self.filter.value.is_empty(), IBV_PORTS_TYPE.read()?.property == Property::Auto);
         if !named {
             self.prefer(|entry| !entry.is_ethernet(), "it is Ethernet, and there is InfiniBand");
@@ -71,7 +71,7 @@ impl Inventory {
         let (most, cause) = rail_cap(named)?;
         let count = self.remaining().count();
         for (index, entry) in self.remaining().enumerate() {
-            if automatic && index != position.host_rank as usize % count {
+            if automatic && index != rank_info.host_rank as usize % count {
                 entry.refusal = Some("GASNET_IBV_PORTS_TYPE=Auto gives it to other processes".into());
             } else if !automatic && index >= most {
                 entry.refusal = Some(format!("{cause} allows a process {most}"));
@@ -83,20 +83,20 @@ impl Inventory {
         Ok(())
     }
 
-    fn remaining(&mut self) -> impl Iterator<Item = &mut Entry> {
+    fn remaining(&mut self) -> impl Iterator<Item = &mut PortEntry> {
         self.entries.iter_mut().filter(|entry| entry.refusal.is_none())
     }
 
     /// Keeps only the better ports, if there are any.
-    fn prefer(&mut self, better: impl Fn(&Entry) -> bool, reason: &str) {
+    fn prefer(&mut self, better: impl Fn(&PortEntry) -> bool, reason: &str) {
         if self.remaining().any(|entry| better(entry)) {
             self.remaining().filter(|entry| !better(entry)).for_each(|entry| entry.refusal = Some(reason.into()));
         }
     }
 
-    pub fn choose(mut self, position: &RankInfo) -> Result<Vec<Port>> {
+    pub fn choose(mut self, rank_info: &RankInfo) -> Result<Vec<Port>> {
         if let Some(surplus) = &self.surplus
-            && position.rank == 0
+            && rank_info.rank == 0
             && IBV_PORTS_VERBOSE.read()? > 0
         {
             warn!("{surplus}");
@@ -107,7 +107,7 @@ impl Inventory {
         }
         Err(Error::unavailable(match self.entries.is_empty() {
             true => {
-                "libibverbs finds no adapter; check `ibv_devinfo`, and that the driver and its provider are installed"
+                "ibv_get_device_list finds no adapter; check `ibv_devinfo`, and that the driver and its provider are installed"
                     .into()
             }
             false => format!("no InfiniBand or RoCE port can be used:{}", self.listing()),
@@ -120,7 +120,7 @@ impl Inventory {
     }
 
     pub fn survey(&self) -> Survey {
-        let candidate = |entry: &Entry| Candidate {
+        let candidate = |entry: &PortEntry| Candidate {
             name: entry.name.clone(),
             chosen: entry.refusal.is_none(),
             reason: match (&entry.refusal, self.filter.value.is_empty()) {
@@ -146,19 +146,24 @@ fn rail_cap(named: bool) -> Result<(usize, &'static str)> {
     Ok(caps.into_iter().flatten().fold(build, |least, cap| if cap.0 < least.0 { cap } else { least }))
 }
 
-fn entries_of(listed: &Listed<'_>, binding: &Binding, wishes: Wishes, filter: &Chosen<Filter>) -> Vec<Entry> {
+fn entries_of(
+    listed: &ListedDevice<'_>,
+    binding: &Binding,
+    options: PortOptions,
+    filter: &Chosen<Filter>,
+) -> Vec<PortEntry> {
     let (name, near) = (listed.name(), binding.is_near(&listed.folder()).unwrap_or(true));
-    let whole_adapter = |reason: String| vec![Entry::new(name.clone(), near, Err(reason))];
+    let whole_adapter = |reason: String| vec![PortEntry::new(name.clone(), near, Err(reason))];
     if !listed.has_infiniband_transport() {
         return whole_adapter("it is neither InfiniBand nor RoCE; the ofi conduit may serve it".into());
     }
-    let (abilities, device) = match listed.open().and_then(|device| Ok((device.abilities()?, device))) {
+    let (caps, device) = match listed.open().and_then(|device| Ok((device.caps()?, device))) {
         Ok(opened) => opened,
         Err(why) => return whole_adapter(format!("it cannot be opened: {why}; check the rights to /dev/infiniband")),
     };
     let (mut has_port, Chosen { value: filter, variable, text }) = (false, filter);
     let entry = |number| {
-        let mut entry = Entry::new(format!("{name}:{number}"), near, Port::examine(&device, abilities, number, wishes));
+        let mut entry = PortEntry::new(format!("{name}:{number}"), near, Port::examine(&device, caps, number, options));
         if entry.refusal.is_none() && !filter.names_port(&name, number) {
             if !filter.admits_first_port(&name) {
                 entry.refusal = Some(format!("{variable}={text} leaves it out"));
@@ -170,5 +175,5 @@ fn entries_of(listed: &Listed<'_>, binding: &Binding, wishes: Wishes, filter: &C
         has_port |= entry.refusal.is_none() && !(filter.is_empty() && entry.is_ethernet());
         entry
     };
-    (1..=abilities.limits.phys_port_cnt).map(entry).collect()
+    (1..=caps.limits.phys_port_cnt).map(entry).collect()
 }

@@ -6,8 +6,8 @@ use gasnet_base::Result;
 use gasnet_core::conduit::OpId;
 
 use super::Lane;
-use super::link::{LinkId, Load};
-use crate::diagnosis::{Attempt, failed_send};
+use super::work_queue::{WorkQueueId, WrContext};
+use crate::diagnosis::{ExplainFailure, failed_send};
 use crate::verbs::sys::{IBV_WC_SUCCESS, ibv_wc};
 
 const BATCH: usize = 32;
@@ -18,7 +18,7 @@ impl Lane {
     pub fn progress(&mut self) -> Result<bool> {
         let (mut room, mut found) = ([MaybeUninit::uninit(); BATCH], false);
         for rail in 0..self.queues.len() {
-            let port = &self.fabric.directory.ports[rail];
+            let port = &self.shared.address_table.ports[rail];
             for completion in self.queues[rail].poll(&mut room).on(port, "poll for completions")? {
                 self.retire(completion)?;
                 found = true;
@@ -28,18 +28,18 @@ impl Lane {
         if !std::mem::take(&mut self.streaming) && !self.unsignalled.is_empty() {
             self.confirm_all()?;
         }
-        if !self.calls.is_empty() {
-            self.repeat_calls()?;
+        if !self.pending_conns.is_empty() {
+            self.repeat_requests()?;
         }
         Ok(found)
     }
 
-    /// A full link is passed over: there the client waits for room, and will post more.
+    /// A full work queue is passed over: there the client waits for room, and will post more.
     fn confirm_all(&mut self) -> Result<()> {
         for index in (0..self.unsignalled.len()).rev() {
             let id = self.unsignalled[index];
             if self.has_room(id) {
-                self.link(id).listed = false;
+                self.work_queue(id).listed = false;
                 self.unsignalled.swap_remove(index);
                 self.confirm(id)?;
             }
@@ -49,22 +49,23 @@ impl Lane {
 
     #[inline]
     fn retire(&mut self, completion: &ibv_wc) -> Result<()> {
-        let id = LinkId::decode(completion.wr_id);
+        let id = WorkQueueId::decode(completion.wr_id);
         if completion.status != IBV_WC_SUCCESS {
-            let answered = self.link(id).answered;
-            return Err(failed_send(&self.fabric.directory, id.peer, id.rail, completion, answered));
+            let answered = self.work_queue(id).answered;
+            return Err(failed_send(&self.shared.address_table, id.peer, id.rail, completion, answered));
         }
         loop {
-            let (load, signalled) = self.link(id).flights.pop_front().expect("a completion has its work request");
-            match load {
-                Load::Nothing => {}
-                Load::Message(buffer) => self.return_buffer(id.peer, buffer),
-                Load::Transfer(op_id) => self.finished.push_back(op_id),
-                Load::Stripe(number) => self.finished.extend(self.stripes.retire_part(number)),
+            let (context, signalled) =
+                self.work_queue(id).outstanding.pop_front().expect("a completion has its work request");
+            match context {
+                WrContext::Nothing => {}
+                WrContext::Message(buffer) => self.return_buffer(id.peer, buffer),
+                WrContext::Transfer(op_id) => self.finished.push_back(op_id),
+                WrContext::Stripe(number) => self.finished.extend(self.stripes.retire_part(number)),
             }
-            if let Load::Transfer(_) | Load::Stripe(_) = load {
-                self.link(id).transfers -= 1;
-                self.transfers[id.kind as usize] -= 1;
+            if let WrContext::Transfer(_) | WrContext::Stripe(_) = context {
+                self.work_queue(id).transfers -= 1;
+                self.transfers[id.role as usize] -= 1;
             }
             if signalled {
                 break;
@@ -72,10 +73,10 @@ impl Lane {
         }
         self.awaited -= 1;
         self.counters.completions += 1;
-        let link = self.link(id);
-        link.answered = true;
-        link.signals -= 1;
-        if link.signals == 0 && link.unconfirmed.is_some() { self.confirm(id) } else { Ok(()) }
+        let work_queue = self.work_queue(id);
+        work_queue.answered = true;
+        work_queue.signals -= 1;
+        if work_queue.signals == 0 && work_queue.unconfirmed.is_some() { self.confirm(id) } else { Ok(()) }
     }
 
     pub fn has_finished(&self) -> bool {

@@ -1,96 +1,92 @@
 //! Connections on demand.
 //!
-//! An offer holds the sender's queue pair numbers and its stage. Whoever gets one joins, and answers unless the sender
-//! is open. Only a side that wants to send repeats its offer. Each side has one set of queue pairs for a peer and lane,
-//! so offers that cross, repeat or get lost do no harm.
+//! A connection request holds the sender's queue pair numbers and their state. Whoever gets one connects its own queue
+//! pairs, and answers unless the sender's connection is established. Only a side that wants to send repeats it.
+//! Each side has one set of queue pairs for a peer and lane, so requests that cross, repeat or get lost do no harm.
 
 use std::time::{Duration, Instant};
 
-use gasnet_base::{Error, Rank, Result, warn};
+use gasnet_base::{Rank, Result, warn};
 
 use super::Lane;
-use super::connection::Stage;
-use crate::diagnosis::unreachable_advice;
-use crate::lanes::Fabric;
-use crate::switchboard::Offer;
+use super::connection::ConnState;
+use crate::connection_manager::ConnReq;
+use crate::diagnosis::timeout_error;
+use crate::lanes::Shared;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(4);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
 /// A connection that this side waits for.
-pub struct Call {
+pub struct PendingConn {
     pub peer: Rank,
     start: Instant,
     /// Counted from the start.
-    next_offer: Duration,
+    next_request: Duration,
     overdue: bool,
 }
 
 impl Lane {
-    /// Returns whether the connection is open already.
+    /// Returns whether the connection is established already.
     #[cold]
-    pub(super) fn call(&mut self, peer: Rank) -> Result<bool> {
-        if peer == self.fabric.directory.rank {
+    pub(super) fn start_connecting(&mut self, peer: Rank) -> Result<bool> {
+        if peer == self.shared.address_table.rank {
             let numbers = self.pair_numbers(peer)?;
-            self.join(peer, &numbers)?;
-            self.open(peer);
+            self.connect_pairs(peer, &numbers)?;
+            self.mark_established(peer);
             return Ok(true);
         }
-        if self.calls.iter().all(|call| call.peer != peer) {
-            self.offer(peer)?;
-            self.calls.push(Call { peer, start: Instant::now(), next_offer: FIRST_PAUSE, overdue: false });
+        if self.pending_conns.iter().all(|pending| pending.peer != peer) {
+            self.send_request(peer)?;
+            self.pending_conns.push(PendingConn {
+                peer,
+                start: Instant::now(),
+                next_request: FIRST_PAUSE,
+                overdue: false,
+            });
         }
         Ok(false)
     }
 
-    fn offer(&mut self, peer: Rank) -> Result<()> {
-        let (numbers, stage) = (self.pair_numbers(peer)?, self.connection(peer).stage as u32);
-        let Fabric { directory, switchboard, .. } = &*self.fabric;
-        let offer = Offer { from: directory.rank, lane: self.index as u32, stage, numbers };
-        switchboard.as_ref().expect("all peers are connected otherwise").send(directory, peer, &offer)
+    fn send_request(&mut self, peer: Rank) -> Result<()> {
+        let (numbers, conn_state) = (self.pair_numbers(peer)?, self.connection(peer).conn_state as u32);
+        let Shared { address_table, connection_manager, .. } = &*self.shared;
+        let request = ConnReq { from: address_table.rank, lane: self.index as u32, conn_state, numbers };
+        connection_manager.as_ref().expect("all peers are connected otherwise").send(address_table, peer, &request)
     }
 
-    pub fn answer(&mut self, offer: &Offer) -> Result<()> {
-        self.pair_numbers(offer.from)?;
-        self.join(offer.from, &offer.numbers)?;
-        if offer.stage >= Stage::Joined as u32 {
-            self.open(offer.from);
+    pub fn answer(&mut self, request: &ConnReq) -> Result<()> {
+        self.pair_numbers(request.from)?;
+        self.connect_pairs(request.from, &request.numbers)?;
+        if request.conn_state >= ConnState::Connected as u32 {
+            self.mark_established(request.from);
         }
-        if offer.stage < Stage::Open as u32 { self.offer(offer.from) } else { Ok(()) }
+        if request.conn_state < ConnState::Established as u32 { self.send_request(request.from) } else { Ok(()) }
     }
 
-    pub fn is_calling(&self) -> bool {
-        !self.calls.is_empty()
+    pub fn is_connecting(&self) -> bool {
+        !self.pending_conns.is_empty()
     }
 
     #[cold]
-    pub(super) fn repeat_calls(&mut self) -> Result<()> {
-        for index in 0..self.calls.len() {
-            let call = &mut self.calls[index];
-            let (peer, waited) = (call.peer, call.start.elapsed());
-            if waited < call.next_offer {
+    pub(super) fn repeat_requests(&mut self) -> Result<()> {
+        for index in 0..self.pending_conns.len() {
+            let pending = &mut self.pending_conns[index];
+            let (peer, waited) = (pending.peer, pending.start.elapsed());
+            if waited < pending.next_request {
                 continue;
             }
-            call.next_offer = waited + waited.min(LONGEST_PAUSE);
-            if waited > self.fabric.plan.patience && !std::mem::replace(&mut call.overdue, true) {
-                let silence = silence(&self.fabric, peer, 0);
+            pending.next_request = waited + waited.min(LONGEST_PAUSE);
+            if waited > self.shared.config.connect_timeout && !std::mem::replace(&mut pending.overdue, true) {
+                let error = timeout_error(&self.shared, peer, 0);
                 // Without a connection thread, a peer that computes does not answer.
-                if self.fabric.plan.connection_thread {
-                    return Err(silence);
+                if self.shared.config.connection_thread {
+                    return Err(error);
                 }
-                warn!("{silence}. Still waiting, because the peer may just not be polling");
+                warn!("{error}. Still waiting, because the peer may just not be polling");
             }
-            self.offer(peer)?;
+            self.send_request(peer)?;
         }
         Ok(())
     }
-}
-
-pub fn silence(Fabric { directory, plan, .. }: &Fabric, peer: Rank, rail: usize) -> Error {
-    Error::peer_lost(format!(
-        "no answer from {} in {} s (GASNET_IBV_CONNECT_TIMEOUT); it has ended, or {}",
-        directory.spell(peer, rail),
-        plan.patience.as_secs(),
-        unreachable_advice(&directory.ports[rail])
-    ))
 }

@@ -1,40 +1,39 @@
-//! Sending. A lane is a lock with its own buffers, completion queues and connections, so threads on different lanes
+//! Sending. Each lane has its own buffers, completion queues and connections, so threads on different lanes
 //! share no queue and no lock.
 
 mod completions;
 mod connection;
 mod handshake;
-mod link;
 mod messages;
 mod pool;
 mod shares;
 mod transfers;
+mod work_queue;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use gasnet_base::{Rank, Result};
-use gasnet_core::conduit::OpId;
+use gasnet_core::conduit::{LaneState, OpId};
 
 use connection::Connection;
 pub use connection::PairNumbers;
-use handshake::Call;
-pub use handshake::silence;
-pub use link::{Counters, SPARE_SLOTS};
-use link::{Kind, LinkId};
-use pool::Pool;
-pub use transfers::Action;
+use handshake::PendingConn;
+use pool::SendPool;
+pub use transfers::RmaKind;
 use transfers::Stripes;
+pub use work_queue::{Counters, SPARE_SLOTS};
+use work_queue::{QpRole, WorkQueueId};
 
-use crate::diagnosis::Attempt;
-use crate::lanes::Fabric;
+use crate::diagnosis::ExplainFailure;
+use crate::lanes::Shared;
 use crate::verbs::CompletionQueue;
 
 /// One for requests, one for replies and one for transfers, so that none waits behind another.
-pub const PAIRS_PER_RAIL: usize = Kind::ALL.len();
+pub const PAIRS_PER_RAIL: usize = QpRole::ALL.len();
 
 pub struct Lane {
-    fabric: Arc<Fabric>,
+    shared: Arc<Shared>,
     index: usize,
     /// By rank.
     connections: Vec<Option<Box<Connection>>>,
@@ -43,36 +42,37 @@ pub struct Lane {
     /// The entries of each.
     queue_capacity: usize,
     queues_can_grow: bool,
-    pool: Pool,
+    pool: SendPool,
     /// Those that peers hold.
     buffers: usize,
     /// Completions that the adapters still owe.
     awaited: usize,
-    /// Transfers in flight, by kind of link.
+    /// Transfers in flight, by role.
     transfers: [usize; PAIRS_PER_RAIL],
     stripes: Stripes,
-    /// The links that may end with transfers for which no completion is due.
-    unsignalled: Vec<LinkId>,
+    /// The work queues that may end with transfers for which no completion is due.
+    unsignalled: Vec<WorkQueueId>,
     /// Whether a transfer was posted since the last poll.
     streaming: bool,
     /// Complete, and not yet reported.
     finished: VecDeque<OpId>,
-    calls: Vec<Call>,
+    pending_conns: Vec<PendingConn>,
     pub counters: Counters,
 }
 
 impl Lane {
-    pub fn new(fabric: &Arc<Fabric>, index: usize) -> Result<Self> {
-        let Fabric { directory, plan, inbox, .. } = &**fabric;
-        let capacity = plan.footprint.send_buffers() + PAIRS_PER_RAIL * plan.transfers;
-        let queues = (directory.ports.iter().zip(&inbox.rails))
-            .map(|(port, rail)| CompletionQueue::new(&rail.channel, capacity).on(port, "make a completion queue"));
+    pub fn new(shared: &Arc<Shared>, index: usize) -> Result<Self> {
+        let Shared { address_table, config, inbox, .. } = &**shared;
+        let capacity = config.budget.send_buffers() + PAIRS_PER_RAIL * config.transfers;
+        let queues = (address_table.ports.iter().zip(&inbox.rails))
+            .map(|(port, rail)| CompletionQueue::new(&rail.channel, capacity).on(port, "create a completion queue"));
         Ok(Self {
-            fabric: fabric.clone(),
+            shared: shared.clone(),
             index,
-            connections: (0..directory.size).map(|_| None).collect(),
+            connections: (0..address_table.size).map(|_| None).collect(),
             queues: queues.collect::<Result<_>>()?,
-            pool: Pool::new(&directory.ports, &plan.footprint).on(&directory.ports[0], "make send buffers")?,
+            pool: SendPool::new(&address_table.ports, &config.budget)
+                .on(&address_table.ports[0], "create send buffers")?,
             queue_capacity: capacity,
             queues_can_grow: true,
             buffers: 0,
@@ -82,29 +82,30 @@ impl Lane {
             unsignalled: Vec::new(),
             streaming: false,
             finished: VecDeque::new(),
-            calls: Vec::new(),
+            pending_conns: Vec::new(),
             counters: Counters::default(),
         })
     }
 
     /// Asks for an event at the next completion.
     pub fn arm(&self) -> Result<()> {
-        let mut queues = self.queues.iter().zip(&self.fabric.directory.ports);
-        queues.try_for_each(|(queue, port)| queue.arm().on(port, "ask for an event"))
+        let mut queues = self.queues.iter().zip(&self.shared.address_table.ports);
+        queues.try_for_each(|(queue, port)| queue.arm().on(port, "arm a completion queue"))
     }
 
-    /// Whether polls have something to look for here.
-    #[inline]
-    pub fn is_busy(&self) -> bool {
-        self.awaited > 0 || !self.finished.is_empty() || !self.calls.is_empty()
-    }
-
-    /// Whether the peer can be sent to. If not, that is now on the way.
+    /// Whether the peer can be sent to. If not, a connection is now being made.
     #[inline]
     fn reach(&mut self, peer: Rank) -> Result<bool> {
         match &self.connections[peer as usize] {
-            Some(connection) if connection.is_open() => Ok(true),
-            _ => self.call(peer),
+            Some(connection) if connection.is_established() => Ok(true),
+            _ => self.start_connecting(peer),
         }
+    }
+}
+
+impl LaneState for Lane {
+    #[inline]
+    fn is_busy(&self) -> bool {
+        self.awaited > 0 || !self.finished.is_empty() || !self.pending_conns.is_empty()
     }
 }

@@ -4,43 +4,45 @@
 //! what is left, and a peer that holds nothing that will come back is given one more, whatever the others hold.
 
 use gasnet_base::{Rank, Result};
+use gasnet_core::conduit::BufferId;
 
 use super::Lane;
-use super::link::Kind;
-use super::pool::Buffer;
+use super::work_queue::QpRole;
+use crate::ports::min_over_ports;
 
 /// Shares of buffers come out of this many times the initial number, so that two peers can each have all of that.
 const MOST_GROWTH: usize = 4;
 
 impl Lane {
     #[inline]
-    pub(super) fn take_buffer(&mut self, peer: Rank, kind: Kind, size_class: usize) -> Result<Option<Buffer>> {
+    pub(super) fn take_buffer(&mut self, peer: Rank, role: QpRole, size_class: usize) -> Result<Option<BufferId>> {
         if self.is_within_share(peer, size_class)
             && self.has_completion_room()
             && let Some(buffer) = self.lend(peer, size_class)
         {
             return Ok(Some(buffer));
         }
-        self.take_scarce_buffer(peer, kind, size_class)
+        self.take_scarce_buffer(peer, role, size_class)
     }
 
     #[inline(never)]
-    fn take_scarce_buffer(&mut self, peer: Rank, kind: Kind, size_class: usize) -> Result<Option<Buffer>> {
+    fn take_scarce_buffer(&mut self, peer: Rank, role: QpRole, size_class: usize) -> Result<Option<BufferId>> {
         let connection = self.connection(peer);
         // Unsignalled sends free their buffers only behind a later send.
-        let is_needed = connection.buffers[size_class] == 0 || connection.links_of(kind).all(|link| link.signals == 0);
+        let is_needed = connection.buffers[size_class] == 0
+            || connection.work_queues_of(role).all(|work_queue| work_queue.signals == 0);
         if !is_needed && !self.is_within_share(peer, size_class) {
             return Ok(None);
         }
         // Completions that nobody has polled for are no reason to pin more memory.
-        if self.pool.is_empty(size_class) {
+        if self.pool.buffers.available(size_class) == 0 {
             self.progress()?;
         }
         if !self.has_completion_room() {
             return Ok(None);
         }
-        if self.pool.is_empty(size_class) {
-            self.pool.grow(&self.fabric.directory.ports, size_class, is_needed);
+        if self.pool.buffers.available(size_class) == 0 {
+            self.pool.grow(&self.shared.address_table.ports, size_class, is_needed);
         }
         Ok(self.lend(peer, size_class))
     }
@@ -48,31 +50,31 @@ impl Lane {
     #[inline]
     fn is_within_share(&mut self, peer: Rank, size_class: usize) -> bool {
         let (held, initial) = (self.connection(peer).buffers[size_class] as usize, self.pool.initial(size_class));
-        held < initial && 2 * held + self.pool.in_use(size_class) < MOST_GROWTH * initial
+        held < initial && 2 * held + self.pool.buffers.in_use(size_class) < MOST_GROWTH * initial
     }
 
     #[inline]
-    fn lend(&mut self, peer: Rank, size_class: usize) -> Option<Buffer> {
-        let buffer = self.pool.take(size_class)?;
+    fn lend(&mut self, peer: Rank, size_class: usize) -> Option<BufferId> {
+        let buffer = self.pool.buffers.take(size_class)?;
         self.connection(peer).buffers[size_class] += 1;
         self.buffers += 1;
         Some(buffer)
     }
 
     #[inline]
-    pub(super) fn return_buffer(&mut self, peer: Rank, buffer: Buffer) {
+    pub(super) fn return_buffer(&mut self, peer: Rank, buffer: BufferId) {
         self.connection(peer).buffers[buffer.size_class()] -= 1;
         self.buffers -= 1;
-        self.pool.give_back(buffer);
+        self.pool.buffers.give_back(buffer);
     }
 
     /// A peer may have as many transfers in flight as remain of the allowance, or all of it while no other has any.
     #[inline]
-    pub(super) fn admits_transfer(&mut self, peer: Rank, kind: Kind) -> bool {
-        let all = self.transfers[kind as usize];
-        let left = self.fabric.plan.transfers.saturating_sub(all);
+    pub(super) fn admits_transfer(&mut self, peer: Rank, role: QpRole) -> bool {
+        let all = self.transfers[role as usize];
+        let left = self.shared.config.transfers.saturating_sub(all);
         let is_within_share = all < left || {
-            let held: usize = self.connection(peer).links_of(kind).map(|link| link.transfers).sum();
+            let held: usize = self.connection(peer).work_queues_of(role).map(|work_queue| work_queue.transfers).sum();
             held == 0 || held < left || (held == all && left > 0)
         };
         is_within_share && self.has_completion_room()
@@ -86,8 +88,7 @@ impl Lane {
 
     #[cold]
     fn grow_queues(&mut self) -> bool {
-        let ports = self.fabric.directory.ports.iter();
-        let most = ports.map(|port| port.abilities.limits.max_cqe as usize).min().expect("a rank has a port");
+        let most = min_over_ports(&self.shared.address_table.ports, |port| port.caps.limits.max_cqe) as usize;
         let capacity = most.min(2 * self.queue_capacity);
         self.queues_can_grow = self.queues_can_grow
             && capacity > self.queue_capacity

@@ -10,22 +10,22 @@ use std::sync::Arc;
 use gasnet_base::system::loader::text;
 
 use super::sys::*;
-use super::{Handle, Library, status};
+use super::{Library, VerbsPtr, status};
 
 /// An entry of the library's list, valid while [`Library::with_devices`] runs.
-pub struct Listed<'list> {
+pub struct ListedDevice<'list> {
     library: &'static Library,
     raw: &'list ibv_device,
 }
 
 impl Library {
     /// Visits the adapters in the order of their names, which unlike the library's is the same on like hosts.
-    pub fn with_devices<T>(&'static self, visit: impl FnOnce(&[Listed<'_>]) -> T) -> io::Result<T> {
+    pub fn with_devices<T>(&'static self, visit: impl FnOnce(&[ListedDevice<'_>]) -> T) -> io::Result<T> {
         let mut count = 0;
         // SAFETY: the list holds `count` devices until it is freed, and opened ones outlive it.
         unsafe {
-            let list = Handle::new((self.get_device_list)(&mut count))?;
-            let entry = |index| Listed { library: self, raw: &**list.raw().add(index) };
+            let list = VerbsPtr::new("ibv_get_device_list", (self.get_device_list)(&mut count))?;
+            let entry = |index| ListedDevice { library: self, raw: &**list.raw().add(index) };
             let mut devices: Vec<_> = (0..count as usize).map(entry).collect();
             devices.sort_by_key(|device| (device.name().len(), device.name()));
             let outcome = visit(&devices);
@@ -35,7 +35,7 @@ impl Library {
     }
 }
 
-impl Listed<'_> {
+impl ListedDevice<'_> {
     pub fn name(&self) -> String {
         // SAFETY: the field holds a C string.
         unsafe { text(self.raw.name.as_ptr()) }
@@ -56,8 +56,9 @@ impl Listed<'_> {
         let library = self.library;
         // SAFETY: the device is in a live list, and the context is closed once, here or by `drop`.
         unsafe {
-            let context = Handle::new((library.open_device)(std::ptr::from_ref(self.raw).cast_mut()))?;
-            let domain = Handle::new((library.alloc_pd)(context.raw())).inspect_err(|_| {
+            let context =
+                VerbsPtr::new("ibv_open_device", (library.open_device)(std::ptr::from_ref(self.raw).cast_mut()))?;
+            let domain = VerbsPtr::new("ibv_alloc_pd", (library.alloc_pd)(context.raw())).inspect_err(|_| {
                 (library.close_device)(context.raw());
             })?;
             Ok(Arc::new(Device { library, name: self.name(), context, domain }))
@@ -69,12 +70,12 @@ impl Listed<'_> {
 pub struct Device {
     pub library: &'static Library,
     pub name: String,
-    pub(super) context: Handle<ibv_context>,
-    pub(super) domain: Handle<ibv_pd>,
+    pub(super) context: VerbsPtr<ibv_context>,
+    pub(super) domain: VerbsPtr<ibv_pd>,
 }
 
 #[derive(Clone, Copy)]
-pub struct Abilities {
+pub struct DeviceCaps {
     pub limits: ibv_device_attr,
     pub odp: ibv_odp_caps,
 }
@@ -87,17 +88,17 @@ pub struct Gid {
 }
 
 impl Device {
-    pub fn abilities(&self) -> io::Result<Abilities> {
+    pub fn caps(&self) -> io::Result<DeviceCaps> {
         let mut all = ibv_device_attr_ex::default();
         // SAFETY: both calls fill at most the structure that they are given.
         unsafe {
             let query = self.extended_query();
             if query.is_none_or(|query| query(self.context.raw(), null(), &mut all, size_of_val(&all)) != 0) {
                 all = ibv_device_attr_ex::default();
-                status((self.library.query_device)(self.context.raw(), &mut all.orig_attr))?;
+                status("ibv_query_device", (self.library.query_device)(self.context.raw(), &mut all.orig_attr))?;
             }
         }
-        Ok(Abilities { limits: all.orig_attr, odp: all.odp_caps })
+        Ok(DeviceCaps { limits: all.orig_attr, odp: all.odp_caps })
     }
 
     /// The table of newer calls lies before the context, and grows downwards.
@@ -117,7 +118,8 @@ impl Device {
     pub fn port(&self, number: u8) -> io::Result<ibv_port_attr> {
         let mut port = ibv_port_attr::default();
         // SAFETY: the call fills the start of the structure.
-        status(unsafe { (self.library.query_port)(self.context.raw(), number, &mut port) }).map(|()| port)
+        status("ibv_query_port", unsafe { (self.library.query_port)(self.context.raw(), number, &mut port) })
+            .map(|()| port)
     }
 
     /// The whole table, with its empty entries. The top bit of a key says full membership.
@@ -125,8 +127,10 @@ impl Device {
         let entry = |index: u16| {
             let mut key = 0;
             // SAFETY: the call writes one key.
-            status(unsafe { (self.library.query_pkey)(self.context.raw(), port, index.into(), &mut key) })
-                .map(|()| u16::from_be(key))
+            status("ibv_query_pkey", unsafe {
+                (self.library.query_pkey)(self.context.raw(), port, index.into(), &mut key)
+            })
+            .map(|()| u16::from_be(key))
         };
         (0..self.port(port)?.pkey_tbl_len).map(entry).collect()
     }
@@ -137,7 +141,11 @@ impl Device {
         let (context, size) = (self.context.raw(), size_of_val(&entry));
         // SAFETY: the call fills the entry, and any bytes are a valid address.
         let address = unsafe {
-            status((self.library.query_gid)(context, port.into(), index.into(), &mut entry, 0, size)).ok()?;
+            status(
+                "ibv_query_gid_ex",
+                (self.library.query_gid)(context, port.into(), index.into(), &mut entry, 0, size),
+            )
+            .ok()?;
             Ipv6Addr::from(entry.gid.raw)
         };
         (!address.is_unspecified()).then_some(Gid { index, address, kind: entry.gid_type })

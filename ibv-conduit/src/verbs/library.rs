@@ -61,16 +61,16 @@ impl Library {
     pub const NAME: &CStr = c"libibverbs.so.1";
 
     /// The first call loads the library for good.
-    pub fn load() -> Result<&'static Self> {
+    pub fn context() -> Result<&'static Self> {
         static LOADED: OnceLock<Result<Library>> = OnceLock::new();
         LOADED.get_or_init(Self::open).as_ref().map_err(Error::clone)
     }
 
     fn open() -> Result<Self> {
-        let failure = |why, cure| Error::unavailable(format!("cannot load libibverbs: {why}; {cure}"));
+        let failure = |call, why, cure| Error::unavailable(format!("cannot load libibverbs: {call}: {why}; {cure}"));
         let scope = Scope::load(Self::NAME, libc::RTLD_LOCAL)
-            .map_err(|why| failure(why, "install libibverbs, or add its directory to LD_LIBRARY_PATH"))?;
-        let library = Self::resolve(scope).map_err(|why| failure(why, "install rdma-core 32 or later"))?;
+            .map_err(|why| failure("dlopen", why, "install libibverbs, or add its directory to LD_LIBRARY_PATH"))?;
+        let library = Self::resolve(scope).map_err(|why| failure("dlvsym", why, "install rdma-core 32 or later"))?;
         // SAFETY: the symbol version fixes the function's signature, and neither call takes an argument.
         unsafe {
             // Before Linux 5.9, a fork takes pinned pages from the parent unless they are kept from the child.

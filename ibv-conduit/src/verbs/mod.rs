@@ -1,6 +1,7 @@
 //! libibverbs behind owning Rust types. Its inline functions are calls through the context's table, made here.
 //!
-//! Every verbs object may be used from any thread, which is why these types are `Send` and `Sync`.
+//! Every verbs object may be used from any thread, which is why these types are `Send` and `Sync`. Each error
+//! starts with the name of the call that failed.
 
 mod device;
 #[cfg(test)]
@@ -15,25 +16,27 @@ mod work;
 use std::io;
 use std::ptr::NonNull;
 
-pub use device::{Abilities, Device, Gid, Listed};
+use gasnet_core::conduit::call_error;
+
+pub use device::{Device, DeviceCaps, Gid, ListedDevice};
 pub use library::Library;
-pub use pair::{AddressHandle, PairShape, Path, QueuePair, Side, Timing};
-pub use queues::{Channel, CompletionQueue, SharedReceives};
-pub use region::{Mapping, Region};
-pub use work::{Operation, Remote, Span, Work};
+pub use pair::{AddressHandle, AhAttr, QpAttr, QpInitAttr, QpPort, QueuePair};
+pub use queues::{CompChannel, CompletionQueue, Srq};
+pub use region::MemoryRegion;
+pub use work::{RemoteAddress, Sge, WorkRequest, WrOpcode};
 
 /// A pointer to a live verbs object.
-struct Handle<T>(NonNull<T>);
+struct VerbsPtr<T>(NonNull<T>);
 
 // SAFETY: libibverbs serialises the calls on each object itself.
-unsafe impl<T> Send for Handle<T> {}
+unsafe impl<T> Send for VerbsPtr<T> {}
 // SAFETY: as above.
-unsafe impl<T> Sync for Handle<T> {}
+unsafe impl<T> Sync for VerbsPtr<T> {}
 
-impl<T> Handle<T> {
+impl<T> VerbsPtr<T> {
     /// Takes the result of a call that returns null and sets `errno` on failure.
-    fn new(made: *mut T) -> io::Result<Self> {
-        NonNull::new(made).map(Self).ok_or_else(io::Error::last_os_error)
+    fn new(call: &str, made: *mut T) -> io::Result<Self> {
+        NonNull::new(made).map(Self).ok_or_else(|| call_error(call, io::Error::last_os_error()))
     }
 
     #[inline]
@@ -44,10 +47,10 @@ impl<T> Handle<T> {
 
 /// Most calls return the error number, and a few return -1 and set `errno`.
 #[inline]
-fn status(code: libc::c_int) -> io::Result<()> {
+fn status(call: &str, code: libc::c_int) -> io::Result<()> {
     match code {
         0 => Ok(()),
-        1.. => Err(io::Error::from_raw_os_error(code)),
-        _ => Err(io::Error::last_os_error()),
+        1.. => Err(call_error(call, io::Error::from_raw_os_error(code))),
+        _ => Err(call_error(call, io::Error::last_os_error())),
     }
 }

@@ -5,27 +5,27 @@ use std::net::Ipv6Addr;
 use std::sync::Arc;
 
 use super::sys::*;
-use super::{CompletionQueue, Device, Handle, SharedReceives, status};
+use super::{CompletionQueue, Device, Srq, VerbsPtr, status};
 
-/// The local end of a queue pair.
+/// A queue pair's local port and partition.
 #[derive(Clone, Copy)]
-pub struct Side {
+pub struct QpPort {
     pub port: u8,
     pub partition_index: u16,
 }
 
-pub struct PairShape<'a> {
-    pub side: Side,
-    pub sends: &'a Arc<CompletionQueue>,
-    pub arrivals: &'a Arc<CompletionQueue>,
-    pub receives: &'a Arc<SharedReceives>,
+pub struct QpInitAttr<'a> {
+    pub qp_port: QpPort,
+    pub send_cq: &'a Arc<CompletionQueue>,
+    pub recv_cq: &'a Arc<CompletionQueue>,
+    pub srq: &'a Arc<Srq>,
     pub capacity: usize,
     pub inline: usize,
 }
 
-/// The way to a remote port.
+/// The path to a remote port.
 #[derive(Clone, Copy)]
-pub struct Path {
+pub struct AhAttr {
     pub port: u8,
     pub lid: u16,
     pub service_level: u8,
@@ -33,7 +33,7 @@ pub struct Path {
     pub global: Option<(Ipv6Addr, u8, u8)>,
 }
 
-impl Path {
+impl AhAttr {
     fn attributes(&self) -> ibv_ah_attr {
         let mut path =
             ibv_ah_attr { dlid: self.lid, sl: self.service_level, port_num: self.port, ..Default::default() };
@@ -46,62 +46,67 @@ impl Path {
     }
 }
 
-/// What both ends of a reliable connection work by.
+/// The attributes of both ends of a reliable connection.
 #[derive(Clone, Copy)]
-pub struct Timing {
+pub struct QpAttr {
     pub mtu: ibv_mtu,
     pub read_depth: u8,
     pub timeout: u8,
     pub retries: u8,
     /// A receiver without a buffer has the sender wait, and try again for ever. This is the code for how long.
-    pub not_ready_pause: u8,
-    pub first_packet: u32,
+    pub min_rnr_timer: u8,
+    pub psn: u32,
 }
 
 pub struct QueuePair {
     pub(super) device: Arc<Device>,
-    pub(super) raw: Handle<ibv_qp>,
+    pub(super) raw: VerbsPtr<ibv_qp>,
     /// The inline bytes that the driver granted. hfi1, qib and hns may grant fewer than were asked for, and succeed.
     pub inline: usize,
-    _queues: ([Arc<CompletionQueue>; 2], Arc<SharedReceives>),
+    _queues: ([Arc<CompletionQueue>; 2], Arc<Srq>),
 }
 
 const FOR_EVER: u8 = 7;
 
 impl QueuePair {
-    fn new(qp_type: ibv_qp_type, shape: &PairShape<'_>) -> io::Result<Self> {
-        let device = shape.sends.device.clone();
-        let (max_send_wr, max_inline_data) = (shape.capacity as u32, shape.inline as u32);
+    fn new(qp_type: ibv_qp_type, init_attr: &QpInitAttr<'_>) -> io::Result<Self> {
+        let device = init_attr.send_cq.device.clone();
+        let (max_send_wr, max_inline_data) = (init_attr.capacity as u32, init_attr.inline as u32);
         let mut wanted = ibv_qp_init_attr {
-            send_cq: shape.sends.raw.raw(),
-            recv_cq: shape.arrivals.raw.raw(),
-            srq: shape.receives.raw.raw(),
+            send_cq: init_attr.send_cq.raw.raw(),
+            recv_cq: init_attr.recv_cq.raw.raw(),
+            srq: init_attr.srq.raw.raw(),
             cap: ibv_qp_cap { max_send_wr, max_send_sge: 1, max_inline_data, ..Default::default() },
             qp_type,
             ..Default::default()
         };
         // SAFETY: the queues are live, and the pair keeps them so.
-        let raw = Handle::new(unsafe { (device.library.create_qp)(device.domain.raw(), &mut wanted) })?;
-        let inline = shape.inline.min(wanted.cap.max_inline_data as usize);
+        let raw =
+            VerbsPtr::new("ibv_create_qp", unsafe { (device.library.create_qp)(device.domain.raw(), &mut wanted) })?;
+        let inline = init_attr.inline.min(wanted.cap.max_inline_data as usize);
         Ok(Self {
             device,
             raw,
             inline,
-            _queues: ([shape.sends.clone(), shape.arrivals.clone()], shape.receives.clone()),
+            _queues: ([init_attr.send_cq.clone(), init_attr.recv_cq.clone()], init_attr.srq.clone()),
         })
     }
 
     /// A reliable pair that awaits `connect`. `rights` are those of the peer.
-    pub fn reliable(shape: &PairShape<'_>, rights: ibv_access_flags) -> io::Result<Self> {
-        let pair = Self::new(IBV_QPT_RC, shape)?;
-        pair.place(shape.side, IBV_QP_ACCESS_FLAGS, ibv_qp_attr { qp_access_flags: rights, ..Default::default() })?;
+    pub fn reliable(init_attr: &QpInitAttr<'_>, rights: ibv_access_flags) -> io::Result<Self> {
+        let pair = Self::new(IBV_QPT_RC, init_attr)?;
+        pair.place(
+            init_attr.qp_port,
+            IBV_QP_ACCESS_FLAGS,
+            ibv_qp_attr { qp_access_flags: rights, ..Default::default() },
+        )?;
         Ok(pair)
     }
 
     /// A pair that is ready for datagrams with this key.
-    pub fn datagram(shape: &PairShape<'_>, qkey: u32) -> io::Result<Self> {
-        let pair = Self::new(IBV_QPT_UD, shape)?;
-        pair.place(shape.side, IBV_QP_QKEY, ibv_qp_attr { qkey, ..Default::default() })?;
+    pub fn datagram(init_attr: &QpInitAttr<'_>, qkey: u32) -> io::Result<Self> {
+        let pair = Self::new(IBV_QPT_UD, init_attr)?;
+        pair.place(init_attr.qp_port, IBV_QP_QKEY, ibv_qp_attr { qkey, ..Default::default() })?;
         pair.enter(IBV_QPS_RTR, 0, ibv_qp_attr::default())?;
         pair.enter(IBV_QPS_RTS, IBV_QP_SQ_PSN, ibv_qp_attr::default())?;
         Ok(pair)
@@ -112,19 +117,19 @@ impl QueuePair {
         unsafe { (*self.raw.raw()).qp_num }
     }
 
-    pub fn connect(&self, path: &Path, remote_number: u32, timing: &Timing) -> io::Result<()> {
+    pub fn connect(&self, path: &AhAttr, remote_number: u32, qp_attr: &QpAttr) -> io::Result<()> {
         let attributes = ibv_qp_attr {
             ah_attr: path.attributes(),
-            path_mtu: timing.mtu,
+            path_mtu: qp_attr.mtu,
             dest_qp_num: remote_number,
-            rq_psn: timing.first_packet,
-            sq_psn: timing.first_packet,
-            max_dest_rd_atomic: timing.read_depth,
-            max_rd_atomic: timing.read_depth,
-            min_rnr_timer: timing.not_ready_pause,
+            rq_psn: qp_attr.psn,
+            sq_psn: qp_attr.psn,
+            max_dest_rd_atomic: qp_attr.read_depth,
+            max_rd_atomic: qp_attr.read_depth,
+            min_rnr_timer: qp_attr.min_rnr_timer,
             rnr_retry: FOR_EVER,
-            timeout: timing.timeout,
-            retry_cnt: timing.retries,
+            timeout: qp_attr.timeout,
+            retry_cnt: qp_attr.retries,
             ..Default::default()
         };
         let route = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN;
@@ -133,15 +138,20 @@ impl QueuePair {
         self.enter(IBV_QPS_RTS, retries | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC, attributes)
     }
 
-    fn place(&self, side: Side, mask: ibv_qp_attr_mask, rest: ibv_qp_attr) -> io::Result<()> {
-        let attributes = ibv_qp_attr { port_num: side.port, pkey_index: side.partition_index, ..rest };
+    fn place(&self, qp_port: QpPort, mask: ibv_qp_attr_mask, rest: ibv_qp_attr) -> io::Result<()> {
+        let attributes = ibv_qp_attr { port_num: qp_port.port, pkey_index: qp_port.partition_index, ..rest };
         self.enter(IBV_QPS_INIT, mask | IBV_QP_PORT | IBV_QP_PKEY_INDEX, attributes)
     }
 
     fn enter(&self, qp_state: ibv_qp_state, mask: ibv_qp_attr_mask, rest: ibv_qp_attr) -> io::Result<()> {
         let mut attributes = ibv_qp_attr { qp_state, ..rest };
+        let call = match qp_state {
+            IBV_QPS_INIT => "ibv_modify_qp to INIT",
+            IBV_QPS_RTR => "ibv_modify_qp to RTR",
+            _ => "ibv_modify_qp to RTS",
+        };
         // SAFETY: the pair is live.
-        status(unsafe { (self.device.library.modify_qp)(self.raw.raw(), &mut attributes, mask | IBV_QP_STATE) })
+        status(call, unsafe { (self.device.library.modify_qp)(self.raw.raw(), &mut attributes, mask | IBV_QP_STATE) })
     }
 }
 
@@ -155,13 +165,15 @@ impl Drop for QueuePair {
 /// The destination of datagrams. It must outlive their completions.
 pub struct AddressHandle {
     device: Arc<Device>,
-    pub(super) raw: Handle<ibv_ah>,
+    pub(super) raw: VerbsPtr<ibv_ah>,
 }
 
 impl AddressHandle {
-    pub fn new(device: &Arc<Device>, path: &Path) -> io::Result<Self> {
+    pub fn new(device: &Arc<Device>, path: &AhAttr) -> io::Result<Self> {
         // SAFETY: the domain is live.
-        let raw = Handle::new(unsafe { (device.library.create_ah)(device.domain.raw(), &mut path.attributes()) })?;
+        let raw = VerbsPtr::new("ibv_create_ah", unsafe {
+            (device.library.create_ah)(device.domain.raw(), &mut path.attributes())
+        })?;
         Ok(Self { device: device.clone(), raw })
     }
 }

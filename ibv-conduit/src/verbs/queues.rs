@@ -7,22 +7,24 @@ use std::ptr::null_mut;
 use std::sync::Arc;
 
 use arrayvec::ArrayVec;
+use gasnet_core::conduit::call_error;
 
 use super::sys::*;
-use super::{Device, Handle, Span, status};
+use super::{Device, Sge, VerbsPtr, status};
 
 /// Becomes readable when an armed queue gets a completion.
-pub struct Channel {
+pub struct CompChannel {
     device: Arc<Device>,
-    raw: Handle<ibv_comp_channel>,
+    raw: VerbsPtr<ibv_comp_channel>,
 }
 
-impl Channel {
+impl CompChannel {
     pub fn new(device: &Arc<Device>) -> io::Result<Arc<Self>> {
         // SAFETY: the context is live.
-        let raw = Handle::new(unsafe { (device.library.create_channel)(device.context.raw()) })?;
+        let raw =
+            VerbsPtr::new("ibv_create_comp_channel", unsafe { (device.library.create_channel)(device.context.raw()) })?;
         let channel = Self { device: device.clone(), raw };
-        rustix::io::ioctl_fionbio(channel.descriptor(), true)?;
+        rustix::io::ioctl_fionbio(channel.descriptor(), true).map_err(|why| call_error("ioctl(FIONBIO)", why))?;
         Ok(Arc::new(channel))
     }
 
@@ -43,7 +45,7 @@ impl Channel {
     }
 }
 
-impl Drop for Channel {
+impl Drop for CompChannel {
     fn drop(&mut self) {
         // SAFETY: its queues keep it alive, so none is left.
         unsafe { (self.device.library.destroy_channel)(self.raw.raw()) };
@@ -52,15 +54,15 @@ impl Drop for Channel {
 
 pub struct CompletionQueue {
     pub(super) device: Arc<Device>,
-    _channel: Arc<Channel>,
-    pub(super) raw: Handle<ibv_cq>,
+    _channel: Arc<CompChannel>,
+    pub(super) raw: VerbsPtr<ibv_cq>,
 }
 
 impl CompletionQueue {
-    pub fn new(channel: &Arc<Channel>, capacity: usize) -> io::Result<Arc<Self>> {
+    pub fn new(channel: &Arc<CompChannel>, capacity: usize) -> io::Result<Arc<Self>> {
         let device = channel.device.clone();
         // SAFETY: the context and the channel are live.
-        let raw = Handle::new(unsafe {
+        let raw = VerbsPtr::new("ibv_create_cq", unsafe {
             (device.library.create_cq)(device.context.raw(), capacity as i32, null_mut(), channel.raw.raw(), 0)
         })?;
         Ok(Arc::new(Self { device, _channel: channel.clone(), raw }))
@@ -74,7 +76,7 @@ impl CompletionQueue {
         unsafe {
             match usize::try_from(poll(self.raw.raw(), room.len() as i32, room.as_mut_ptr().cast())) {
                 Ok(count) => Ok(std::slice::from_raw_parts(room.as_ptr().cast(), count)),
-                Err(_) => Err(io::Error::other("the driver reports a broken queue")),
+                Err(_) => Err(io::Error::other("ibv_poll_cq: the driver reports a broken queue")),
             }
         }
     }
@@ -82,14 +84,14 @@ impl CompletionQueue {
     /// Keeps the completions that it holds. Not every driver can.
     pub fn resize(&self, capacity: usize) -> io::Result<()> {
         // SAFETY: the queue is live.
-        status(unsafe { (self.device.library.resize_cq)(self.raw.raw(), capacity as i32) })
+        status("ibv_resize_cq", unsafe { (self.device.library.resize_cq)(self.raw.raw(), capacity as i32) })
     }
 
     /// Asks for one event at the next completion. Those already queued raise none, so poll afterwards.
     pub fn arm(&self) -> io::Result<()> {
         let arm = self.device.operations().req_notify_cq.expect("every provider notifies");
         // SAFETY: the queue is live.
-        status(unsafe { arm(self.raw.raw(), 0) })
+        status("ibv_req_notify_cq", unsafe { arm(self.raw.raw(), 0) })
     }
 }
 
@@ -100,12 +102,12 @@ impl Drop for CompletionQueue {
     }
 }
 
-pub struct SharedReceives {
+pub struct Srq {
     device: Arc<Device>,
-    pub(super) raw: Handle<ibv_srq>,
+    pub(super) raw: VerbsPtr<ibv_srq>,
 }
 
-impl SharedReceives {
+impl Srq {
     /// The most that one call posts.
     pub const BATCH: usize = 16;
 
@@ -113,7 +115,8 @@ impl SharedReceives {
         let attr = ibv_srq_attr { max_wr: capacity as u32, max_sge: 1, srq_limit: 0 };
         let mut wanted = ibv_srq_init_attr { attr, ..Default::default() };
         // SAFETY: the domain is live.
-        let raw = Handle::new(unsafe { (device.library.create_srq)(device.domain.raw(), &mut wanted) })?;
+        let raw =
+            VerbsPtr::new("ibv_create_srq", unsafe { (device.library.create_srq)(device.domain.raw(), &mut wanted) })?;
         Ok(Arc::new(Self { device: device.clone(), raw }))
     }
 
@@ -122,13 +125,12 @@ impl SharedReceives {
     /// # Safety
     /// The buffers are the adapter's until they complete.
     #[inline]
-    pub unsafe fn post(&self, buffers: impl Iterator<Item = (u64, Span)>) -> io::Result<()> {
-        let mut chain: ArrayVec<_, { Self::BATCH }> = buffers
-            .map(|(wr_id, span)| (ibv_recv_wr { wr_id, num_sge: 1, ..Default::default() }, span.sge()))
-            .collect();
+    pub unsafe fn post(&self, buffers: impl Iterator<Item = (u64, Sge)>) -> io::Result<()> {
+        let mut chain: ArrayVec<_, { Self::BATCH }> =
+            buffers.map(|(wr_id, sge)| (ibv_recv_wr { wr_id, num_sge: 1, ..Default::default() }, sge.raw())).collect();
         let mut first = null_mut();
-        for (request, span) in chain.iter_mut().rev() {
-            (request.sg_list, request.next) = (span, first);
+        for (request, sge) in chain.iter_mut().rev() {
+            (request.sg_list, request.next) = (sge, first);
             first = request;
         }
         if first.is_null() {
@@ -136,11 +138,11 @@ impl SharedReceives {
         }
         let post = self.device.operations().post_srq_recv.expect("the provider made the queue");
         // SAFETY: the chain is live during the call; the rest is the caller's promise.
-        status(unsafe { post(self.raw.raw(), first, &mut null_mut()) })
+        status("ibv_post_srq_recv", unsafe { post(self.raw.raw(), first, &mut null_mut()) })
     }
 }
 
-impl Drop for SharedReceives {
+impl Drop for Srq {
     fn drop(&mut self) {
         // SAFETY: its queue pairs keep it alive, so none is left.
         unsafe { (self.device.library.destroy_srq)(self.raw.raw()) };

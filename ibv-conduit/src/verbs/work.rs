@@ -8,58 +8,58 @@ use gasnet_core::conduit::NativeAtomic;
 use super::sys::*;
 use super::{AddressHandle, QueuePair, status};
 
-/// Local memory. The key of an inline or empty span is not read.
+/// A scatter/gather element: local memory. The key of an inline or empty element is not read.
 #[derive(Clone, Copy, Default)]
-pub struct Span {
+pub struct Sge {
     pub address: usize,
     pub len: usize,
     pub key: u32,
 }
 
-impl Span {
+impl Sge {
     #[inline]
-    pub(super) fn sge(self) -> ibv_sge {
+    pub(super) fn raw(self) -> ibv_sge {
         ibv_sge { addr: self.address as u64, length: self.len as u32, lkey: self.key }
     }
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Remote {
+pub struct RemoteAddress {
     pub address: usize,
     pub key: u32,
 }
 
 #[derive(Clone, Copy)]
-pub enum Operation<'a> {
+pub enum WrOpcode<'a> {
     Send,
-    Write(Remote),
-    Read(Remote),
-    Atomic(Remote, NativeAtomic),
+    Write(RemoteAddress),
+    Read(RemoteAddress),
+    Atomic(RemoteAddress, NativeAtomic),
     Datagram { to: &'a AddressHandle, pair: u32, key: u32 },
 }
 
 #[derive(Clone, Copy)]
-pub struct Work<'a> {
-    pub operation: Operation<'a>,
-    pub local: Span,
+pub struct WorkRequest<'a> {
+    pub opcode: WrOpcode<'a>,
+    pub local: Sge,
     /// The driver copies the data during the call.
     pub inline: bool,
 }
 
-impl Work<'_> {
+impl WorkRequest<'_> {
     #[inline(always)]
-    fn request(&self, wr_id: u64) -> ibv_send_wr {
-        // Some adapters read a span of no bytes as one of 2 GiB.
+    fn raw(&self, wr_id: u64) -> ibv_send_wr {
+        // Some adapters read an element of no bytes as one of 2 GiB.
         let num_sge = (self.local.len != 0).into();
         let send_flags = if self.inline { IBV_SEND_INLINE } else { 0 };
         let mut request = ibv_send_wr { wr_id, num_sge, send_flags, ..Default::default() };
-        request.opcode = match self.operation {
-            Operation::Send => IBV_WR_SEND,
-            Operation::Write(remote) | Operation::Read(remote) => {
+        request.opcode = match self.opcode {
+            WrOpcode::Send => IBV_WR_SEND,
+            WrOpcode::Write(remote) | WrOpcode::Read(remote) => {
                 (request.wr.rdma.remote_addr, request.wr.rdma.rkey) = (remote.address as u64, remote.key);
-                if matches!(self.operation, Operation::Write(_)) { IBV_WR_RDMA_WRITE } else { IBV_WR_RDMA_READ }
+                if matches!(self.opcode, WrOpcode::Write(_)) { IBV_WR_RDMA_WRITE } else { IBV_WR_RDMA_READ }
             }
-            Operation::Atomic(remote, atomic) => {
+            WrOpcode::Atomic(remote, atomic) => {
                 let (opcode, first, second) = match atomic {
                     NativeAtomic::FetchAdd(step) => (IBV_WR_ATOMIC_FETCH_AND_ADD, step, 0),
                     NativeAtomic::CompareSwap { expected, new } => (IBV_WR_ATOMIC_CMP_AND_SWP, expected, new),
@@ -68,7 +68,7 @@ impl Work<'_> {
                 (request.wr.atomic.compare_add, request.wr.atomic.swap) = (first, second);
                 opcode
             }
-            Operation::Datagram { to, pair, key } => {
+            WrOpcode::Datagram { to, pair, key } => {
                 (request.wr.ud.ah, request.wr.ud.remote_qpn, request.wr.ud.remote_qkey) = (to.raw.raw(), pair, key);
                 IBV_WR_SEND
             }
@@ -83,18 +83,18 @@ impl QueuePair {
     /// # Safety
     /// The local memory is the adapter's until the work completes, or during the call if it is inline.
     #[inline(always)]
-    pub unsafe fn post<const N: usize>(&self, id: u64, chain: [Work<'_>; N], signalled: bool) -> io::Result<()> {
-        let mut chain = chain.map(|work| (work.request(id), work.local.sge()));
+    pub unsafe fn post<const N: usize>(&self, id: u64, chain: [WorkRequest<'_>; N], signalled: bool) -> io::Result<()> {
+        let mut chain = chain.map(|work| (work.raw(id), work.local.raw()));
         if signalled {
             chain[N - 1].0.send_flags |= IBV_SEND_SIGNALED;
         }
         let mut first = null_mut();
-        for (request, span) in chain.iter_mut().rev() {
-            (request.sg_list, request.next) = (span, first);
+        for (request, sge) in chain.iter_mut().rev() {
+            (request.sg_list, request.next) = (sge, first);
             first = request;
         }
         let post = self.device.operations().post_send.expect("every provider sends");
         // SAFETY: the chain is live during the call; the rest is the caller's promise.
-        status(unsafe { post(self.raw.raw(), first, &mut null_mut()) })
+        status("ibv_post_send", unsafe { post(self.raw.raw(), first, &mut null_mut()) })
     }
 }

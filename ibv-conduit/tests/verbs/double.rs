@@ -22,12 +22,12 @@ fn assert_contract(ranks: u32, ports: &str, words: &str) {
 }
 
 /// Gives rank 0 the adapter `a`, and rank 1 the adapter `b`.
-const APART: &str = "IBV_PORTS_TYPE=JRank IBV_PORTS_0=a IBV_PORTS_1=b";
+const OWN_ADAPTERS: &str = "IBV_PORTS_TYPE=JRank IBV_PORTS_0=a IBV_PORTS_1=b";
 
 #[test]
 fn the_contract_holds_with_lids_and_with_gids() {
     assert_contract(3, "a", "IBV_LANES=3");
-    assert_contract(2, "a ethernet=1;b ethernet=1", APART);
+    assert_contract(2, "a ethernet=1;b ethernet=1", OWN_ADAPTERS);
     assert_contract(2, "a;a;b;c", "IBV_PORTS=a:1,2+b+c PUT_STRIPE_SZ=1 GET_STRIPE_SZ=1");
 }
 
@@ -60,9 +60,9 @@ fn puts_are_complete_on_every_rail_only_because_they_are_fenced() {
 
 #[test]
 fn puts_are_fenced_to_a_host_whose_ranks_use_different_adapters() {
-    assert_contract(2, "a holds_writes=1;b holds_writes=1", APART);
+    assert_contract(2, "a holds_writes=1;b holds_writes=1", OWN_ADAPTERS);
     let work_requests = |hosts: &str| {
-        let put_to_rank_1 = job("one put", 3, "a;b;c", APART).settings("IBV_PORTS_2=c").env("HOSTS", hosts);
+        let put_to_rank_1 = job("one put", 3, "a;b;c", OWN_ADAPTERS).settings("IBV_PORTS_2=c").env("HOSTS", hosts);
         figure(&put_to_rank_1.run(), "work requests")
     };
     assert_eq!(["x y y", "x y x", "x y z"].map(work_requests), [2, 1, 1]);
@@ -79,9 +79,9 @@ fn nothing_is_sent_inline_if_the_driver_grants_no_room() {
 #[test]
 fn an_adapter_that_swaps_the_bytes_of_results_does_no_atomics() {
     run("contract", 2, "a swaps_results=1", "").assert_status(0).assert_says(&["a:1 offers atomics", "byte order"]);
-    let one_sided = run("limits", 2, "a;b swaps_results=1", APART);
+    let one_sided = run("limits", 2, "a;b swaps_results=1", OWN_ADAPTERS);
     assert_eq!(one_sided.stdout.matches("atomics: false").count(), 2, "{one_sided}");
-    run("limits", 2, "a;b", APART).assert_says(&["atomics: true"]);
+    run("limits", 2, "a;b", OWN_ADAPTERS).assert_says(&["atomics: true"]);
 }
 
 #[test]
@@ -138,12 +138,14 @@ fn senders_wait_and_lose_nothing_when_a_lane_cannot_grow() {
 #[test]
 fn unlike_adapters_agree_on_what_both_can_do() {
     let unlike = "a;b mtu=2048 inline=0 reads=4 atomics=0 depth=16";
-    assert_contract(2, unlike, APART);
-    let limits = run("limits", 2, unlike, APART);
+    assert_contract(2, unlike, OWN_ADAPTERS);
+    let limits = run("limits", 2, unlike, OWN_ADAPTERS);
     limits.assert_says(&["inline_put: 220", "inline_put: 0"]);
     assert_eq!(limits.stdout.matches("atomics: false").count(), 2, "{limits}");
     run("one put", 2, "a;b;c", "IBV_PORTS_TYPE=JRank IBV_PORTS_0=a+b IBV_PORTS_1=c").assert_status(0);
-    run("limits", 2, "a;b ethernet=1", APART).assert_failure().assert_says(&["is InfiniBand and the peer's is RoCE"]);
+    run("limits", 2, "a;b ethernet=1", OWN_ADAPTERS)
+        .assert_failure()
+        .assert_says(&["is InfiniBand and the peer's is RoCE"]);
 }
 
 #[test]
@@ -156,33 +158,45 @@ const PARTITIONED: &str = "a keys=7fff,0,8100;b keys=7fff,0100,8200,8100";
 #[test]
 fn a_partition_is_found_with_or_without_the_membership_bit() {
     for words in ["IBV_PKEY=0x8100", "IBV_PKEY=0x0100", "IBV_PKEY=0x0100 CONNECT_STATIC=0"] {
-        job("one put", 2, PARTITIONED, APART).settings(words).run().assert_status(0);
+        job("one put", 2, PARTITIONED, OWN_ADAPTERS).settings(words).run().assert_status(0);
     }
 }
 
 #[test]
 fn a_partitioned_fabric_without_the_variable_gives_the_keys() {
     let keys = "0x7fff (limited member), 0x8100 (full member)";
-    run("limits", 2, PARTITIONED, APART).assert_failure().assert_says(&[
+    run("limits", 2, PARTITIONED, OWN_ADAPTERS).assert_failure().assert_says(&[
         "cannot reach rank 1",
         keys,
         "GASNET_IBV_PKEY",
     ]);
-    run("limits", 2, "a keys=8100;b keys=8200", APART).assert_failure().assert_says(&["peer is in partition 0x8200"]);
+    run("limits", 2, "a keys=8100;b keys=8200", OWN_ADAPTERS)
+        .assert_failure()
+        .assert_says(&["peer is in partition 0x8200"]);
 }
 
 #[test]
 fn ports_on_different_fabrics_fail_at_start_up() {
     let advice = ["(LID 2) through a:1", "different fabrics", "GASNET_IBV_PORTS", "0xffff (full member)"];
     for words in ["", "CONNECT_STATIC=0 IBV_CONNECT_TIMEOUT=1"] {
-        job("limits", 2, "a;b fabric=1", APART).settings(words).run().assert_failure().assert_says(&advice);
+        job("limits", 2, "a;b fabric=1", OWN_ADAPTERS).settings(words).run().assert_failure().assert_says(&advice);
     }
 }
 
 #[test]
 fn a_port_that_fails_is_named() {
-    let failed = run("small puts", 2, "a fails_after=500;b", APART);
-    failed.assert_failure().assert_says(&["rank 1 on localhost (LID 2) through a:1", "the port is down on this host"]);
+    let failed = run("small puts", 2, "a fails_after=500;b", OWN_ADAPTERS);
+    failed.assert_failure().assert_says(&[
+        "rank 1 on localhost (LID 2) through a:1",
+        "ibv_poll_cq: ",
+        "the port is down on this host",
+    ]);
+}
+
+#[test]
+fn a_failed_call_is_named() {
+    let failed = run("limits", 1, "a pinnable=1048576", "");
+    failed.assert_failure().assert_says(&["cannot create receive buffers on a:1: ibv_reg_mr: Cannot allocate memory"]);
 }
 
 #[test]
@@ -196,7 +210,7 @@ fn ports_are_chosen_quietly_and_with_reasons() {
         "mlx5_3:1: the link is up, but no subnet manager",
         "mlx5_10:1: GASNET_IBV_MAX_HCAS allows a process 2",
         "iw0: it is neither InfiniBand nor RoCE",
-        "qib0: it cannot be opened: Permission denied",
+        "qib0: it cannot be opened: ibv_open_device: Permission denied",
     ]);
     assert_eq!(run("limits", 2, host, "").assert_status(0).stderr, "");
     run("survey", 1, host, "IBV_PORTS=mlx5_2:1,2+nosuch+mlx5_0").assert_says(&["takes [mlx5_0:1 mlx5_2:1 mlx5_2:2]"]);
@@ -232,7 +246,7 @@ fn implicit_paging_needs_no_keys_and_reads_read_only_pages() {
     assert_contract(2, "a paging=2;b paging=2", "");
     run("keyless", 2, "a paging=2", "").assert_status(0);
     run("limits", 2, "a paging=2", "USE_ODP=0").assert_says(&["needs_local_key: true"]);
-    let one_sided = run("limits", 2, "a paging=2;b", APART);
+    let one_sided = run("limits", 2, "a paging=2;b", OWN_ADAPTERS);
     assert_eq!(one_sided.stdout.matches("registers_address_space: false").count(), 2, "{one_sided}");
 }
 

@@ -22,7 +22,7 @@ fn cases() -> Vec<(&'static str, Job)> {
         ("one rail", with("one put", 2, "IBV_PORTS=rxe1")),
         ("spread puts", scenario("small puts", 2)),
         ("spread messages", scenario("messages", 2)),
-        ("attended", with("one put", 4, "CONNECT_STATIC=0")),
+        ("connection thread", with("one put", 4, "CONNECT_STATIC=0")),
         ("fork", scenario("fork", 2)),
         ("stray put", scenario("stray put", 2)),
         ("lost peer", with("lost peer", 2, "QP_TIMEOUT=14")),
@@ -85,7 +85,7 @@ fn small_operations_are_spread_over_the_rails() {
 
 #[test]
 fn the_connection_thread_answers_for_a_rank_that_never_polls() {
-    assert_eq!(figure(outcome("attended"), "connections"), 1);
+    assert_eq!(figure(outcome("connection thread"), "connections"), 1);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use gasnet_conduit_suite::ThreadBootstrap;
 use gasnet_core::conduit::*;
 
 /// Only catches a hang.
-const PATIENCE: Duration = Duration::from_secs(100);
+const HANG_TIMEOUT: Duration = Duration::from_secs(100);
 
 pub struct Rig {
     pub network: Box<dyn Network>,
@@ -66,10 +66,14 @@ impl Rig {
         assert!(outcomes.iter().all(Result::is_ok));
     }
 
+    pub fn rma(&self) -> &dyn Rma {
+        self.network.rma().expect("verbs has RMA")
+    }
+
     pub fn area(&self, len: usize, access: Access) -> Result<Area> {
         let start = vec![0u64; len.div_ceil(8)].leak().as_mut_ptr().cast::<u8>();
         // SAFETY: the memory is never freed.
-        let keys = unsafe { self.network.register(start, len, access) }?;
+        let keys = unsafe { self.rma().register(start, len, access) }?;
         Ok(Area { rank: self.rank, start: start.expose_provenance(), keys })
     }
 
@@ -87,7 +91,7 @@ impl Rig {
     pub fn wait(&self, mut done: impl FnMut() -> Result<bool>) -> Result<()> {
         let start = Instant::now();
         while !done()? {
-            assert!(start.elapsed() < PATIENCE, "rank {} hangs", self.rank);
+            assert!(start.elapsed() < HANG_TIMEOUT, "rank {} hangs", self.rank);
             if !self.network.poll(PollMask::All, self)? {
                 std::thread::sleep(Duration::from_micros(1));
             }
@@ -115,12 +119,12 @@ impl Rig {
 
     pub fn try_put(&self, transfer: &Transfer) -> Result<bool> {
         // SAFETY: scenarios keep their memory until `finish`.
-        Ok(self.count(unsafe { self.network.put(transfer) }?))
+        Ok(self.count(unsafe { self.rma().put(transfer) }?))
     }
 
     pub fn get(&self, transfer: &Transfer) -> Result<()> {
         // SAFETY: as above.
-        self.wait(|| Ok(self.count(unsafe { self.network.get(transfer) }?)))
+        self.wait(|| Ok(self.count(unsafe { self.rma().get(transfer) }?)))
     }
 
     fn count(&self, posted: Posted) -> bool {
@@ -139,10 +143,12 @@ impl Rig {
     /// Every byte is the peer's rank.
     pub fn try_send(&self, peer: Rank, len: usize) -> Result<bool> {
         let route = Route { peer, class: Class::Request, lane: 0 };
-        let Some(message) = self.network.reserve(route, len)? else { return Ok(false) };
-        // SAFETY: the reservation has that many bytes.
-        unsafe { message.bytes.write_bytes(peer as u8, len) };
-        self.network.commit(message, len).map(|declined| declined.is_none())
+        let Some(mut message) = self.network.reserve(route, len)? else { return Ok(false) };
+        // SAFETY: this network has just given the buffer, with that many bytes.
+        unsafe {
+            message.bytes().fill(peer as u8);
+            self.network.commit(message, len).map(|declined| declined.is_none())
+        }
     }
 
     pub fn counter(&self, name: &str) -> u64 {

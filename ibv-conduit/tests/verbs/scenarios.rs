@@ -45,7 +45,7 @@ fn survey(bootstrap: &ThreadBootstrap) {
 }
 
 fn limits(rig: Rig) -> Result<()> {
-    let (limits, pin) = (rig.network.limits(), rig.network.pin_limit().unwrap());
+    let (limits, pin) = ((rig.network.limits(), rig.rma().limits()), rig.rma().pin_limit().unwrap());
     println!("rank {} on {}: {limits:?}, pins {} {}", rig.rank, rig.network.devices(), pin.bytes, pin.origin);
     Ok(())
 }
@@ -127,7 +127,7 @@ fn fork(rig: Rig) -> Result<()> {
 }
 
 fn large_segment(rig: Rig) -> Result<()> {
-    let len = rig.network.pin_limit().unwrap().bytes;
+    let len = rig.rma().pin_limit().unwrap().bytes;
     let (within, beyond) = (rig.area(len, Access::Remote)?, rig.area(MIB, Access::Remote));
     println!("pinned {len} bytes");
     let remote = rig.share(beyond?)?[1];
@@ -140,9 +140,9 @@ fn large_segment(rig: Rig) -> Result<()> {
 /// Read-only memory as the source of a put and of a peer's get, and unregistered memory as a destination.
 fn keyless(rig: Rig) -> Result<()> {
     static CONSTANT: [u8; 9000] = [9; 9000];
-    assert!(!rig.network.limits().needs_local_key && rig.network.limits().registers_address_space);
+    assert!(!rig.rma().limits().needs_local_key && rig.rma().limits().registers_address_space);
     // SAFETY: the limits allow it.
-    let keys = unsafe { rig.network.register(std::ptr::null_mut(), usize::MAX, Access::Remote) }?;
+    let keys = unsafe { rig.rma().register(std::ptr::null_mut(), usize::MAX, Access::Remote) }?;
     let constant = Area { rank: rig.rank, start: CONSTANT.as_ptr().expose_provenance(), keys };
     let far_constant = rig.share(constant)?[1];
     from_rank_0(&rig, |_, remote| {

@@ -1,4 +1,4 @@
-//! An open endpoint with its domain, queue and address table.
+//! An open endpoint with its domain, completion queue and address vector.
 
 use std::collections::HashMap;
 use std::mem::MaybeUninit;
@@ -10,90 +10,104 @@ use gasnet_base::{Error, Rank, Result};
 use gasnet_core::conduit::HostNames;
 use rustix::net::SocketAddrAny;
 use rustix::net::addr::SocketAddrStorage;
+use slab::Slab;
 
-use super::{Info, call, sys};
+use super::{FiInfo, call, sys};
 
 pub struct Endpoint {
-    pub info: Info,
+    pub info: FiInfo,
     /// The provider and the device, for messages.
     pub title: String,
     pub host_names: HostNames,
     fabric: *mut sys::fid_fabric,
     pub(super) domain: *mut sys::fid_domain,
-    table: *mut sys::fid_av,
-    pub(super) queue: *mut sys::fid_cq,
+    av: *mut sys::fid_av,
+    pub(super) cq: *mut sys::fid_cq,
     pub(super) raw: *mut sys::fid_ep,
     pub(super) addresses: Vec<sys::fi_addr_t>,
     wait_descriptor: Option<RawFd>,
-    /// The key that we asked for, by the handle of each live region.
-    pub(super) regions: HashMap<usize, u64>,
-    /// Keys are reused because some providers have few.
-    pub(super) free_keys: Vec<u64>,
+    /// The slot in `keys`, by the handle of each live region.
+    pub(super) regions: HashMap<usize, usize>,
+    /// The key that we ask for is a slot here plus one. Keys are reused because some providers have few.
+    pub(super) keys: Slab<()>,
 }
 
 impl Endpoint {
-    /// `queue_len` is the most operations that will ever be in flight.
-    pub fn open(info: Info, host_names: HostNames, queue_len: usize, wait_object: bool) -> Result<Self> {
+    /// `cq_size` is the most operations that will ever be in flight.
+    pub fn open(info: FiInfo, host_names: HostNames, cq_size: usize, wait_object: bool) -> Result<Self> {
         let title = format!("{} provider {} on device {}", info.library.version(), info.provider(), info.device());
-        let (fabric, domain, table, queue, raw, addresses, regions, free_keys) = Default::default();
+        let (fabric, domain, av, cq, raw, addresses, regions, keys) = Default::default();
         let wait_descriptor = None;
-        let mut endpoint = Self {
-            info,
-            title,
-            host_names,
-            fabric,
-            domain,
-            table,
-            queue,
-            raw,
-            addresses,
-            wait_descriptor,
-            regions,
-            free_keys,
-        };
-        endpoint.open_parts(queue_len, wait_object)?;
+        let mut endpoint =
+            Self { info, title, host_names, fabric, domain, av, cq, raw, addresses, wait_descriptor, regions, keys };
+        endpoint.open_parts(cq_size, wait_object)?;
         Ok(endpoint)
     }
 
-    fn open_parts(&mut self, queue_len: usize, wait_object: bool) -> Result<()> {
+    fn open_parts(&mut self, cq_size: usize, wait_object: bool) -> Result<()> {
         let (info, library, title) = (self.info.raw.as_ptr(), self.info.library, &self.title);
-        let step = |what: &str, code: i32| match code {
+        let step = |what: &str, call: &str, code: i32| match code {
             0 => Ok(()),
             _ => Err(Error::unavailable(format!(
-                "{title} cannot {what}: {}; FI_LOG_LEVEL=warn says more, and gasnet-info lists other devices",
+                "{title} cannot {what}: {call}: {}; FI_LOG_LEVEL=warn says more, and gasnet-info lists other devices",
                 library.explain(code as isize)
             ))),
         };
         let (type_, count) = (self.info.domain().av_type, self.host_names.len());
-        let mut table = sys::fi_av_attr { type_, count, ..Default::default() };
-        let mut queue = sys::fi_cq_attr { size: queue_len, format: sys::FI_CQ_FORMAT_MSG, ..Default::default() };
+        let mut av = sys::fi_av_attr { type_, count, ..Default::default() };
+        let mut cq = sys::fi_cq_attr { size: cq_size, format: sys::FI_CQ_FORMAT_MSG, ..Default::default() };
         // SAFETY: each object is used only after the step that opened it has succeeded.
         unsafe {
             // Delivery-complete was asked for to learn that it exists. Only puts are to pay for it.
             (*(*info).tx_attr).op_flags = sys::FI_COMPLETION.into();
-            step("open its fabric", (library.fabric)((*info).fabric_attr, &mut self.fabric, null_mut()))?;
-            step("open its domain", call!(self.fabric, ops => domain(info, &mut self.domain, null_mut())))?;
-            step("open an address table", call!(self.domain, ops => av_open(&mut table, &mut self.table, null_mut())))?;
+            step("open its fabric", "fi_fabric", (library.fabric)((*info).fabric_attr, &mut self.fabric, null_mut()))?;
+            step(
+                "open its domain",
+                "fi_domain",
+                call!(self.fabric, ops => domain(info, &mut self.domain, null_mut())),
+            )?;
+            step(
+                "open an address vector",
+                "fi_av_open",
+                call!(self.domain, ops => av_open(&mut av, &mut self.av, null_mut())),
+            )?;
 
-            let mut waitable = sys::fi_cq_attr { wait_obj: sys::FI_WAIT_FD, ..queue };
-            if wait_object && call!(self.domain, ops => cq_open(&mut waitable, &mut self.queue, null_mut())) == 0 {
+            let mut waitable = sys::fi_cq_attr { wait_obj: sys::FI_WAIT_FD, ..cq };
+            if wait_object && call!(self.domain, ops => cq_open(&mut waitable, &mut self.cq, null_mut())) == 0 {
                 let mut descriptor: RawFd = -1;
-                let code = call!(self.queue, fid.ops => control(sys::FI_GETWAIT as _, (&raw mut descriptor).cast()));
+                let code = call!(self.cq, fid.ops => control(sys::FI_GETWAIT as _, (&raw mut descriptor).cast()));
                 self.wait_descriptor = (code == 0).then_some(descriptor);
             } else {
-                step("open a queue", call!(self.domain, ops => cq_open(&mut queue, &mut self.queue, null_mut())))?;
+                step(
+                    "open a completion queue",
+                    "fi_cq_open",
+                    call!(self.domain, ops => cq_open(&mut cq, &mut self.cq, null_mut())),
+                )?;
             }
 
-            step("open an endpoint", call!(self.domain, ops => endpoint(info, &mut self.raw, null_mut())))?;
-            step("bind its address table", call!(self.raw, fid.ops => bind(self.table.cast(), 0)))?;
+            step(
+                "open an endpoint",
+                "fi_endpoint",
+                call!(self.domain, ops => endpoint(info, &mut self.raw, null_mut())),
+            )?;
+            step("bind its address vector", "fi_ep_bind", call!(self.raw, fid.ops => bind(self.av.cast(), 0)))?;
             let both_ways = u64::from(sys::FI_SEND | sys::FI_RECV);
-            step("bind its queue", call!(self.raw, fid.ops => bind(self.queue.cast(), both_ways)))?;
-            step("enable its endpoint", call!(self.raw, fid.ops => control(sys::FI_ENABLE as _, null_mut())))
+            step(
+                "bind its completion queue",
+                "fi_ep_bind",
+                call!(self.raw, fid.ops => bind(self.cq.cast(), both_ways)),
+            )?;
+            step(
+                "enable its endpoint",
+                "fi_enable",
+                call!(self.raw, fid.ops => control(sys::FI_ENABLE as _, null_mut())),
+            )
         }
     }
 
-    pub(super) fn failure(&self, what: &str, code: isize) -> String {
-        format!("{} cannot {what}: {}", self.title, self.info.library.explain(code))
+    /// `what` completes "cannot ...", and `call` is the name in libfabric's manual.
+    pub(super) fn failure(&self, what: &str, call: &str, code: isize) -> String {
+        format!("{} cannot {what}: {call}: {}", self.title, self.info.library.explain(code))
     }
 
     /// Such as `rank 3 on node7`.
@@ -107,11 +121,11 @@ impl Endpoint {
         // SAFETY: the provider writes at most `len` bytes.
         match unsafe { call!(self.raw, cm => getname(address.as_mut_ptr().cast(), &mut len)) } {
             0 => Ok(address[..len].to_vec()),
-            code => Err(Error::failed(self.failure("give its address", code as isize))),
+            code => Err(Error::failed(self.failure("get its address", "fi_getname", code as isize))),
         }
     }
 
-    /// Takes every rank's address, in rank order. All have the same provider and dialect.
+    /// Takes every rank's address, in rank order. All have the same provider and protocol.
     pub fn add_peers(&mut self, addresses: &[Vec<u8>]) -> Result<()> {
         addresses.iter().try_for_each(|address| self.add_peer(address))
     }
@@ -123,12 +137,12 @@ impl Endpoint {
         // SAFETY: the words hold any address that `address` returns, and a terminator.
         let count = unsafe {
             words.as_mut_ptr().cast::<u8>().copy_from(address.as_ptr(), address.len().min(512));
-            call!(self.table, ops => insert(words.as_ptr().cast(), 1, &mut added, 0, null_mut()))
+            call!(self.av, ops => insert(words.as_ptr().cast(), 1, &mut added, 0, null_mut()))
         };
         if count != 1 {
             let what = format!("use the address of {}", self.name_peer(self.addresses.len() as Rank));
             let code = if count == 0 { libc::EHOSTUNREACH } else { count };
-            return Err(Error::failed(self.failure(&what, code as isize)));
+            return Err(Error::failed(self.failure(&what, "fi_av_insert", code as isize)));
         }
         self.addresses.push(added);
         Ok(())
@@ -141,7 +155,7 @@ impl Endpoint {
         // SAFETY: the provider writes at most `len` bytes, and the rest are zeros.
         let address = unsafe {
             let peer = self.addresses[peer as usize];
-            let code = call!(self.table, ops => lookup(peer, storage.as_mut_ptr().cast(), &mut len));
+            let code = call!(self.av, ops => lookup(peer, storage.as_mut_ptr().cast(), &mut len));
             (code == 0).then(|| SocketAddrAny::new(storage, len.min(size_of::<SocketAddrStorage>()) as u32))
         };
         address?.try_into().ok()
@@ -163,9 +177,9 @@ impl Endpoint {
 
     /// Arms the wait descriptor. False means that the queue needs reading first.
     pub fn may_sleep(&mut self) -> bool {
-        let mut queue = self.queue.cast();
+        let mut cq = self.cq.cast();
         // SAFETY: the list holds our one open queue.
-        unsafe { call!(self.fabric, ops => trywait(&mut queue, 1)) == 0 }
+        unsafe { call!(self.fabric, ops => trywait(&mut cq, 1)) == 0 }
     }
 
     /// After this it may only be dropped.
@@ -181,8 +195,8 @@ impl Endpoint {
                 close(std::ptr::with_exposed_provenance_mut::<sys::fid_mr>(handle));
             }
             close(take(&mut self.raw));
-            close(take(&mut self.queue));
-            close(take(&mut self.table));
+            close(take(&mut self.cq));
+            close(take(&mut self.av));
             close(take(&mut self.domain));
             close(take(&mut self.fabric));
         }

@@ -1,4 +1,4 @@
-//! Asking libfabric what it offers.
+//! Asking libfabric for its providers and devices.
 
 use std::ffi::CString;
 use std::ptr::{NonNull, null, null_mut};
@@ -9,7 +9,7 @@ use super::{Library, sys};
 
 /// What we ask of a provider. Each includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Needs {
+pub enum Requirements {
     Device,
     ReliableEndpoint,
     MessagesAndRma,
@@ -21,13 +21,13 @@ pub enum Needs {
 const REGISTRATION_MODES: u32 =
     sys::FI_MR_LOCAL | sys::FI_MR_VIRT_ADDR | sys::FI_MR_ALLOCATED | sys::FI_MR_PROV_KEY | sys::FI_MR_ENDPOINT;
 
-/// One offer: a provider on a device, with its limits and modes.
-pub struct Info {
+/// One result of `fi_getinfo`: a provider on a device, with its limits and modes.
+pub struct FiInfo {
     pub(super) library: &'static Library,
     pub(super) raw: NonNull<sys::fi_info>,
 }
 
-impl Info {
+impl FiInfo {
     /// The providers built in, whether or not they can run here.
     pub fn providers(library: &'static Library) -> Vec<String> {
         let mut names: Vec<_> =
@@ -36,11 +36,11 @@ impl Info {
         names
     }
 
-    /// The offers of one provider, or of all. `ordered` asks that messages follow puts.
-    pub fn offers(
+    /// The results for one provider, or for all. `ordered` asks that messages follow puts.
+    pub fn find(
         library: &'static Library,
         provider: Option<&str>,
-        needs: Needs,
+        needs: Requirements,
         ordered: bool,
         atomics: bool,
     ) -> Vec<Self> {
@@ -54,16 +54,16 @@ impl Info {
             }
             info.mode = !0;
             domain.mr_mode = !3;
-            if needs >= Needs::ReliableEndpoint {
+            if needs >= Requirements::ReliableEndpoint {
                 (*info.ep_attr).type_ = sys::FI_EP_RDM;
             }
-            if needs >= Needs::MessagesAndRma {
+            if needs >= Requirements::MessagesAndRma {
                 info.caps = u64::from(sys::FI_MSG | sys::FI_RMA | if atomics { sys::FI_ATOMIC } else { 0 });
             }
-            if needs >= Needs::DeliveryComplete {
+            if needs >= Requirements::DeliveryComplete {
                 transmit.op_flags = sys::FI_DELIVERY_COMPLETE.into();
             }
-            if needs >= Needs::Everything {
+            if needs >= Requirements::Everything {
                 info.mode = sys::FI_CONTEXT | sys::FI_CONTEXT2 | sys::FI_ASYNC_IOV | sys::FI_RX_CQ_DATA;
                 domain.mr_mode = REGISTRATION_MODES as _;
                 // One lock covers all our calls, so the provider needs none, and no thread of its own.
@@ -85,15 +85,15 @@ impl Info {
         unsafe {
             (library.getinfo)(library.api(), null(), null(), flags, hints, &mut first);
             let list = std::iter::successors(first.as_ref(), |info| info.next.as_ref());
-            let offers = list.map(|info| Self::copy(library, info)).collect();
+            let infos = list.map(|info| Self::copy(library, info)).collect();
             (library.freeinfo)(first);
-            offers
+            infos
         }
     }
 
     fn copy(library: &'static Library, original: *const sys::fi_info) -> Self {
         // SAFETY: the original is null, which asks for a blank, or comes from the library.
-        Self { library, raw: NonNull::new(unsafe { (library.dupinfo)(original) }).expect("out of memory") }
+        Self { library, raw: NonNull::new(unsafe { (library.dupinfo)(original) }).expect("fi_dupinfo: out of memory") }
     }
 
     fn attributes<T>(&self, pick: impl Fn(&sys::fi_info) -> *mut T) -> &T {
@@ -131,7 +131,7 @@ impl Info {
     }
 
     /// What must be equal, besides the provider, for two endpoints to talk.
-    pub fn dialect(&self) -> String {
+    pub fn protocol(&self) -> String {
         let endpoint = self.attributes(|info| info.ep_attr);
         // SAFETY: the `fi_info` is ours.
         let format = unsafe { self.raw.as_ref() }.addr_format;
@@ -188,13 +188,13 @@ impl Info {
     }
 }
 
-impl Clone for Info {
+impl Clone for FiInfo {
     fn clone(&self) -> Self {
         Self::copy(self.library, self.raw.as_ptr())
     }
 }
 
-impl Drop for Info {
+impl Drop for FiInfo {
     fn drop(&mut self) {
         // SAFETY: `copy` made it, and nothing else frees it.
         unsafe { (self.library.freeinfo)(self.raw.as_ptr()) }

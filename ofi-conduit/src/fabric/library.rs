@@ -46,10 +46,10 @@ impl Library {
     }
 
     fn open() -> Result<Self> {
-        let failure = |why, cure| Error::unavailable(format!("cannot load libfabric: {why}; {cure}"));
+        let failure = |call, why, cure| Error::unavailable(format!("cannot load libfabric: {call}: {why}; {cure}"));
         let scope = Scope::load(c"libfabric.so.1", libc::RTLD_LOCAL)
-            .map_err(|why| failure(why, "install libfabric, or add its directory to LD_LIBRARY_PATH"))?;
-        let library = Self::resolve(scope).map_err(|why| failure(why, "install libfabric 1.15 or later"))?;
+            .map_err(|why| failure("dlopen", why, "install libfabric, or add its directory to LD_LIBRARY_PATH"))?;
+        let library = Self::resolve(scope).map_err(|why| failure("dlvsym", why, "install libfabric 1.15 or later"))?;
         // The first query loads the providers, some of which install handlers too.
         let mut providers = null_mut();
         // SAFETY: the node, the service and the hints may be null, and so may the list that is freed.

@@ -10,10 +10,10 @@ mod regions;
 mod sys;
 
 pub use endpoint::Endpoint;
-pub use info::{Info, Needs};
+pub use info::{FiInfo, Requirements};
 pub use library::{Library, Version};
-pub use operations::{Context, Remote, Span};
-pub use regions::Region;
+pub use operations::{LocalIov, OpContext, RmaTarget};
+pub use regions::FabricRegion;
 
 /// Calls an entry of one of a libfabric object's tables. The object is the first argument.
 macro_rules! call {

@@ -11,7 +11,7 @@ use super::{Endpoint, call, sys};
 
 /// Local memory, with its region's descriptor if the provider wants one.
 #[derive(Clone, Copy, Debug)]
-pub struct Span {
+pub struct LocalIov {
     pub start: *mut u8,
     pub len: usize,
     pub descriptor: *mut c_void,
@@ -19,7 +19,7 @@ pub struct Span {
 
 /// A peer's memory, as the provider names it.
 #[derive(Clone, Copy, Debug)]
-pub struct Remote {
+pub struct RmaTarget {
     pub peer: Rank,
     pub address: u64,
     pub key: u64,
@@ -28,7 +28,7 @@ pub struct Remote {
 /// What a provider may use until an operation completes: its scratch space, and the lists that describe the operation.
 #[derive(Default)]
 #[repr(C)]
-pub struct Context {
+pub struct OpContext {
     scratch: sys::fi_context2,
     local: sys::iovec,
     descriptor: *mut c_void,
@@ -47,10 +47,10 @@ struct AtomicLists {
 }
 
 #[repr(transparent)]
-pub struct Completion(sys::fi_cq_msg_entry);
+pub struct CqEntry(sys::fi_cq_msg_entry);
 
-impl Completion {
-    pub fn context(&self) -> *mut Context {
+impl CqEntry {
+    pub fn context(&self) -> *mut OpContext {
         self.0.op_context.cast()
     }
 
@@ -65,18 +65,18 @@ const AGAIN: isize = -(sys::FI_EAGAIN as isize);
 /// Asks for a completion once the target's memory has the data. cxi needs it even for an atomic that fetches.
 const WHEN_VISIBLE: u64 = (sys::FI_COMPLETION | sys::FI_DELIVERY_COMPLETE) as u64;
 
-/// Each start is unsafe because the context and the spans must stay valid and otherwise unused until its completion.
+/// Each start is unsafe because the context and the local memory must stay valid and otherwise unused until its completion.
 impl Endpoint {
     #[inline]
-    fn started(&self, code: isize, what: &str, peer: Rank) -> Result<bool> {
+    fn started(&self, code: isize, what: &str, call: &str, peer: Rank) -> Result<bool> {
         match code {
             0 => Ok(true),
             AGAIN => Ok(false),
-            _ => Err(classify(-code as i32, self.failure(&format!("{what} {}", self.name_peer(peer)), code))),
+            _ => Err(classify(-code as i32, self.failure(&format!("{what} {}", self.name_peer(peer)), call, code))),
         }
     }
 
-    pub unsafe fn receive(&mut self, context: *mut Context, into: Span) -> Result<bool> {
+    pub unsafe fn receive(&mut self, context: *mut OpContext, into: LocalIov) -> Result<bool> {
         const ANYONE: sys::fi_addr_t = !0;
         // SAFETY: the caller's promise.
         match unsafe {
@@ -84,20 +84,20 @@ impl Endpoint {
         } {
             0 => Ok(true),
             AGAIN => Ok(false),
-            code => Err(Error::failed(self.failure("post a receive", code))),
+            code => Err(Error::failed(self.failure("post a receive", "fi_recv", code))),
         }
     }
 
-    /// Has no completion: the span is free on return.
-    pub unsafe fn inject(&mut self, peer: Rank, from: Span) -> Result<bool> {
+    /// Has no completion: the memory is free on return.
+    pub unsafe fn inject(&mut self, peer: Rank, from: LocalIov) -> Result<bool> {
         // SAFETY: the caller's promise.
         let code =
             unsafe { call!(self.raw, msg => inject(from.start.cast(), from.len, self.addresses[peer as usize])) };
-        self.started(code, "send to", peer)
+        self.started(code, "send to", "fi_inject", peer)
     }
 
-    /// Completes as soon as the span is free.
-    pub unsafe fn send(&mut self, context: *mut Context, peer: Rank, from: Span) -> Result<bool> {
+    /// Completes as soon as the memory is free.
+    pub unsafe fn send(&mut self, context: *mut OpContext, peer: Rank, from: LocalIov) -> Result<bool> {
         // SAFETY: the caller's promise.
         let code = unsafe {
             let (msg_iov, desc) = describe(context, from);
@@ -105,11 +105,11 @@ impl Endpoint {
             let message = sys::fi_msg { msg_iov, desc, iov_count: 1, addr, context: context.cast(), data: 0 };
             call!(self.raw, msg => sendmsg(&message, (sys::FI_COMPLETION | sys::FI_INJECT_COMPLETE).into()))
         };
-        self.started(code, "send to", peer)
+        self.started(code, "send to", "fi_sendmsg", peer)
     }
 
     /// Completes when the data is visible at the peer.
-    pub unsafe fn write(&mut self, context: *mut Context, from: Span, to: Remote) -> Result<bool> {
+    pub unsafe fn write(&mut self, context: *mut OpContext, from: LocalIov, to: RmaTarget) -> Result<bool> {
         // SAFETY: the caller's promise.
         let code = unsafe {
             let (msg_iov, desc) = describe(context, from);
@@ -126,26 +126,26 @@ impl Endpoint {
             };
             call!(self.raw, rma => writemsg(&message, WHEN_VISIBLE))
         };
-        self.started(code, "put to", to.peer)
+        self.started(code, "put to", "fi_writemsg", to.peer)
     }
 
-    pub unsafe fn read(&mut self, context: *mut Context, into: Span, from: Remote) -> Result<bool> {
-        let (Span { start, len, descriptor }, peer) = (into, self.addresses[from.peer as usize]);
+    pub unsafe fn read(&mut self, context: *mut OpContext, into: LocalIov, from: RmaTarget) -> Result<bool> {
+        let (LocalIov { start, len, descriptor }, peer) = (into, self.addresses[from.peer as usize]);
         // SAFETY: the caller's promise.
         let code = unsafe {
             call!(self.raw, rma => read(start.cast(), len, descriptor, peer, from.address, from.key, context.cast()))
         };
-        self.started(code, "get from", from.peer)
+        self.started(code, "get from", "fi_read", from.peer)
     }
 
     /// Completes when the new value is visible at the peer. `operands` is aligned room for two words, which this fills in.
     pub unsafe fn atomic(
         &mut self,
-        context: *mut Context,
+        context: *mut OpContext,
         operation: NativeAtomic,
-        operands: Span,
-        result: Span,
-        Remote { peer, address, key }: Remote,
+        operands: LocalIov,
+        result: LocalIov,
+        RmaTarget { peer, address, key }: RmaTarget,
     ) -> Result<bool> {
         let (op, values) = match operation {
             NativeAtomic::FetchAdd(amount) => (sys::FI_SUM, [amount, 0]),
@@ -186,59 +186,60 @@ impl Endpoint {
                 )),
             }
         };
-        self.started(code, "apply an atomic at", peer)
+        let call = if op == sys::FI_SUM { "fi_fetch_atomicmsg" } else { "fi_compare_atomicmsg" };
+        self.started(code, "apply an atomic at", call, peer)
     }
 
     /// Reads the queue once, which also lets the provider progress. `purpose` words a failed operation.
     #[inline]
     pub fn completions<'a>(
         &mut self,
-        room: &'a mut [MaybeUninit<Completion>],
-        purpose: impl FnOnce(&Self, *mut Context) -> String,
-    ) -> Result<&'a [Completion]> {
+        room: &'a mut [MaybeUninit<CqEntry>],
+        purpose: impl FnOnce(&Self, *mut OpContext) -> String,
+    ) -> Result<&'a [CqEntry]> {
         // SAFETY: the queue has this format, and fills in as many entries as it says.
         unsafe {
-            match call!(self.queue, ops => read(room.as_mut_ptr().cast(), room.len())) {
+            match call!(self.cq, ops => read(room.as_mut_ptr().cast(), room.len())) {
                 AGAIN => Ok(&[]),
                 count @ 0.. => Ok(room[..count as usize].assume_init_ref()),
                 code if code == -(sys::FI_EAVAIL as isize) => Err(self.queued_error(purpose)),
-                code => Err(Error::failed(self.failure("read its queue", code))),
+                code => Err(Error::failed(self.failure("read its completion queue", "fi_cq_read", code))),
             }
         }
     }
 
     #[cold]
-    fn queued_error(&self, purpose: impl FnOnce(&Self, *mut Context) -> String) -> Error {
+    fn queued_error(&self, purpose: impl FnOnce(&Self, *mut OpContext) -> String) -> Error {
         /// With room for the fields that later versions added.
         #[derive(Default)]
         #[repr(C)]
-        struct Entry(sys::fi_cq_err_entry, [u64; 4]);
+        struct ErrorEntry(sys::fi_cq_err_entry, [u64; 4]);
 
-        let mut entry = Entry::default();
+        let mut entry = ErrorEntry::default();
         // SAFETY: with no buffer given, the provider keeps `err_data` until the next read.
         let (entry, detail) = unsafe {
-            let code = call!(self.queue, ops => readerr((&raw mut entry).cast(), 0));
+            let code = call!(self.cq, ops => readerr((&raw mut entry).cast(), 0));
             if code != 1 {
-                return Error::failed(self.failure("read the error in its queue", code));
+                return Error::failed(self.failure("read the error in its completion queue", "fi_cq_readerr", code));
             }
             let mut words = [0; 256];
             let (number, data) = (entry.0.prov_errno, entry.0.err_data);
-            (entry.0, text(call!(self.queue, ops => strerror(number, data, words.as_mut_ptr(), words.len() - 1))))
+            (entry.0, text(call!(self.cq, ops => strerror(number, data, words.as_mut_ptr(), words.len() - 1))))
         };
-        let failure = self.failure(&purpose(self, entry.op_context.cast()), entry.err as isize);
+        let failure = self.failure(&purpose(self, entry.op_context.cast()), "fi_cq_readerr", entry.err as isize);
         classify(entry.err, format!("{failure} (the provider says: {detail}, code {})", entry.prov_errno))
     }
 }
 
 /// # Safety
 /// The context is valid and idle.
-unsafe fn describe(context: *mut Context, span: Span) -> (*const sys::iovec, *mut *mut c_void) {
+unsafe fn describe(context: *mut OpContext, iov: LocalIov) -> (*const sys::iovec, *mut *mut c_void) {
     // SAFETY: the caller's promise.
     unsafe {
-        (*context).local = sys::iovec { iov_base: span.start.cast(), iov_len: span.len };
-        (*context).descriptor = span.descriptor;
+        (*context).local = sys::iovec { iov_base: iov.start.cast(), iov_len: iov.len };
+        (*context).descriptor = iov.descriptor;
         // In a build for GPUs, opx's `fi_sendmsg` takes any list of descriptors for a region.
-        let descriptors = if span.descriptor.is_null() { std::ptr::null_mut() } else { &raw mut (*context).descriptor };
+        let descriptors = if iov.descriptor.is_null() { std::ptr::null_mut() } else { &raw mut (*context).descriptor };
         (&raw const (*context).local, descriptors)
     }
 }

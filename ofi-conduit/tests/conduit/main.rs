@@ -4,6 +4,8 @@ mod contract;
 mod refusals;
 mod sockets;
 
+use gasnet_base::Result;
+use gasnet_core::conduit::{Adapter, RankInfo};
 use gasnet_test_harness::{Job, Libfabric};
 
 const CHILD: &str = "OFI_TEST_CHILD";
@@ -20,8 +22,13 @@ fn child(body: impl FnOnce()) -> Job {
     Job::new(std::env::current_exe().unwrap()).args(["--exact", "--nocapture", &test]).env(CHILD, "1").seconds(300)
 }
 
+fn probe(rank_info: &RankInfo) -> Result<Box<dyn Adapter>> {
+    // SAFETY: a child runs one test, and its other ranks have called nothing but this and `std::env` so far.
+    unsafe { ofi_conduit::probe(rank_info) }
+}
+
 fn checks() -> Job {
-    child(|| gasnet_conduit_suite::contract::check_all(3, ofi_conduit::probe))
+    child(|| gasnet_conduit_suite::contract::check_all(3, probe))
 }
 
 fn on(job: &Job, library: Libfabric, provider: &str) -> Job {

@@ -47,13 +47,16 @@ fn a_malformed_setting_is_refused() {
 fn a_library_that_is_not_libfabric_is_named() {
     let directory = gasnet_test_harness::scratch();
     std::fs::write(directory.path().join("libfabric.so.1"), "").unwrap();
-    assert_refused(checks().env("LD_LIBRARY_PATH", directory.path()), &["cannot load libfabric", "install libfabric"]);
+    assert_refused(
+        checks().env("LD_LIBRARY_PATH", directory.path()),
+        &["cannot load libfabric: dlopen: ", "install libfabric"],
+    );
 }
 
 #[test]
 fn a_queue_error_gives_the_providers_own_text() {
     let job = on(&checks(), StrictDouble, "psm2").env("DOUBLE_FAULT", "error");
-    assert_refused(job, &["cannot receive a message", "the provider says: the cable is cut, code 77"]);
+    assert_refused(job, &["cannot receive a message: fi_cq_readerr: ", "the provider says: the cable is cut, code 77"]);
 }
 
 #[test]
@@ -65,7 +68,9 @@ fn a_silent_fabric_ends_the_start() {
 /// Prints the choice, as `gasnet-info` would.
 fn survey() -> Job {
     child(|| {
-        let survey = ofi_conduit::survey(&gasnet_conduit_suite::ThreadBootstrap::job(1)[0].position());
+        let rank_info = gasnet_conduit_suite::ThreadBootstrap::job(1)[0].position();
+        // SAFETY: a child runs one test, whose harness only waits.
+        let survey = unsafe { ofi_conduit::survey(&rank_info) };
         survey.candidates.iter().for_each(|one| println!("{} {}", one.name, one.reason));
     })
 }

@@ -5,16 +5,16 @@ use std::sync::OnceLock;
 use gasnet_conduit_suite::contract::{Check, Driver, check};
 use gasnet_core::conduit::{Class, PollMask, Route};
 
-use crate::{child, on_both_versions};
+use crate::{child, on_both_versions, probe};
 
 fn on_tcp(ranks: u32, body: Check) {
-    on_both_versions(child(|| check(ranks, ofi_conduit::probe, &[("stalled ranks", body)])), "tcp");
+    on_both_versions(child(|| check(ranks, probe, &[("stalled ranks", body)])), "tcp");
 }
 
 /// Lets the others go on, even if this rank fails.
-struct Release(&'static OnceLock<()>);
+struct SetOnDrop(&'static OnceLock<()>);
 
-impl Drop for Release {
+impl Drop for SetOnDrop {
     fn drop(&mut self) {
         self.0.set(()).unwrap();
     }
@@ -50,7 +50,7 @@ fn a_packet_that_needs_no_polls_arrives_without_any() {
             ARRIVED.wait();
         } else {
             IS_IDLE.set(()).unwrap();
-            let (release, handed_over) = (Release(&ARRIVED), *HANDED_OVER.wait());
+            let (release, handed_over) = (SetOnDrop(&ARRIVED), *HANDED_OVER.wait());
             assert!(handed_over >= 100);
             driver.wait(PollMask::All, || driver.received(Class::Reply) >= handed_over);
             drop(release);
@@ -75,7 +75,7 @@ fn stalled_peers_leave_room_for_another() {
             SENT.set((2..RANKS).map(fill).collect()).unwrap();
             (0..10).for_each(|_| driver.wait(PollMask::Nothing, || reply(driver, 1, len)));
         } else if driver.rank == 1 {
-            let _release = Release(&ARRIVED);
+            let _release = SetOnDrop(&ARRIVED);
             driver.take(PollMask::All, Class::Reply, 10);
         } else {
             ARRIVED.wait();

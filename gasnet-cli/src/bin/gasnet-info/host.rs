@@ -13,8 +13,9 @@ use serde_json::{Value, json};
 const SCHEDULERS: [(&str, &str); 5] =
     [("Slurm", "SLURM_JOB_ID"), ("PBS", "PBS_JOBID"), ("LSF", "LSB_JOBID"), ("OAR", "OAR_JOB_ID"), ("SGE", "JOB_ID")];
 
-pub fn describe(position: &RankInfo) -> Value {
-    let conduits = gasnet_rs::surveys(position);
+pub fn describe(rank_info: &RankInfo) -> Value {
+    // SAFETY: the program has one thread when it describes its host.
+    let conduits = unsafe { gasnet_rs::surveys(rank_info) };
     let networks = conduits.iter().filter_map(|(name, survey)| Some((name.word(), network(survey.as_ref()?))));
     json!({
         "host": report::host_name(),

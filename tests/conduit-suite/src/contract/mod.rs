@@ -45,7 +45,7 @@ struct Job {
 }
 
 /// Connects `size` ranks and runs every check: those of RMA only if the network offers it.
-/// A [`gasnet_core::conduit::Probe`] serves as `probe`.
+/// `probe` calls the conduit's [`gasnet_core::conduit::Probe`], from each rank's thread.
 pub fn check_all(size: Rank, probe: impl Fn(&RankInfo) -> Result<Box<dyn Adapter>> + Sync) {
     run(size, probe, MESSAGE_CHECKS, RMA_CHECKS);
 }

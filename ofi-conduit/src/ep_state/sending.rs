@@ -3,21 +3,21 @@
 use gasnet_base::Result;
 use gasnet_core::conduit::{Route, SendBuffer};
 
-use super::Engine;
-use super::flight::Operation;
-use crate::buffers::Use;
+use super::EpState;
+use super::contexts::PendingOp;
+use crate::buffers::BufferUse;
 
-impl Engine {
+impl EpState {
     #[inline]
     pub fn reserve(&mut self, route: Route, len: usize) -> Result<Option<SendBuffer>> {
-        if !self.flight.may_send(route.peer) {
+        if !self.contexts.may_send(route.peer) {
             return Ok(None);
         }
-        let is_first = !self.flight.is_sending_to(route.peer);
-        let buffer = self.pool.take(&mut self.endpoint, Use::Send { class: route.class, is_first }, len)?;
+        let is_first = !self.contexts.is_sending_to(route.peer);
+        let buffer = self.pool.take(&mut self.endpoint, BufferUse::Send { class: route.class, is_first }, len)?;
         Ok(buffer.map(|buffer| {
             let (handle, bytes) = buffer.lend();
-            // SAFETY: the pool gave the buffer out, and its mapped slab starts as zeros.
+            // SAFETY: the pool gave the buffer out, and its memory starts as zeros.
             unsafe { SendBuffer::new(bytes, len, handle, route) }
         }))
     }
@@ -31,12 +31,12 @@ impl Engine {
     pub fn commit(&mut self, packet: SendBuffer, len: usize) -> Result<Option<SendBuffer>> {
         let (peer, buffer) = (packet.route().peer, self.pool.reclaim(packet.handle()));
         let is_injected = len <= self.inject_limit;
-        // SAFETY: the buffer is ours during the call, and the flight keeps it and the context until any completion.
+        // SAFETY: the buffer is ours during the call, and the context pool keeps it and the context until any completion.
         let is_taken = unsafe {
             match is_injected {
-                true => self.endpoint.inject(peer, buffer.span(len))?,
-                false if !self.flight.may_send(peer) => return Ok(Some(packet)),
-                false => self.endpoint.send(self.flight.next_context(), peer, buffer.span(len))?,
+                true => self.endpoint.inject(peer, buffer.iov(len))?,
+                false if !self.contexts.may_send(peer) => return Ok(Some(packet)),
+                false => self.endpoint.send(self.contexts.next_context(), peer, buffer.iov(len))?,
             }
         };
         if !is_taken {
@@ -46,7 +46,7 @@ impl Engine {
         if is_injected {
             self.pool.give_back(buffer)
         } else {
-            self.flight.begin(Operation::Send(peer, buffer))
+            self.contexts.begin(PendingOp::Send(peer, buffer))
         }
         self.packets_sent += 1;
         Ok(None)

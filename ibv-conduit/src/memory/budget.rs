@@ -1,8 +1,9 @@
 //! The conduit's own pinned memory. Its first buffers do not grow with the job, and shrink to fit a locked-memory limit.
 
 use gasnet_base::{Error, Result};
+use gasnet_core::conduit::{BUFFER_ALIGN, SEND_SIZES, locked_memory_advice, locked_memory_limit};
 
-use crate::memory::{locked_memory_advice, locked_memory_limit, spare_locked_bytes};
+use crate::memory::spare_locked_bytes;
 use crate::send::PAIRS_PER_RAIL;
 
 /// What mlx5 pins for a queue pair of the default depth and inline size.
@@ -10,49 +11,43 @@ const PAIR_BYTES: usize = 32 << 10;
 /// Core's bounce buffers.
 const CORE_BYTES: usize = 1 << 20;
 const COMPLETION_QUEUE_BYTES: usize = 256 << 10;
-const CACHE_LINE: usize = 64;
-
-/// Send buffers of one size.
-#[derive(Clone, Copy, Debug)]
-pub struct Shelf {
-    pub size: usize,
-    pub count: usize,
-}
 
 #[derive(Clone, Copy, Debug)]
-pub struct Footprint {
+pub struct MemoryBudget {
     /// Receive buffers of each class on each rail.
     pub receives: usize,
     /// Not a power of two, so that the starts of the buffers spread over the cache's sets.
     pub receive_size: usize,
-    /// Of each class in each lane.
-    pub shelves: [Shelf; 3],
+    pub send_sizes: [usize; SEND_SIZES],
+    /// The initial buffers of each size, for each class in each lane.
+    pub send_counts: [usize; SEND_SIZES],
     /// As the kernel counts it.
     pub bytes: usize,
     /// The bytes of send buffers that a lane may add, to keep busy peers' windows full beside stalled ones.
     pub growth: usize,
 }
 
-impl Footprint {
+impl MemoryBudget {
     /// Takes at most a quarter of the locked-memory limit, if it can.
     pub fn fit(max_message: usize, rails: usize, lanes: usize, peers: usize, receives: usize) -> Result<Self> {
-        let largest = max_message.next_multiple_of(CACHE_LINE);
+        let largest = max_message.next_multiple_of(BUFFER_ALIGN);
         let halved = |times: u32| {
-            let shelf = |size: usize, count: usize| Shelf { size: size.min(largest), count: (count >> times).max(2) };
-            let shelves = [shelf(320, 256), shelf(4096 + 192, 128), shelf(largest, 16)];
+            let send_sizes = [320, 4096 + 192, largest].map(|size| size.min(largest));
+            let send_counts = [256, 128, 16].map(|count: usize| (count >> times).max(2));
             let receives = (receives >> times).max(2);
-            let sends: usize = shelves.iter().map(|shelf| shelf.size * shelf.count).sum();
+            let sends: usize = send_sizes.iter().zip(send_counts).map(|(size, count)| size * count).sum();
             let lane = 2 * sends + COMPLETION_QUEUE_BYTES + peers * PAIRS_PER_RAIL * PAIR_BYTES;
             Self {
                 receives,
                 receive_size: largest,
-                shelves,
+                send_sizes,
+                send_counts,
                 bytes: rails * (2 * receives * largest + lanes * lane + CORE_BYTES),
                 growth: usize::MAX,
             }
         };
         let Some(limit) = locked_memory_limit() else { return Ok(halved(0)) };
-        let fitted = (0..16).map(halved).find(|footprint| footprint.bytes <= limit / 4).unwrap_or(halved(16));
+        let fitted = (0..16).map(halved).find(|budget| budget.bytes <= limit / 4).unwrap_or(halved(16));
         if fitted.bytes > limit {
             let need = fitted.bytes >> 10;
             let advice = locked_memory_advice();
@@ -64,6 +59,6 @@ impl Footprint {
 
     /// Of one lane, at the start.
     pub fn send_buffers(&self) -> usize {
-        2 * self.shelves.iter().map(|shelf| shelf.count).sum::<usize>()
+        2 * self.send_counts.iter().sum::<usize>()
     }
 }

@@ -1,16 +1,15 @@
-//! One queue pair, and the work that is in flight on it.
+//! A queue pair's send side, and the work requests that are outstanding on it.
 //!
 //! Work completes in order, so one completion retires all that was posted before it, and most work asks for none.
 
 use std::collections::VecDeque;
 
 use gasnet_base::{Rank, Result};
-use gasnet_core::conduit::{Class, OpId};
+use gasnet_core::conduit::{BufferId, Class, OpId};
 
 use super::Lane;
-use super::pool::Buffer;
-use crate::diagnosis::Attempt;
-use crate::verbs::{QueuePair, Remote, Work};
+use crate::diagnosis::ExplainFailure;
+use crate::verbs::{QueuePair, RemoteAddress, WorkRequest};
 
 /// Beyond its depth, a queue has room for a put and its confirmation, even if reserved messages fill it.
 pub const SPARE_SLOTS: usize = 2;
@@ -19,13 +18,13 @@ pub const SPARE_SLOTS: usize = 2;
 pub const LONGEST_RUN: usize = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum QpRole {
     Requests = 0,
     Replies = 1,
     Transfers = 2,
 }
 
-impl Kind {
+impl QpRole {
     pub const ALL: [Self; 3] = [Self::Requests, Self::Replies, Self::Transfers];
 
     #[inline]
@@ -34,60 +33,60 @@ impl Kind {
     }
 }
 
-/// Names a link within its lane, and is the id of its work requests.
+/// Names a work queue within its lane, and is the id of its work requests.
 #[derive(Clone, Copy)]
-pub struct LinkId {
+pub struct WorkQueueId {
     pub peer: Rank,
     pub rail: usize,
-    pub kind: Kind,
+    pub role: QpRole,
 }
 
-impl LinkId {
+impl WorkQueueId {
     #[inline]
     fn encode(self) -> u64 {
-        u64::from(self.peer) << 32 | (self.rail as u64) << 8 | self.kind as u64
+        u64::from(self.peer) << 32 | (self.rail as u64) << 8 | self.role as u64
     }
 
     #[inline]
     pub fn decode(id: u64) -> Self {
-        Self { peer: (id >> 32) as Rank, rail: usize::from((id >> 8) as u8), kind: Kind::ALL[usize::from(id as u8)] }
+        Self { peer: (id >> 32) as Rank, rail: usize::from((id >> 8) as u8), role: QpRole::ALL[usize::from(id as u8)] }
     }
 }
 
 /// What comes free when a work request is retired.
 #[derive(Clone, Copy)]
-pub enum Load {
+pub enum WrContext {
     Nothing,
-    Message(Buffer),
+    Message(BufferId),
     Transfer(OpId),
     /// A part of the striped transfer with this number.
     Stripe(usize),
 }
 
-pub struct Link {
+pub struct WorkQueue {
     pub pair: QueuePair,
     /// Oldest first, each with whether it is signalled.
-    pub flights: VecDeque<(Load, bool)>,
+    pub outstanding: VecDeque<(WrContext, bool)>,
     /// Slots promised to reserved messages.
     pub reserved: usize,
-    /// The flights that are signalled, and those that are transfers.
+    /// How many of the outstanding work requests are signalled, and how many are transfers.
     pub signals: usize,
     pub transfers: usize,
-    /// The unsignalled flights at the end.
+    /// The unsignalled work requests at the end.
     pub run: usize,
     /// If transfers are among those: a byte that the last of them touches, and the key to read it.
-    pub unconfirmed: Option<Remote>,
-    /// Whether the lane's list of unsignalled links has this one.
+    pub unconfirmed: Option<RemoteAddress>,
+    /// Whether the lane's list of unsignalled work queues has this one.
     pub listed: bool,
     pub answered: bool,
 }
 
-impl Link {
+impl WorkQueue {
     pub fn new(pair: QueuePair) -> Self {
-        let flights = VecDeque::new();
+        let outstanding = VecDeque::new();
         Self {
             pair,
-            flights,
+            outstanding,
             reserved: 0,
             signals: 0,
             transfers: 0,
@@ -100,7 +99,7 @@ impl Link {
 
     #[inline]
     pub fn used(&self) -> usize {
-        self.flights.len() + self.reserved
+        self.outstanding.len() + self.reserved
     }
 }
 
@@ -119,23 +118,23 @@ impl Lane {
     #[inline(always)]
     pub(super) unsafe fn post<const N: usize>(
         &mut self,
-        id: LinkId,
-        chain: [(Work<'_>, Load); N],
+        id: WorkQueueId,
+        chain: [(WorkRequest<'_>, WrContext); N],
         signalled: bool,
     ) -> Result<()> {
-        let link = self.connections[id.peer as usize].as_mut().expect("the peer was reached").link(id);
+        let work_queue = self.connections[id.peer as usize].as_mut().expect("the peer was reached").work_queue(id);
         // SAFETY: the caller's promise.
-        unsafe { link.pair.post(id.encode(), chain.map(|(work, _)| work), signalled) }
-            .on(&self.fabric.directory.ports[id.rail], "post a work request")?;
-        for (index, (_, load)) in chain.into_iter().enumerate() {
-            link.flights.push_back((load, signalled && index == N - 1));
+        unsafe { work_queue.pair.post(id.encode(), chain.map(|(work, _)| work), signalled) }
+            .on(&self.shared.address_table.ports[id.rail], "post a work request")?;
+        for (index, (_, context)) in chain.into_iter().enumerate() {
+            work_queue.outstanding.push_back((context, signalled && index == N - 1));
         }
         if signalled {
-            (link.run, link.unconfirmed) = (0, None);
-            link.signals += 1;
+            (work_queue.run, work_queue.unconfirmed) = (0, None);
+            work_queue.signals += 1;
             self.awaited += 1;
         } else {
-            link.run += N;
+            work_queue.run += N;
         }
         self.counters.work_requests += N as u64;
         self.counters.doorbells += 1;
@@ -143,7 +142,7 @@ impl Lane {
     }
 
     #[inline]
-    pub(super) fn link(&mut self, id: LinkId) -> &mut Link {
-        self.connection(id.peer).link(id)
+    pub(super) fn work_queue(&mut self, id: WorkQueueId) -> &mut WorkQueue {
+        self.connection(id.peer).work_queue(id)
     }
 }

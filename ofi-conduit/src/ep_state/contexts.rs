@@ -1,55 +1,57 @@
-//! The operations that the provider has. Each peer has a bounded share of them, so those that stall leave room for others.
+//! The operations that the provider has, and their contexts. Each peer has a bounded share of them, so those that stall
+//! leave room for others.
 
 use std::cell::UnsafeCell;
 use std::collections::BTreeMap;
 
 use gasnet_base::Rank;
 use gasnet_core::conduit::OpId;
+use slab::Slab;
 
-use crate::buffers::Buffer;
-use crate::fabric::Context;
+use crate::buffers::PooledBuffer;
+use crate::fabric::OpContext;
 
 /// What the sends in flight to one peer may hold, in buffers.
 const SEND_BYTES_PER_PEER: usize = 512 << 10;
 
 #[derive(Debug)]
-pub enum Operation {
-    Receive(Buffer),
-    Send(Rank, Buffer),
+pub enum PendingOp {
+    Receive(PooledBuffer),
+    Send(Rank, PooledBuffer),
     /// With the buffer of its inline data or operands.
-    Transfer(Rank, OpId, Option<Buffer>),
+    Transfer(Rank, OpId, Option<PooledBuffer>),
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-struct Share {
+struct PeerUsage {
     sends: usize,
     send_bytes: usize,
     transfers: usize,
 }
 
-pub struct Flight {
+pub struct OpContextPool {
     /// The provider writes to these, so they never move. Each block is as long as the first.
-    contexts: Vec<Box<[UnsafeCell<Context>]>>,
-    operations: Vec<Option<Operation>>,
-    idle: Vec<usize>,
+    blocks: Vec<Box<[UnsafeCell<OpContext>]>>,
+    /// An operation has the context of the same number.
+    operations: Slab<PendingOp>,
     depth: usize,
     /// Whether a peer with nothing in flight may start something beyond the depth.
     grows: bool,
     /// Of the peers that have anything in flight.
-    shares: BTreeMap<Rank, Share>,
+    shares: BTreeMap<Rank, PeerUsage>,
     pub receives_wanted: usize,
     pub receives: usize,
     /// Sends and transfers.
     pub transmits: usize,
 }
 
-impl Flight {
+impl OpContextPool {
     pub fn new(depth: usize, receives_wanted: usize, grows: bool) -> Self {
-        let (contexts, operations, idle, shares) = Default::default();
-        Self { contexts, operations, idle, depth, grows, shares, receives_wanted, receives: 0, transmits: 0 }
+        let (blocks, operations, shares) = Default::default();
+        Self { blocks, operations, depth, grows, shares, receives_wanted, receives: 0, transmits: 0 }
     }
 
-    fn share(&self, peer: Rank) -> Share {
+    fn share(&self, peer: Rank) -> PeerUsage {
         self.shares.get(&peer).copied().unwrap_or_default()
     }
 
@@ -79,52 +81,46 @@ impl Flight {
 
     /// The context of the next operation.
     #[inline]
-    pub fn next_context(&mut self) -> *mut Context {
-        let block = self.depth + self.receives_wanted;
-        if self.idle.is_empty() {
-            let slots = self.operations.len()..self.operations.len() + block;
-            self.contexts.push(slots.clone().map(|_| UnsafeCell::default()).collect());
-            self.operations.resize_with(slots.end, || None);
-            self.idle.extend(slots.rev());
+    pub fn next_context(&mut self) -> *mut OpContext {
+        let (slot, block) = (self.operations.vacant_key(), self.depth + self.receives_wanted);
+        if slot / block == self.blocks.len() {
+            self.blocks.push((0..block).map(|_| UnsafeCell::default()).collect());
         }
-        let slot = self.idle[self.idle.len() - 1];
-        self.contexts[slot / block][slot % block].get()
+        self.blocks[slot / block][slot % block].get()
     }
 
     /// Notes that the provider took an operation with the next context.
     #[inline]
-    pub fn begin(&mut self, operation: Operation) {
+    pub fn begin(&mut self, operation: PendingOp) {
         self.count(&operation, |count, by| *count += by);
-        let slot = self.idle.pop().expect("a context was given out");
-        self.operations[slot] = Some(operation);
+        self.operations.insert(operation);
     }
 
     /// `None` if the context is not that of an operation in flight.
     #[inline]
-    pub fn end(&mut self, context: *mut Context) -> Option<Operation> {
-        let slot = self.contexts.iter().enumerate().find_map(|(number, block)| {
-            let index = context.addr().checked_sub(block.as_ptr().addr())? / size_of::<Context>();
+    pub fn end(&mut self, context: *mut OpContext) -> Option<PendingOp> {
+        let slot = self.blocks.iter().enumerate().find_map(|(number, block)| {
+            let index = context.addr().checked_sub(block.as_ptr().addr())? / size_of::<OpContext>();
             (index < block.len()).then(|| number * block.len() + index)
         })?;
-        let operation = self.operations[slot].take()?;
+        let operation = self.operations.try_remove(slot)?;
         self.count(&operation, |count, by| *count -= by);
-        self.idle.push(slot);
         Some(operation)
     }
 
-    fn count(&mut self, operation: &Operation, change: impl Fn(&mut usize, usize)) {
-        let (Operation::Send(peer, _) | Operation::Transfer(peer, ..)) = *operation else {
+    fn count(&mut self, operation: &PendingOp, change: impl Fn(&mut usize, usize)) {
+        let (PendingOp::Send(peer, _) | PendingOp::Transfer(peer, ..)) = *operation else {
             return change(&mut self.receives, 1);
         };
         change(&mut self.transmits, 1);
         let share = self.shares.entry(peer).or_default();
-        if let Operation::Send(_, buffer) = operation {
+        if let PendingOp::Send(_, buffer) = operation {
             change(&mut share.sends, 1);
             change(&mut share.send_bytes, buffer.capacity());
         } else {
             change(&mut share.transfers, 1);
         }
-        if *share == Share::default() {
+        if *share == PeerUsage::default() {
             self.shares.remove(&peer);
         }
     }

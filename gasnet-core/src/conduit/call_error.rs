@@ -1,0 +1,10 @@
+//! Errors that name the call that failed, which is what an administrator searches for.
+
+use std::io;
+
+/// Reads as `ibv_create_ah: Invalid argument (os error 22)`, and keeps the cause's [`io::ErrorKind`].
+#[cold]
+pub fn call_error(call: &str, cause: impl Into<io::Error>) -> io::Error {
+    let cause = cause.into();
+    io::Error::new(cause.kind(), format!("{call}: {cause}"))
+}

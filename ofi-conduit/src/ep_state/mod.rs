@@ -1,0 +1,69 @@
+//! An endpoint and all that is in flight on it. One thread at a time holds this state, and no handler runs meanwhile.
+
+mod contexts;
+mod receiving;
+mod sending;
+mod transfers;
+
+use gasnet_base::Result;
+use gasnet_core::conduit::{HostNames, LaneState};
+
+use crate::buffers::EpBuffers;
+use crate::discovery::ProviderChoice;
+use crate::fabric::Endpoint;
+use crate::settings::Tuning;
+use contexts::OpContextPool;
+pub use receiving::{Batch, CqEvent};
+
+pub struct EpState {
+    /// First, so that it closes before the memory that it uses is freed.
+    pub endpoint: Endpoint,
+    pool: EpBuffers,
+    contexts: OpContextPool,
+    /// The largest packet that is sent without a completion.
+    pub inject_limit: usize,
+    /// Counts polls down after `FI_EAGAIN`, whose connection may still be in the making. Each retry renews it.
+    retry_polls: u8,
+    pub packets_sent: u64,
+}
+
+// SAFETY: libfabric's objects and our buffers belong to no thread; the provider needs only one call at a time.
+unsafe impl Send for EpState {}
+
+impl EpState {
+    /// It receives nothing until `post_receives`.
+    pub fn open(
+        ProviderChoice { info, quirks, .. }: &ProviderChoice,
+        tuning: &Tuning,
+        host_names: HostNames,
+    ) -> Result<Self> {
+        let depth = tuning.depth.min(info.transmit_depth()).max(1);
+        let receives = tuning.receives.min(info.receive_depth().max(1));
+        Ok(Self {
+            endpoint: Endpoint::open(info.clone(), host_names, depth + receives, quirks.wait_object)?,
+            pool: EpBuffers::new(tuning.max_message, tuning.send_buffers),
+            // The depth of these providers is that of one connection, and their completion queues grow.
+            contexts: OpContextPool::new(depth, receives, quirks.uses_tcp),
+            inject_limit: 0,
+            retry_polls: 0,
+            packets_sent: 0,
+        })
+    }
+
+    pub fn lacks_receives(&self) -> bool {
+        self.contexts.receives == 0
+    }
+}
+
+impl LaneState for EpState {
+    /// Also when the provider turned something down that only a later poll will make room for.
+    #[inline]
+    fn is_busy(&self) -> bool {
+        self.needs_polls() || self.retry_polls > 0
+    }
+
+    #[inline]
+    fn needs_polls(&self) -> bool {
+        self.contexts.transmits > 0
+    }
+}
