@@ -55,7 +55,7 @@ impl PortAddress {
 }
 
 /// The n-th port of one rank talks to the n-th port of another. Such a set of ports is a rail.
-pub struct AddressTable {
+pub(crate) struct AddressTable {
     pub rank: Rank,
     pub size: Rank,
     /// This rank's, one for each rail.
@@ -71,7 +71,7 @@ pub struct AddressTable {
 
 impl AddressTable {
     /// Collective. The job gets as many rails as the rank with the fewest ports has.
-    pub fn exchange(bootstrap: &dyn Bootstrap, mut ports: Vec<Port>, host_names: HostNames) -> Result<Self> {
+    pub(crate) fn exchange(bootstrap: &dyn Bootstrap, mut ports: Vec<Port>, host_names: HostNames) -> Result<Self> {
         let mine: [_; MAX_RAILS] = std::array::from_fn(|rail| ports.get(rail).map(PortAddress::of).unwrap_or_default());
         let all = all_gather_values(bootstrap, &mine)?;
         let count = |theirs: &[PortAddress; _]| theirs.iter().filter(|address| address.partition_key != 0).count();
@@ -99,7 +99,7 @@ impl AddressTable {
 
     /// Whether an access to the peer's memory may follow a put, and enter its host through another port. It may be
     /// an access by any rank there, since neighbors map each other's segments.
-    pub fn needs_fenced_puts(&self, peer: Rank) -> bool {
+    pub(crate) fn needs_fenced_puts(&self, peer: Rank) -> bool {
         self.on_multiport_host[peer as usize]
     }
 
@@ -120,7 +120,7 @@ impl AddressTable {
         Err(Error::setting(format!("cannot reach {}: {obstacle}", self.describe(peer, rail))))
     }
 
-    pub fn path(&self, peer: Rank, rail: usize) -> AhAttr {
+    pub(crate) fn path(&self, peer: Rank, rail: usize) -> AhAttr {
         let (port, mine, theirs) = (&self.ports[rail], self.address(self.rank, rail), self.address(peer, rail));
         let routed = mine.needs_grh != 0 || theirs.needs_grh != 0 || mine.subnet() != theirs.subnet();
         let global = routed.then_some((theirs.ip(), port.gid.index, self.traffic_class));
@@ -128,7 +128,7 @@ impl AddressTable {
     }
 
     /// Such as `rank 3 on n17 (LID 12) through mlx5_0:1`.
-    pub fn describe(&self, peer: Rank, rail: usize) -> String {
+    pub(crate) fn describe(&self, peer: Rank, rail: usize) -> String {
         let theirs = self.address(peer, rail);
         let address = if theirs.is_ethernet != 0 {
             theirs.ip().to_canonical().to_string()
@@ -149,7 +149,7 @@ fn find_multiport_hosts(addresses: &[PortAddress], rails: usize, host_names: &Ho
     host_names.iter().map(|name| hosts[&**name].1).collect()
 }
 
-pub fn partition_advice(port: &Port) -> String {
+pub(crate) fn partition_advice(port: &Port) -> String {
     format!(
         "This port uses the key {:#06x}, and its table holds {}; choose the job's partition with GASNET_IBV_PKEY",
         port.partition_key(),

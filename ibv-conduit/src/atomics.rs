@@ -13,11 +13,11 @@ use crate::verbs::sys::*;
 use crate::verbs::{MemoryRegion, RemoteAddress, Sge, WrOpcode};
 
 /// Atomics stay on this one.
-pub const RAIL: usize = 0;
+pub(crate) const RAIL: usize = 0;
 
 const WORD: usize = size_of::<u64>();
 
-pub fn are_usable(address_table: &AddressTable) -> bool {
+pub(crate) fn are_usable(address_table: &AddressTable) -> bool {
     if !address_table.ports.iter().all(Port::has_atomics) {
         return false;
     }

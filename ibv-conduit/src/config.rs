@@ -16,7 +16,7 @@ use crate::verbs::QpAttr;
 use crate::verbs::sys::*;
 use crate::{inline_limit, negotiation};
 
-pub struct VerbsConfig {
+pub(crate) struct VerbsConfig {
     pub limits: Limits,
     pub rma: RmaLimits,
     pub qp_attr: QpAttr,
@@ -41,7 +41,7 @@ pub struct VerbsConfig {
 
 impl VerbsConfig {
     /// Collective.
-    pub fn negotiate(
+    pub(crate) fn negotiate(
         bootstrap: &dyn Bootstrap,
         rank_info: &RankInfo,
         address_table: &AddressTable,

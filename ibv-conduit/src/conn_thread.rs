@@ -14,14 +14,14 @@ use crate::diagnosis::ExplainFailure;
 use crate::lanes::Lanes;
 use crate::verbs::CompChannel;
 
-pub struct ConnThread {
+pub(crate) struct ConnThread {
     stop_fd: Arc<OwnedFd>,
     thread: Option<JoinHandle<()>>,
 }
 
 impl ConnThread {
     /// `channel` serves only the connection manager.
-    pub fn start(lanes: Arc<Lanes>, channel: Arc<CompChannel>) -> Result<Self> {
+    pub(crate) fn start(lanes: Arc<Lanes>, channel: Arc<CompChannel>) -> Result<Self> {
         let start = || {
             let stop_fd = Arc::new(eventfd(0, EventfdFlags::CLOEXEC).map_err(|why| call_error("eventfd", why))?);
             let watched = stop_fd.clone();

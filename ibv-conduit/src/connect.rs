@@ -22,7 +22,7 @@ use crate::ports::Port;
 use crate::send::PairNumbers;
 use crate::verbs::CompChannel;
 
-pub struct VerbsAdapter {
+pub(crate) struct VerbsAdapter {
     pub rank_info: RankInfo,
     pub ports: Vec<Port>,
 }

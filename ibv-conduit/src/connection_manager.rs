@@ -31,7 +31,7 @@ const REQUEST_BYTES: usize = size_of::<ConnReq>();
 /// Asks for a connection, or answers such a request. `send::handshake` has the protocol.
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-pub struct ConnReq {
+pub(crate) struct ConnReq {
     pub from: Rank,
     pub lane: u32,
     pub conn_state: u32,
@@ -46,7 +46,7 @@ struct ManagerState {
     requests: VecDeque<ConnReq>,
 }
 
-pub struct ConnectionManager {
+pub(crate) struct ConnectionManager {
     pair: QueuePair,
     port: Port,
     pub queue: Arc<CompletionQueue>,
@@ -60,7 +60,7 @@ pub struct ConnectionManager {
 
 impl ConnectionManager {
     /// Collective.
-    pub fn open(
+    pub(crate) fn open(
         bootstrap: &dyn Bootstrap,
         port: &Port,
         config: &VerbsConfig,
@@ -84,7 +84,7 @@ impl ConnectionManager {
     }
 
     /// May drop the request, as the fabric may. Never waits, because polls call it.
-    pub fn send(&self, address_table: &AddressTable, peer: Rank, request: &ConnReq) -> Result<()> {
+    pub(crate) fn send(&self, address_table: &AddressTable, peer: Rank, request: &ConnReq) -> Result<()> {
         let Some(mut state) = self.state.try_lock().filter(|state| state.in_flight.len() < SENDS) else {
             return Ok(());
         };
@@ -102,21 +102,21 @@ impl ConnectionManager {
     }
 
     /// The next request, unless another thread is at work.
-    pub fn receive(&self) -> Result<Option<ConnReq>> {
+    pub(crate) fn receive(&self) -> Result<Option<ConnReq>> {
         let Some(mut state) = self.state.try_lock() else { return Ok(None) };
         self.poll_cq(&mut state)?;
         Ok(state.requests.pop_front())
     }
 
     /// Whether `receive` has a request. `None` if another thread is at work.
-    pub fn has_work(&self) -> Result<Option<bool>> {
+    pub(crate) fn has_work(&self) -> Result<Option<bool>> {
         let Some(mut state) = self.state.try_lock() else { return Ok(None) };
         self.poll_cq(&mut state)?;
         Ok(Some(!state.requests.is_empty()))
     }
 
     /// Keeps a request that cannot be answered yet, or drops it if another thread is at work.
-    pub fn put_back(&self, request: ConnReq) {
+    pub(crate) fn put_back(&self, request: ConnReq) {
         if let Some(mut state) = self.state.try_lock() {
             state.requests.push_back(request);
         }

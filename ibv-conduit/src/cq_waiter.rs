@@ -15,7 +15,7 @@ use crate::lanes::Lanes;
 use crate::send::Lane;
 use crate::verbs::CompletionQueue;
 
-pub struct CqWaiter {
+pub(crate) struct CqWaiter {
     /// An epoll set of each rail's completion channel, and `wakeup_fd`.
     descriptor: OwnedFd,
     /// Wakes other sleepers, whose events this thread has taken from the channels.
@@ -26,7 +26,7 @@ pub struct CqWaiter {
 }
 
 impl CqWaiter {
-    pub fn new(lanes: &Lanes) -> io::Result<Self> {
+    pub(crate) fn new(lanes: &Lanes) -> io::Result<Self> {
         let descriptor = epoll::create(epoll::CreateFlags::CLOEXEC).map_err(|why| call_error("epoll_create1", why))?;
         let wakeup_fd =
             eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK).map_err(|why| call_error("eventfd", why))?;
@@ -40,7 +40,7 @@ impl CqWaiter {
         Ok(Self { descriptor, wakeup_fd, is_wakeup_set: false.into(), queues })
     }
 
-    pub fn try_wait(&self, lanes: &Lanes) -> Result<TryWait<'_>> {
+    pub(crate) fn try_wait(&self, lanes: &Lanes) -> Result<TryWait<'_>> {
         if let Some(awake) = reason_to_stay_awake(lanes, false)? {
             return Ok(awake);
         }

@@ -11,7 +11,7 @@ use crate::ports::Port;
 use crate::verbs::sys::*;
 
 /// Adds the purpose, the port and the likely cause to the error of a verbs call.
-pub trait ExplainFailure<T> {
+pub(crate) trait ExplainFailure<T> {
     /// `rma_kind` completes "cannot ...".
     fn on(self, port: &Port, rma_kind: &str) -> Result<T>;
 }
@@ -33,20 +33,20 @@ fn failed_call(port: &Port, rma_kind: &str, why: &io::Error) -> Error {
     }
 }
 
-pub fn describe_status(port: &Port, completion: &ibv_wc) -> String {
+pub(crate) fn describe_status(port: &Port, completion: &ibv_wc) -> String {
     let ibv_wc { status, vendor_err, .. } = *completion;
     format!("ibv_poll_cq: {} (status {status}, vendor code {vendor_err:#x})", port.device.library.explain(status))
 }
 
 #[cold]
-pub fn failed_receive(port: &Port, completion: &ibv_wc) -> Error {
+pub(crate) fn failed_receive(port: &Port, completion: &ibv_wc) -> Error {
     let cause = port.link_fault().unwrap_or("a connection broke; look for another rank's message, and in dmesg");
     Error::peer_lost(format!("a receive on {} failed: {}; {cause}", port.name, describe_status(port, completion)))
 }
 
 /// `answered` says whether anything has ever completed on this connection.
 #[cold]
-pub fn failed_send(
+pub(crate) fn failed_send(
     address_table: &AddressTable,
     peer: Rank,
     rail: usize,
@@ -81,7 +81,7 @@ pub fn failed_send(
 }
 
 /// Why a peer might never have answered.
-pub fn unreachable_advice(port: &Port) -> String {
+pub(crate) fn unreachable_advice(port: &Port) -> String {
     let fabrics = "the two ports are on different fabrics (choose them with GASNET_IBV_PORTS)";
     match port.is_ethernet() {
         true => format!(
@@ -94,7 +94,7 @@ pub fn unreachable_advice(port: &Port) -> String {
 }
 
 /// For a peer that does not answer at first contact.
-pub fn timeout_error(Shared { address_table, config, .. }: &Shared, peer: Rank, rail: usize) -> Error {
+pub(crate) fn timeout_error(Shared { address_table, config, .. }: &Shared, peer: Rank, rail: usize) -> Error {
     Error::peer_lost(format!(
         "no answer from {} in {} s (GASNET_IBV_CONNECT_TIMEOUT); it has ended, or {}",
         address_table.describe(peer, rail),

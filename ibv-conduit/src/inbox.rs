@@ -22,7 +22,7 @@ use crate::verbs::{CompChannel, CompletionQueue, Sge, Srq};
 const BATCH: usize = Srq::BATCH;
 
 /// What one rail receives with.
-pub struct Rail {
+pub(crate) struct Rail {
     port: Port,
     pub channel: Arc<CompChannel>,
     pub recv_cq: Arc<CompletionQueue>,
@@ -46,7 +46,7 @@ struct Waiting {
     polls: u8,
 }
 
-pub struct Inbox {
+pub(crate) struct Inbox {
     pub rails: Vec<Rail>,
     waiting: CachePadded<SpinLock<Waiting>>,
     /// Buffers of one class on one rail.
@@ -56,14 +56,14 @@ pub struct Inbox {
 
 /// What a poll of the inbox came to.
 #[derive(Default)]
-pub struct Delivery {
+pub(crate) struct Delivery {
     pub found: bool,
     /// True once in 256 polls, for checks that are too dear for each.
     pub is_sweep: bool,
 }
 
 impl Inbox {
-    pub fn new(ports: &[Port], budget: &MemoryBudget) -> Result<Self> {
+    pub(crate) fn new(ports: &[Port], budget: &MemoryBudget) -> Result<Self> {
         let (count, size) = (budget.receives, budget.receive_size);
         let rail = |port: &Port| {
             let channel = CompChannel::new(&port.device)?;
@@ -115,14 +115,14 @@ impl Inbox {
     }
 
     /// Whether a poll could deliver a message. `None` if another thread is at work.
-    pub fn has_work(&self) -> Result<Option<bool>> {
+    pub(crate) fn has_work(&self) -> Result<Option<bool>> {
         let Some(mut waiting) = self.waiting.try_lock() else { return Ok(None) };
         self.poll_cq(&mut waiting)?;
         Ok(Some(waiting.arrivals.iter().any(|arrivals| !arrivals.is_empty())))
     }
 
     #[inline]
-    pub fn poll(&self, mask: PollMask, sink: &dyn Sink) -> Result<Delivery> {
+    pub(crate) fn poll(&self, mask: PollMask, sink: &dyn Sink) -> Result<Delivery> {
         let Some(mut waiting) = self.waiting.try_lock() else { return Ok(Delivery::default()) };
         waiting.polls = waiting.polls.wrapping_add(1);
         let is_sweep = waiting.polls == 0;

@@ -7,7 +7,7 @@ use crate::ports::Port;
 use crate::verbs::{CompChannel, CompletionQueue, QpInitAttr, QueuePair, Srq};
 
 /// The largest that the driver grants, up to `most`, to a queue pair with `capacity` work requests.
-pub fn probe(port: &Port, capacity: usize, most: usize) -> io::Result<usize> {
+pub(crate) fn probe(port: &Port, capacity: usize, most: usize) -> io::Result<usize> {
     let cq = CompletionQueue::new(&CompChannel::new(&port.device)?, 1)?;
     let srq = Srq::new(&port.device, 1)?;
     let create = |inline| {

@@ -12,7 +12,7 @@ use crate::inbox::Inbox;
 use crate::send::Lane;
 
 /// What all lanes share.
-pub struct Shared {
+pub(crate) struct Shared {
     pub address_table: AddressTable,
     pub config: VerbsConfig,
     pub inbox: Inbox,
@@ -23,41 +23,41 @@ pub struct Shared {
 impl Shared {
     /// The connection manager, unless the connection thread serves it.
     #[inline]
-    pub fn polled_connection_manager(&self) -> Option<&ConnectionManager> {
+    pub(crate) fn polled_connection_manager(&self) -> Option<&ConnectionManager> {
         self.connection_manager.as_ref().filter(|_| !self.config.connection_thread)
     }
 }
 
-pub struct Lanes {
+pub(crate) struct Lanes {
     pub shared: Arc<Shared>,
     all: Vec<LaneLock<Lane>>,
 }
 
 impl Lanes {
-    pub fn new(shared: Arc<Shared>) -> Result<Self> {
+    pub(crate) fn new(shared: Arc<Shared>) -> Result<Self> {
         let locked = |index| Lane::new(&shared, index).map(LaneLock::new);
         Ok(Self { all: (0..shared.config.lanes).map(locked).collect::<Result<_>>()?, shared })
     }
 
     /// Whether polls have something to look for in a lane. It takes no lock.
     #[inline]
-    pub fn is_busy(&self, index: usize) -> bool {
+    pub(crate) fn is_busy(&self, index: usize) -> bool {
         self.all[index].is_busy()
     }
 
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.all.len()
     }
 
     /// `number` is any of core's lanes.
     #[inline(always)]
-    pub fn with<T>(&self, number: usize, work: impl FnOnce(&mut Lane) -> T) -> T {
+    pub(crate) fn with<T>(&self, number: usize, work: impl FnOnce(&mut Lane) -> T) -> T {
         self.all.get(number).unwrap_or_else(|| &self.all[number % self.all.len()]).with(work)
     }
 
     /// Does nothing if any thread is at work there, be it this one, interrupted by a signal.
     #[inline]
-    pub fn try_with<T>(&self, index: usize, work: impl FnOnce(&mut Lane) -> T) -> Option<T> {
+    pub(crate) fn try_with<T>(&self, index: usize, work: impl FnOnce(&mut Lane) -> T) -> Option<T> {
         self.all[index].try_with(work)
     }
 }

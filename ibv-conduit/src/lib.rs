@@ -4,6 +4,8 @@
 //! `network`: `lanes` that `send`, an `inbox` that receives, and the `memory` that both may use. Only `verbs` calls
 //! libibverbs.
 
+#![warn(unreachable_pub)]
+
 mod address;
 mod atomics;
 mod config;

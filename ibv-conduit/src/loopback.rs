@@ -13,14 +13,14 @@ use crate::verbs::*;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 
-pub struct Loopback<'a> {
+pub(crate) struct Loopback<'a> {
     port: &'a Port,
     pair: QueuePair,
     queue: Arc<CompletionQueue>,
 }
 
 impl<'a> Loopback<'a> {
-    pub fn new(address_table: &'a AddressTable, rail: usize, rights: ibv_access_flags) -> io::Result<Self> {
+    pub(crate) fn new(address_table: &'a AddressTable, rail: usize, rights: ibv_access_flags) -> io::Result<Self> {
         let port = &address_table.ports[rail];
         let queue = CompletionQueue::new(&CompChannel::new(&port.device)?, 4)?;
         let srq = Srq::new(&port.device, 1)?;
@@ -37,7 +37,7 @@ impl<'a> Loopback<'a> {
     ///
     /// # Safety
     /// The memory on both sides is the adapter's until this succeeds, or else until `self` is dropped.
-    pub unsafe fn run(&self, opcode: WrOpcode<'_>, local: Sge) -> io::Result<()> {
+    pub(crate) unsafe fn run(&self, opcode: WrOpcode<'_>, local: Sge) -> io::Result<()> {
         // SAFETY: the caller's promise.
         unsafe { self.pair.post(0, [WorkRequest { opcode, local, inline: false }], true) }?;
         let start = Instant::now();

@@ -35,7 +35,11 @@ gasnet_core::proposal! {
 }
 
 /// With the pinned memory that the proposal would take. The agreed limits take no more.
-pub fn propose(rank_info: &RankInfo, address_table: &AddressTable, odp: Odp) -> Result<(VerbsProposal, MemoryBudget)> {
+pub(crate) fn propose(
+    rank_info: &RankInfo,
+    address_table: &AddressTable,
+    odp: Odp,
+) -> Result<(VerbsProposal, MemoryBudget)> {
     let ports = &address_table.ports[..];
     let (size, rails) = (rank_info.size as usize, ports.len());
     let lanes = zero_means(IBV_LANES.read()?, useful_lanes(rank_info));

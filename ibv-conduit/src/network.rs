@@ -18,7 +18,7 @@ use crate::send::{Counters, RmaKind};
 
 const OP_IDS_PER_POLL: usize = 64;
 
-pub struct VerbsNetwork {
+pub(crate) struct VerbsNetwork {
     pub _conn_thread: Option<ConnThread>,
     pub lanes: Arc<Lanes>,
     pub registry: Registry,

@@ -8,9 +8,9 @@ use gasnet_core::conduit::{Access, BufferId, BufferPool, Class, Mapping, SEND_SI
 
 use crate::fabric::{Endpoint, LocalIov};
 
-pub const SMALL: usize = 256;
+pub(crate) const SMALL: usize = 256;
 /// Room for many small messages, and within what providers send without a rendezvous.
-pub const MIDDLE: usize = 8 * 1024 + 256;
+pub(crate) const MIDDLE: usize = 8 * 1024 + 256;
 
 const CHUNK_BYTES: usize = 128 * 1024;
 /// The most that one class spends on buffers of one size, but for one buffer for each peer that stalls.
@@ -21,7 +21,7 @@ const RECEIVE_SIZE_CLASS: usize = SEND_SIZE_CLASSES + 1;
 
 /// Each use has buffers of its own, so that none can starve another.
 #[derive(Clone, Copy, Debug)]
-pub enum BufferUse {
+pub(crate) enum BufferUse {
     /// `is_first` says that the peer has no other send in flight.
     Send {
         class: Class,
@@ -34,28 +34,28 @@ pub enum BufferUse {
 
 /// Exclusive use of one buffer.
 #[derive(Debug)]
-pub struct PooledBuffer {
+pub(crate) struct PooledBuffer {
     id: BufferId,
     iov: LocalIov,
 }
 
 impl PooledBuffer {
-    pub fn capacity(&self) -> usize {
+    pub(crate) fn capacity(&self) -> usize {
         self.iov.len
     }
 
-    pub fn iov(&self, len: usize) -> LocalIov {
+    pub(crate) fn iov(&self, len: usize) -> LocalIov {
         assert!(len <= self.iov.len);
         LocalIov { len, ..self.iov }
     }
 
-    pub fn bytes(&mut self) -> &mut [u8] {
+    pub(crate) fn bytes(&mut self) -> &mut [u8] {
         // SAFETY: the chunk is mapped while the pool lives, which holders do not outlast, and this is the one holder.
         unsafe { std::slice::from_raw_parts_mut(self.iov.start, self.iov.len) }
     }
 
     /// Gives the buffer up to code that holds only a number.
-    pub fn lend(self) -> (usize, NonNull<u8>) {
+    pub(crate) fn lend(self) -> (usize, NonNull<u8>) {
         (self.id.0, NonNull::new(self.iov.start).expect("mmap gives no null"))
     }
 }
@@ -66,20 +66,25 @@ struct Chunk {
     descriptor: *mut c_void,
 }
 
-pub struct EpBuffers {
+pub(crate) struct EpBuffers {
     buffers: BufferPool<Chunk>,
     /// The most send buffers of each size, by class.
     max_sends: [usize; 2],
 }
 
 impl EpBuffers {
-    pub fn new(largest: usize, max_sends: [usize; 2]) -> Self {
+    pub(crate) fn new(largest: usize, max_sends: [usize; 2]) -> Self {
         Self { buffers: BufferPool::new([SMALL, MIDDLE.min(largest), largest], &[SMALL, largest]), max_sends }
     }
 
     /// `None` means that all of the size are in use.
     #[inline]
-    pub fn take(&mut self, endpoint: &mut Endpoint, purpose: BufferUse, len: usize) -> Result<Option<PooledBuffer>> {
+    pub(crate) fn take(
+        &mut self,
+        endpoint: &mut Endpoint,
+        purpose: BufferUse,
+        len: usize,
+    ) -> Result<Option<PooledBuffer>> {
         let size_class = match purpose {
             BufferUse::Send { class, .. } => self.buffers.send_size_class(class, len),
             BufferUse::Operand => OPERAND_SIZE_CLASS,
@@ -93,13 +98,13 @@ impl EpBuffers {
     }
 
     #[inline]
-    pub fn give_back(&mut self, buffer: PooledBuffer) {
+    pub(crate) fn give_back(&mut self, buffer: PooledBuffer) {
         self.buffers.give_back(buffer.id);
     }
 
     /// Takes back what [`PooledBuffer::lend`] gave, once.
     #[inline]
-    pub fn reclaim(&mut self, handle: usize) -> PooledBuffer {
+    pub(crate) fn reclaim(&mut self, handle: usize) -> PooledBuffer {
         let id = BufferId(handle);
         let (Chunk { mapping, descriptor }, offset) = self.buffers.locate(id);
         let (start, len) = ((mapping.start() + offset) as *mut u8, self.buffers.size(id.size_class()));

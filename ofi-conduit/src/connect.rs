@@ -13,7 +13,7 @@ use crate::network::OfiNetwork;
 use crate::settings::Tuning;
 use crate::{negotiation, resource_limits};
 
-pub struct OfiAdapter {
+pub(crate) struct OfiAdapter {
     pub choice: ProviderChoice,
     pub tuning: Tuning,
 }

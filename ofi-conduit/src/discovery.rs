@@ -10,7 +10,7 @@ use crate::providers::{self, AtomicSupport, Quirks};
 use crate::settings::{self, Atomics};
 
 /// The provider and device to open.
-pub struct ProviderChoice {
+pub(crate) struct ProviderChoice {
     pub info: FiInfo,
     pub quirks: &'static Quirks,
     /// Whether a message follows an earlier put.
@@ -19,7 +19,7 @@ pub struct ProviderChoice {
     pub atomics: bool,
 }
 
-pub struct Discovery {
+pub(crate) struct Discovery {
     library: &'static Library,
     /// `FI_PROVIDER`, which libfabric applies itself.
     filter: Option<String>,
@@ -34,7 +34,7 @@ pub struct Discovery {
 impl Discovery {
     /// # Safety
     /// As for [`crate::probe`].
-    pub unsafe fn new(rank_info: &RankInfo) -> Result<Self> {
+    pub(crate) unsafe fn new(rank_info: &RankInfo) -> Result<Self> {
         let device = per_rank::read(&settings::OFI_DEVICE, &settings::OFI_DEVICE_TYPE, rank_info)?;
         let (largest_packet, atomics) = (settings::max_message()?, settings::OFI_ATOMICS.read()?);
         let set_universe = settings::OFI_SET_UNIVERSE_SIZE.read()?;
@@ -82,7 +82,7 @@ impl Discovery {
         self.infos.iter().position(|info| self.rejection(info).is_none())
     }
 
-    pub fn choose(mut self) -> Result<ProviderChoice> {
+    pub(crate) fn choose(mut self) -> Result<ProviderChoice> {
         let Some(best) = self.best() else { return Err(self.no_match_error()) };
         let plain = self.infos.swap_remove(best);
         let name = plain.provider();
@@ -144,7 +144,7 @@ impl Discovery {
         unmet.map_or("demands a mode that this conduit lacks, such as FI_MSG_PREFIX or FI_MR_RAW", |step| step.1).into()
     }
 
-    pub fn survey(&self) -> Survey {
+    pub(crate) fn survey(&self) -> Survey {
         let best = self.best();
         let mut candidates: Vec<Candidate> = Vec::new();
         for (index, info) in self.infos.iter().enumerate() {
@@ -181,7 +181,7 @@ impl Discovery {
         Survey { library: self.library.version().to_string(), candidates }
     }
 
-    pub fn listing(&self) -> String {
+    pub(crate) fn listing(&self) -> String {
         let Survey { library, candidates } = self.survey();
         let lines: String = candidates.iter().map(|one| format!("\n  {} {}", one.name, one.reason)).collect();
         format!("{library} has, by fi_getinfo:{}", if lines.is_empty() { " no providers" } else { &lines })

@@ -11,7 +11,7 @@ use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType, sockopt};
 
 #[derive(Default)]
-pub struct HostProbes(HashMap<IpAddr, HostProbe>);
+pub(crate) struct HostProbes(HashMap<IpAddr, HostProbe>);
 
 /// A connection to port 0, which a kernel refuses at no cost. If a firewall hides that refusal, the next goes to the
 /// provider's own port, and is kept alive.
@@ -24,7 +24,7 @@ struct HostProbe {
 
 impl HostProbes {
     /// The peers whose host did not answer the last call's probe.
-    pub fn silent(&mut self, peers: &[(Rank, SocketAddr)], period: Duration) -> Vec<Rank> {
+    pub(crate) fn silent(&mut self, peers: &[(Rank, SocketAddr)], period: Duration) -> Vec<Rank> {
         let mut earlier = std::mem::take(&mut self.0);
         let mut is_silent = |address: SocketAddr| {
             let renewed = || earlier.remove(&address.ip()).unwrap_or_default().renew(address, period);

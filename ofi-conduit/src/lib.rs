@@ -4,6 +4,8 @@
 //! its own completion queue and `buffers`. `discovery` chooses the provider, `negotiation` settles what the ranks
 //! share, and `connect` builds the `network`. Only `fabric` calls libfabric.
 
+#![warn(unreachable_pub)]
+
 mod buffers;
 mod connect;
 mod discovery;

@@ -25,7 +25,7 @@ gasnet_core::proposal! {
 }
 
 /// Collective. Fails unless all ranks have the same provider, protocol and Medium limit.
-pub fn check_ranks_match(
+pub(crate) fn check_ranks_match(
     bootstrap: &dyn Bootstrap,
     host_names: &HostNames,
     info: &FiInfo,
@@ -47,7 +47,7 @@ pub fn check_ranks_match(
 }
 
 /// Collective.
-pub fn agree_on_limits(
+pub(crate) fn agree_on_limits(
     bootstrap: &dyn Bootstrap,
     &ProviderChoice { quirks, ordered, atomics, .. }: &ProviderChoice,
     tuning: &Tuning,

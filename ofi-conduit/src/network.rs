@@ -14,7 +14,7 @@ use crate::ep_state::{Batch, CqEvent, EpState};
 use crate::host_probe::HostProbes;
 use crate::providers::Quirks;
 
-pub struct OfiNetwork {
+pub(crate) struct OfiNetwork {
     /// The first receives, holds the regions and sends the replies. Threads share out the rest of the work.
     lanes: Box<[LaneLock<EpState>]>,
     limits: Limits,
@@ -27,7 +27,7 @@ pub struct OfiNetwork {
 }
 
 impl OfiNetwork {
-    pub fn new(
+    pub(crate) fn new(
         states: Vec<EpState>,
         limits: Limits,
         rma_limits: RmaLimits,
@@ -48,7 +48,7 @@ impl OfiNetwork {
     }
 
     #[inline]
-    pub fn main(&self) -> &LaneLock<EpState> {
+    pub(crate) fn main(&self) -> &LaneLock<EpState> {
         &self.lanes[0]
     }
 

@@ -5,7 +5,7 @@ use gasnet_base::settings::given;
 use crate::fabric::Version;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum AtomicSupport {
+pub(crate) enum AtomicSupport {
     /// The adapter does them without the target's CPU.
     Hardware,
     /// If it has them, they are no faster than our own messages.
@@ -14,7 +14,7 @@ pub enum AtomicSupport {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Quirks {
+pub(crate) struct Quirks {
     /// As libfabric gives it.
     pub name: &'static str,
     /// Why it is used only when asked for by name.
@@ -81,12 +81,12 @@ const KNOWN: &[Quirks] = &[
 ];
 
 /// A provider's place in the order of choice, and its quirks.
-pub fn look_up(name: &str) -> (usize, &'static Quirks) {
+pub(crate) fn look_up(name: &str) -> (usize, &'static Quirks) {
     KNOWN.iter().enumerate().find(|(_, known)| known.name == name).unwrap_or((KNOWN.len(), &UNKNOWN))
 }
 
 /// Providers' own variables, set before libfabric loads unless the user has set them.
-pub fn environment(threaded: bool) -> Vec<(String, String)> {
+pub(crate) fn environment(threaded: bool) -> Vec<(String, String)> {
     // The default lets a peer's first message wait 10 ms for its connection.
     let mut fixed = vec![("FI_OFI_RXM_CM_PROGRESS_INTERVAL", "1000")];
     // With this buffer a send that finds its socket full completes, and then waits for a poll that may never come.

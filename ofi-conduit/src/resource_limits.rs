@@ -7,7 +7,7 @@ use gasnet_core::conduit::{PinLimit, locked_memory_advice, locked_memory_limit};
 const PINNED_BUFFER_BYTES: usize = 16 << 20;
 
 /// Each lane may connect to each peer, and each peer's lanes to this rank.
-pub fn allow_sockets(bootstrap: &dyn Bootstrap, lanes: usize) {
+pub(crate) fn allow_sockets(bootstrap: &dyn Bootstrap, lanes: usize) {
     const OTHER_FILES: u64 = 256;
     let needed = 2 * lanes as u64 * u64::from(bootstrap.size()) + OTHER_FILES;
     if !gasnet_base::system::descriptors::allow(needed) && bootstrap.rank() == 0 {
@@ -16,7 +16,7 @@ pub fn allow_sockets(bootstrap: &dyn Bootstrap, lanes: usize) {
 }
 
 /// For providers that pin what they register.
-pub fn pin_limit() -> Option<PinLimit> {
+pub(crate) fn pin_limit() -> Option<PinLimit> {
     let bytes = locked_memory_limit()?.saturating_sub(PINNED_BUFFER_BYTES);
     Some(PinLimit { bytes, origin: format!("what buffers leave: {}", locked_memory_advice()) })
 }

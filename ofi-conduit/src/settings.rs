@@ -72,7 +72,7 @@ pub(crate) struct Tuning {
 }
 
 impl Tuning {
-    pub fn read(rank_info: &RankInfo) -> Result<Self> {
+    pub(crate) fn read(rank_info: &RankInfo) -> Result<Self> {
         Ok(Self {
             max_message: max_message()?,
             inject_limit: OFI_AM_INJECT_LIMIT.read()?.map_or(usize::MAX, |size| size.0),

@@ -13,7 +13,7 @@ const CORE_BYTES: usize = 1 << 20;
 const COMPLETION_QUEUE_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Copy, Debug)]
-pub struct MemoryBudget {
+pub(crate) struct MemoryBudget {
     /// Receive buffers of each class on each rail.
     pub receives: usize,
     /// Not a power of two, so that the starts of the buffers spread over the cache's sets.
@@ -29,7 +29,7 @@ pub struct MemoryBudget {
 
 impl MemoryBudget {
     /// Takes at most a quarter of the locked-memory limit, if it can.
-    pub fn fit(max_message: usize, rails: usize, lanes: usize, peers: usize, receives: usize) -> Result<Self> {
+    pub(crate) fn fit(max_message: usize, rails: usize, lanes: usize, peers: usize, receives: usize) -> Result<Self> {
         let largest = max_message.next_multiple_of(BUFFER_ALIGN);
         let halved = |times: u32| {
             let send_sizes = [320, 4096 + 192, largest].map(|size| size.min(largest));
@@ -58,7 +58,7 @@ impl MemoryBudget {
     }
 
     /// Of one lane, at the start.
-    pub fn send_buffers(&self) -> usize {
+    pub(crate) fn send_buffers(&self) -> usize {
         2 * self.send_counts.iter().sum::<usize>()
     }
 }

@@ -10,11 +10,11 @@ use crate::ports::Port;
 use crate::settings::{MAXIMIZE_MEMLOCK, PHYSMEM_MAX, PHYSMEM_PROBE};
 
 /// What segments leave of a locked-memory limit, for local ranges and further send buffers.
-pub fn spare_locked_bytes(limit: usize) -> usize {
+pub(crate) fn spare_locked_bytes(limit: usize) -> usize {
     (limit / 8).min(64 << 20)
 }
 
-pub fn raise_locked_memory_limit() -> Result<()> {
+pub(crate) fn raise_locked_memory_limit() -> Result<()> {
     if MAXIMIZE_MEMLOCK.read()? {
         let maximum = getrlimit(Resource::Memlock).maximum;
         let _ = setrlimit(Resource::Memlock, Rlimit { current: maximum, maximum });
@@ -23,7 +23,7 @@ pub fn raise_locked_memory_limit() -> Result<()> {
 }
 
 /// `own_bytes` is what the conduit pins for itself.
-pub fn segment_limit(rank_info: &RankInfo, ports: &[Port], own_bytes: usize) -> Result<PinLimit> {
+pub(crate) fn segment_limit(rank_info: &RankInfo, ports: &[Port], own_bytes: usize) -> Result<PinLimit> {
     let (memory, ranks) = (memory::limit(), rank_info.host_size);
     let mut limit = PinLimit {
         bytes: (PHYSMEM_MAX.read()?.of(memory.bytes).min(memory.bytes) / u64::from(ranks)) as usize,

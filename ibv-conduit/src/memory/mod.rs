@@ -11,10 +11,10 @@ use std::io;
 use arrayvec::ArrayVec;
 use gasnet_core::conduit::Mapping;
 
-pub use budget::MemoryBudget;
-pub use limit::{raise_locked_memory_limit, segment_limit, spare_locked_bytes};
-pub use odp::Odp;
-pub use registry::{DmaDirection, Registry, remote_key};
+pub(crate) use budget::MemoryBudget;
+pub(crate) use limit::{raise_locked_memory_limit, segment_limit, spare_locked_bytes};
+pub(crate) use odp::Odp;
+pub(crate) use registry::{DmaDirection, Registry, remote_key};
 
 use crate::MAX_RAILS;
 use crate::ports::Port;
@@ -22,27 +22,27 @@ use crate::verbs::sys::{IBV_ACCESS_LOCAL_WRITE, ibv_access_flags};
 use crate::verbs::{MemoryRegion, Sge};
 
 /// One range, registered on each of some rails.
-pub type Regions = ArrayVec<MemoryRegion, MAX_RAILS>;
+pub(crate) type Regions = ArrayVec<MemoryRegion, MAX_RAILS>;
 
 fn register(ports: &[Port], start: usize, len: usize, rights: ibv_access_flags) -> io::Result<Regions> {
     ports.iter().map(|port| MemoryRegion::new(&port.device, start, len, rights)).collect()
 }
 
 /// Pinned memory of the conduit's own.
-pub struct PinnedMemory {
+pub(crate) struct PinnedMemory {
     regions: Regions,
     pub mapping: Mapping,
 }
 
 impl PinnedMemory {
-    pub fn new(ports: &[Port], len: usize) -> io::Result<Self> {
+    pub(crate) fn new(ports: &[Port], len: usize) -> io::Result<Self> {
         let mapping = Mapping::new(len)?;
         Ok(Self { regions: register(ports, mapping.start(), len, IBV_ACCESS_LOCAL_WRITE)?, mapping })
     }
 
     /// `port` counts among those given to `new`.
     #[inline]
-    pub fn sge(&self, port: usize, offset: usize, len: usize) -> Sge {
+    pub(crate) fn sge(&self, port: usize, offset: usize, len: usize) -> Sge {
         debug_assert!(offset + len <= self.mapping.size());
         Sge { address: self.mapping.start() + offset, len, key: self.regions[port].local_key }
     }

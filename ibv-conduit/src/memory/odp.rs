@@ -15,7 +15,7 @@ use crate::verbs::sys::*;
 use crate::verbs::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Odp {
+pub(crate) enum Odp {
     Off,
     /// A range can be registered without pinning it.
     Explicit,
@@ -25,7 +25,7 @@ pub enum Odp {
 
 impl Odp {
     /// The best that works on all of this rank's ports.
-    pub fn find(address_table: &AddressTable) -> Result<Self> {
+    pub(crate) fn find(address_table: &AddressTable) -> Result<Self> {
         if !cfg!(feature = "odp") || !USE_ODP.read()? {
             return Ok(Self::Off);
         }

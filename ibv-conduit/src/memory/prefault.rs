@@ -12,7 +12,7 @@ const MOST_THREADS: usize = 16;
 const REPORT_EVERY: Duration = Duration::from_secs(3);
 
 /// Changes no byte. What fails here is left for registration to do, or to report.
-pub fn prefault(start: usize, len: usize, reports: bool) {
+pub(super) fn prefault(start: usize, len: usize, reports: bool) {
     if len < 2 * PIECE {
         return;
     }

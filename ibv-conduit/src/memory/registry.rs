@@ -15,14 +15,14 @@ use crate::verbs::sys::*;
 
 /// What the adapter does to a range.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum DmaDirection {
+pub(crate) enum DmaDirection {
     Reads = 0,
     Writes = 1,
 }
 
 /// A [`RemoteKey`] has a word for each rail, with a key for each direction.
 #[inline]
-pub fn remote_key(keys: &RemoteKey, rail: usize, direction: DmaDirection) -> u32 {
+pub(crate) fn remote_key(keys: &RemoteKey, rail: usize, direction: DmaDirection) -> u32 {
     (keys.0[rail] >> (32 * direction as u32)) as u32
 }
 
@@ -48,7 +48,7 @@ impl RegisteredRange {
     }
 }
 
-pub struct Registry {
+pub(crate) struct Registry {
     ports: Vec<Port>,
     odp: Odp,
     /// Serves transfers that have no local key.
@@ -60,7 +60,7 @@ pub struct Registry {
 }
 
 impl Registry {
-    pub fn new(
+    pub(crate) fn new(
         ports: &[Port],
         odp: Odp,
         remote_rights: ibv_access_flags,
@@ -74,7 +74,7 @@ impl Registry {
     }
 
     /// Pins the range if it may and can, because pinned memory is faster. Otherwise pages it on demand.
-    pub fn register(&self, start: usize, len: usize, access: Access) -> Result<Registration> {
+    pub(crate) fn register(&self, start: usize, len: usize, access: Access) -> Result<Registration> {
         let rights = match access {
             Access::LocalRead => 0,
             Access::LocalWrite => IBV_ACCESS_LOCAL_WRITE,
@@ -118,7 +118,7 @@ impl Registry {
 
     /// # Safety
     /// The key came from `register`, and is not used again.
-    pub unsafe fn deregister(&self, key: LocalKey) {
+    pub(crate) unsafe fn deregister(&self, key: LocalKey) {
         // SAFETY: the caller's promise.
         let entry = unsafe { Box::from_raw(key.0 as *mut RegisteredRange) };
         self.charged.fetch_sub(entry.charge, Relaxed);
@@ -129,7 +129,7 @@ impl Registry {
     /// # Safety
     /// A given key is live for as long as the result is used.
     #[inline]
-    pub unsafe fn local(&self, key: Option<LocalKey>, direction: DmaDirection) -> Option<&Regions> {
+    pub(crate) unsafe fn local(&self, key: Option<LocalKey>, direction: DmaDirection) -> Option<&Regions> {
         // SAFETY: the caller's promise.
         let given = key.map(|key| unsafe { &*(key.0 as *const RegisteredRange) });
         Some(given.or(self.address_space.as_ref())?.regions(direction))

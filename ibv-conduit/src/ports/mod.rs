@@ -10,7 +10,7 @@ use gasnet_core::conduit::{Candidate, RankInfo, Survey};
 
 pub use filter::Filter;
 use port::PortOptions;
-pub use port::{FULL_MEMBER, Port, describe_keys, min_over_ports};
+pub(crate) use port::{FULL_MEMBER, Port, describe_keys, min_over_ports};
 
 use crate::MAX_RAILS;
 use crate::settings::*;
@@ -37,7 +37,7 @@ impl PortEntry {
 }
 
 /// Every port of the host.
-pub struct PortList {
+pub(crate) struct PortList {
     entries: Vec<PortEntry>,
     filter: Chosen<Filter>,
     /// A warning about ports that the user named and does not get.
@@ -45,7 +45,7 @@ pub struct PortList {
 }
 
 impl PortList {
-    pub fn take(rank_info: &RankInfo) -> Result<Self> {
+    pub(crate) fn take(rank_info: &RankInfo) -> Result<Self> {
         let filter = per_rank::read(&IBV_PORTS, &IBV_PORTS_TYPE, rank_info)?;
         let options =
             PortOptions { partition: IBV_PKEY.read()?, gid_index: IBV_GID_INDEX.read()?.map(|index| index.0 as u8) };
@@ -94,7 +94,7 @@ impl PortList {
         }
     }
 
-    pub fn choose(mut self, rank_info: &RankInfo) -> Result<Vec<Port>> {
+    pub(crate) fn choose(mut self, rank_info: &RankInfo) -> Result<Vec<Port>> {
         if let Some(surplus) = &self.surplus
             && rank_info.rank == 0
             && IBV_PORTS_VERBOSE.read()? > 0
@@ -115,11 +115,11 @@ impl PortList {
     }
 
     /// A line for each port, each after a line break.
-    pub fn listing(&self) -> String {
+    pub(crate) fn listing(&self) -> String {
         self.survey().candidates.iter().map(|port| format!("\n  {}: {}", port.name, port.reason)).collect()
     }
 
-    pub fn survey(&self) -> Survey {
+    pub(crate) fn survey(&self) -> Survey {
         let candidate = |entry: &PortEntry| Candidate {
             name: entry.name.clone(),
             chosen: entry.refusal.is_none(),

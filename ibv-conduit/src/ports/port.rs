@@ -7,17 +7,17 @@ use crate::verbs::sys::*;
 use crate::verbs::{Device, DeviceCaps, Gid, QpPort};
 
 /// Marks full membership of a partition. Two limited members cannot talk to each other.
-pub const FULL_MEMBER: u16 = 0x8000;
+pub(crate) const FULL_MEMBER: u16 = 0x8000;
 
 /// What the user asks of every port.
 #[derive(Clone, Copy)]
-pub struct PortOptions {
+pub(crate) struct PortOptions {
     pub partition: Option<Partition>,
     pub gid_index: Option<u8>,
 }
 
 #[derive(Clone)]
-pub struct Port {
+pub(crate) struct Port {
     pub name: String,
     pub device: Arc<Device>,
     pub caps: DeviceCaps,
@@ -29,7 +29,12 @@ pub struct Port {
 
 impl Port {
     /// Fails with the reason why the port cannot be used.
-    pub fn examine(device: &Arc<Device>, caps: DeviceCaps, number: u8, options: PortOptions) -> Result<Self, String> {
+    pub(crate) fn examine(
+        device: &Arc<Device>,
+        caps: DeviceCaps,
+        number: u8,
+        options: PortOptions,
+    ) -> Result<Self, String> {
         let attributes = device.port(number).map_err(|why| format!("it cannot be queried: {why}"))?;
         if let Some(fault) = fault(&attributes) {
             return Err(fault.into());
@@ -62,28 +67,28 @@ impl Port {
         Ok(Self { name, device: device.clone(), caps, attributes, qp_port, gid, partition_keys })
     }
 
-    pub fn is_ethernet(&self) -> bool {
+    pub(crate) fn is_ethernet(&self) -> bool {
         is_ethernet(&self.attributes)
     }
 
-    pub fn partition_key(&self) -> u16 {
+    pub(crate) fn partition_key(&self) -> u16 {
         self.partition_keys[usize::from(self.qp_port.partition_index)]
     }
 
-    pub fn has_atomics(&self) -> bool {
+    pub(crate) fn has_atomics(&self) -> bool {
         self.caps.limits.atomic_cap != IBV_ATOMIC_NONE
     }
 
-    pub fn mtu_bytes(&self) -> u32 {
+    pub(crate) fn mtu_bytes(&self) -> u32 {
         128 << self.attributes.active_mtu
     }
 
     /// What is wrong with the link at this moment.
-    pub fn link_fault(&self) -> Option<&'static str> {
+    pub(crate) fn link_fault(&self) -> Option<&'static str> {
         self.device.port(self.qp_port.port).map_or(Some("the adapter no longer answers"), |now| fault(&now))
     }
 
-    pub fn details(&self) -> Vec<(&'static str, String)> {
+    pub(crate) fn details(&self) -> Vec<(&'static str, String)> {
         let odp = match self.caps.odp.general_caps as u32 {
             bits if bits & IBV_ODP_SUPPORT_IMPLICIT != 0 => "implicit",
             bits if bits & IBV_ODP_SUPPORT != 0 => "explicit",
@@ -103,7 +108,7 @@ impl Port {
     }
 }
 
-pub fn min_over_ports<T: Ord>(ports: &[Port], of: impl Fn(&Port) -> T) -> T {
+pub(crate) fn min_over_ports<T: Ord>(ports: &[Port], of: impl Fn(&Port) -> T) -> T {
     ports.iter().map(of).min().expect("a rank has a port")
 }
 
@@ -135,7 +140,7 @@ fn describe_gid(gid: Gid) -> String {
     format!("{} (index {}{kind})", gid.address.to_canonical(), gid.index)
 }
 
-pub fn describe_keys(table: &[u16]) -> String {
+pub(crate) fn describe_keys(table: &[u16]) -> String {
     let describe =
         |key: &u16| format!("{key:#06x} ({} member)", if key & FULL_MEMBER == 0 { "limited" } else { "full" });
     table.iter().filter(|&key| key & !FULL_MEMBER != 0).map(describe).collect::<Vec<_>>().join(", ")

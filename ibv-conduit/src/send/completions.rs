@@ -15,7 +15,7 @@ const BATCH: usize = 32;
 impl Lane {
     /// Returns whether any work completed.
     #[inline]
-    pub fn progress(&mut self) -> Result<bool> {
+    pub(crate) fn progress(&mut self) -> Result<bool> {
         let (mut room, mut found) = ([MaybeUninit::uninit(); BATCH], false);
         for rail in 0..self.queues.len() {
             let port = &self.shared.address_table.ports[rail];
@@ -79,12 +79,12 @@ impl Lane {
         if work_queue.signals == 0 && work_queue.unconfirmed.is_some() { self.confirm(id) } else { Ok(()) }
     }
 
-    pub fn has_finished(&self) -> bool {
+    pub(crate) fn has_finished(&self) -> bool {
         !self.finished.is_empty()
     }
 
     #[inline]
-    pub fn take_finished(&mut self, most: usize) -> impl Iterator<Item = OpId> {
+    pub(crate) fn take_finished(&mut self, most: usize) -> impl Iterator<Item = OpId> {
         self.finished.drain(..most.min(self.finished.len()))
     }
 }

@@ -11,10 +11,10 @@ use crate::lanes::Shared;
 use crate::verbs::{QpInitAttr, QueuePair};
 
 /// By rail, then role.
-pub type PairNumbers = [u32; MAX_RAILS * PAIRS_PER_RAIL];
+pub(crate) type PairNumbers = [u32; MAX_RAILS * PAIRS_PER_RAIL];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum ConnState {
+pub(super) enum ConnState {
     /// The queue pairs exist.
     Created = 0,
     /// They know the peer's, and receive.
@@ -23,7 +23,7 @@ pub enum ConnState {
     Established = 2,
 }
 
-pub struct Connection {
+pub(super) struct Connection {
     pub conn_state: ConnState,
     /// By rail, then role.
     work_queues: Box<[WorkQueue]>,
@@ -37,23 +37,23 @@ pub struct Connection {
 
 impl Connection {
     #[inline]
-    pub fn is_established(&self) -> bool {
+    pub(super) fn is_established(&self) -> bool {
         self.conn_state == ConnState::Established
     }
 
     #[inline]
-    pub fn work_queue(&mut self, id: WorkQueueId) -> &mut WorkQueue {
+    pub(super) fn work_queue(&mut self, id: WorkQueueId) -> &mut WorkQueue {
         &mut self.work_queues[id.rail * PAIRS_PER_RAIL + id.role as usize]
     }
 
     /// One for each rail.
     #[inline]
-    pub fn work_queues_of(&self, role: QpRole) -> impl Iterator<Item = &WorkQueue> {
+    pub(super) fn work_queues_of(&self, role: QpRole) -> impl Iterator<Item = &WorkQueue> {
         self.work_queues.iter().skip(role as usize).step_by(PAIRS_PER_RAIL)
     }
 
     #[inline]
-    pub fn pass_turn(&mut self, role: QpRole) {
+    pub(super) fn pass_turn(&mut self, role: QpRole) {
         let next = self.turn[role as usize] + 1;
         self.turn[role as usize] = if next * PAIRS_PER_RAIL == self.work_queues.len() { 0 } else { next };
     }
@@ -66,7 +66,7 @@ impl Lane {
     }
 
     /// Creates the queue pairs, unless they exist.
-    pub fn pair_numbers(&mut self, peer: Rank) -> Result<PairNumbers> {
+    pub(crate) fn pair_numbers(&mut self, peer: Rank) -> Result<PairNumbers> {
         if self.connections[peer as usize].is_none() {
             self.connections[peer as usize] = Some(Box::new(self.create_pairs(peer)?));
             self.counters.connections += 1;
@@ -109,7 +109,7 @@ impl Lane {
     }
 
     /// Connects the queue pairs to the peer's, unless they are.
-    pub fn connect_pairs(&mut self, peer: Rank, theirs: &PairNumbers) -> Result<()> {
+    pub(crate) fn connect_pairs(&mut self, peer: Rank, theirs: &PairNumbers) -> Result<()> {
         let shared = self.shared.clone();
         let Shared { address_table, config, .. } = &*shared;
         let connection = self.connection(peer);
@@ -129,7 +129,7 @@ impl Lane {
     }
 
     /// For when the peer is known to have connected its own.
-    pub fn mark_established(&mut self, peer: Rank) {
+    pub(crate) fn mark_established(&mut self, peer: Rank) {
         self.connection(peer).conn_state = ConnState::Established;
         self.pending_conns.retain(|pending| pending.peer != peer);
     }

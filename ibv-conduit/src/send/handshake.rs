@@ -18,7 +18,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(4);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
 /// A connection that this side waits for.
-pub struct PendingConn {
+pub(super) struct PendingConn {
     pub peer: Rank,
     start: Instant,
     /// Counted from the start.
@@ -55,7 +55,7 @@ impl Lane {
         connection_manager.as_ref().expect("all peers are connected otherwise").send(address_table, peer, &request)
     }
 
-    pub fn answer(&mut self, request: &ConnReq) -> Result<()> {
+    pub(crate) fn answer(&mut self, request: &ConnReq) -> Result<()> {
         self.pair_numbers(request.from)?;
         self.connect_pairs(request.from, &request.numbers)?;
         if request.conn_state >= ConnState::Connected as u32 {
@@ -64,7 +64,7 @@ impl Lane {
         if request.conn_state < ConnState::Established as u32 { self.send_request(request.from) } else { Ok(()) }
     }
 
-    pub fn is_connecting(&self) -> bool {
+    pub(crate) fn is_connecting(&self) -> bool {
         !self.pending_conns.is_empty()
     }
 

@@ -17,7 +17,7 @@ impl Lane {
     }
 
     #[inline]
-    pub fn reserve(&mut self, route: Route, len: usize) -> Result<Option<SendBuffer>> {
+    pub(crate) fn reserve(&mut self, route: Route, len: usize) -> Result<Option<SendBuffer>> {
         if !self.reach(route.peer)? {
             return Ok(None);
         }
@@ -34,7 +34,7 @@ impl Lane {
     }
 
     #[inline]
-    pub fn commit(&mut self, packet: SendBuffer, len: usize) -> Result<()> {
+    pub(crate) fn commit(&mut self, packet: SendBuffer, len: usize) -> Result<()> {
         let (handle, route) = (packet.handle(), packet.route());
         let (id, buffer) = (self.work_queue_in_turn(route.peer, QpRole::of(route.class)), BufferId(handle));
         let config = &self.shared.config;
@@ -61,7 +61,7 @@ impl Lane {
         Ok(())
     }
 
-    pub fn cancel(&mut self, packet: SendBuffer) {
+    pub(crate) fn cancel(&mut self, packet: SendBuffer) {
         let (handle, route) = (packet.handle(), packet.route());
         let id = self.work_queue_in_turn(route.peer, QpRole::of(route.class));
         self.work_queue(id).reserved -= 1;

@@ -17,12 +17,12 @@ use gasnet_base::{Rank, Result};
 use gasnet_core::conduit::{LaneState, OpId};
 
 use connection::Connection;
-pub use connection::PairNumbers;
+pub(crate) use connection::PairNumbers;
 use handshake::PendingConn;
 use pool::SendPool;
-pub use transfers::RmaKind;
+pub(crate) use transfers::RmaKind;
 use transfers::Stripes;
-pub use work_queue::{Counters, SPARE_SLOTS};
+pub(crate) use work_queue::{Counters, SPARE_SLOTS};
 use work_queue::{QpRole, WorkQueueId};
 
 use crate::diagnosis::ExplainFailure;
@@ -30,9 +30,9 @@ use crate::lanes::Shared;
 use crate::verbs::CompletionQueue;
 
 /// One for requests, one for replies and one for transfers, so that none waits behind another.
-pub const PAIRS_PER_RAIL: usize = QpRole::ALL.len();
+pub(crate) const PAIRS_PER_RAIL: usize = QpRole::ALL.len();
 
-pub struct Lane {
+pub(crate) struct Lane {
     shared: Arc<Shared>,
     index: usize,
     /// By rank.
@@ -61,7 +61,7 @@ pub struct Lane {
 }
 
 impl Lane {
-    pub fn new(shared: &Arc<Shared>, index: usize) -> Result<Self> {
+    pub(crate) fn new(shared: &Arc<Shared>, index: usize) -> Result<Self> {
         let Shared { address_table, config, inbox, .. } = &**shared;
         let capacity = config.budget.send_buffers() + PAIRS_PER_RAIL * config.transfers;
         let queues = (address_table.ports.iter().zip(&inbox.rails))
@@ -88,7 +88,7 @@ impl Lane {
     }
 
     /// Asks for an event at the next completion.
-    pub fn arm(&self) -> Result<()> {
+    pub(crate) fn arm(&self) -> Result<()> {
         let mut queues = self.queues.iter().zip(&self.shared.address_table.ports);
         queues.try_for_each(|(queue, port)| queue.arm().on(port, "arm a completion queue"))
     }

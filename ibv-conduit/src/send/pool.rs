@@ -14,7 +14,7 @@ const SCRATCH_BYTES: usize = BUFFER_ALIGN;
 /// A failed registration is a system call or two, and senders ask in a loop.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(10);
 
-pub struct SendPool {
+pub(super) struct SendPool {
     pub buffers: BufferPool<PinnedMemory>,
     initial: [usize; SEND_SIZE_CLASSES],
     /// What is left of [`MemoryBudget::growth`].
@@ -23,7 +23,7 @@ pub struct SendPool {
 }
 
 impl SendPool {
-    pub fn new(ports: &[Port], budget: &MemoryBudget) -> io::Result<Self> {
+    pub(super) fn new(ports: &[Port], budget: &MemoryBudget) -> io::Result<Self> {
         let mut buffers = BufferPool::new(budget.send_sizes, &[]);
         let initial = std::array::from_fn(|size_class| budget.send_counts[size_class % SEND_SIZES]);
         let counts = initial.into_iter().enumerate();
@@ -34,13 +34,13 @@ impl SendPool {
 
     /// How many buffers the size class had at the start.
     #[inline]
-    pub fn initial(&self, size_class: usize) -> usize {
+    pub(super) fn initial(&self, size_class: usize) -> usize {
         self.initial[size_class]
     }
 
     /// Adds buffers if it can. Only what a peer needs in order to send at all may pass the budget, and then the kernel
     /// applies the locked-memory limit.
-    pub fn grow(&mut self, ports: &[Port], size_class: usize, is_needed: bool) {
+    pub(super) fn grow(&mut self, ports: &[Port], size_class: usize, is_needed: bool) {
         let count = self.initial(size_class).div_ceil(4);
         let bytes = count * self.buffers.stride(size_class);
         if (bytes > self.growth && !is_needed) || self.failed_at.is_some_and(|at| at.elapsed() < PAUSE_AFTER_FAILURE) {
@@ -58,19 +58,19 @@ impl SendPool {
     /// Whether a send from this buffer must ask for a completion. One that does not may keep its buffer for ever, if
     /// its peer is never sent to again, so that is allowed only to half of the smaller ones.
     #[inline]
-    pub fn needs_signal(&self, buffer: BufferId) -> bool {
+    pub(super) fn needs_signal(&self, buffer: BufferId) -> bool {
         let size_class = buffer.size_class();
         size_class % SEND_SIZES == SEND_SIZES - 1 || 2 * self.buffers.in_use(size_class) > self.initial(size_class)
     }
 
     #[inline]
-    pub fn sge(&self, buffer: BufferId, rail: usize, len: usize) -> Sge {
+    pub(super) fn sge(&self, buffer: BufferId, rail: usize, len: usize) -> Sge {
         let (memory, offset) = self.buffers.locate(buffer);
         memory.sge(rail, offset, len)
     }
 
     #[inline]
-    pub fn scratch(&self, rail: usize) -> Sge {
+    pub(super) fn scratch(&self, rail: usize) -> Sge {
         self.buffers.chunks()[0].sge(rail, 0, 1)
     }
 }

@@ -17,7 +17,7 @@ use crate::verbs::{RemoteAddress, Sge, WorkRequest, WrOpcode};
 const EAGER_TRANSFERS: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum RmaKind {
+pub(crate) enum RmaKind {
     Put,
     Get,
     Atomic(NativeAtomic),
@@ -25,11 +25,11 @@ pub enum RmaKind {
 
 /// The striped transfers in flight, each with the number of its parts that are.
 #[derive(Default)]
-pub struct Stripes(Slab<(OpId, usize)>);
+pub(super) struct Stripes(Slab<(OpId, usize)>);
 
 impl Stripes {
     /// Returns the op_id with the last part.
-    pub fn retire_part(&mut self, number: usize) -> Option<OpId> {
+    pub(super) fn retire_part(&mut self, number: usize) -> Option<OpId> {
         let (_, parts) = &mut self.0[number];
         *parts -= 1;
         (*parts == 0).then(|| self.0.remove(number).0)
@@ -40,7 +40,7 @@ impl Lane {
     /// # Safety
     /// As for the call of the conduit contract that `rma_kind` names. `local` holds the local range, unless it is inline.
     #[inline(always)]
-    pub unsafe fn transfer(
+    pub(crate) unsafe fn transfer(
         &mut self,
         rma_kind: RmaKind,
         transfer: &Transfer,
@@ -164,7 +164,7 @@ impl Lane {
     }
 
     /// Sends an empty write, which needs no key, to test a rail at start-up. Returns whether it was posted.
-    pub fn probe_rail(&mut self, peer: Rank, rail: usize) -> Result<bool> {
+    pub(crate) fn probe_rail(&mut self, peer: Rank, rail: usize) -> Result<bool> {
         if !self.reach(peer)? {
             return Ok(false);
         }

@@ -12,30 +12,30 @@ use crate::diagnosis::ExplainFailure;
 use crate::verbs::{QueuePair, RemoteAddress, WorkRequest};
 
 /// Beyond its depth, a queue has room for a put and its confirmation, even if reserved messages fill it.
-pub const SPARE_SLOTS: usize = 2;
+pub(crate) const SPARE_SLOTS: usize = 2;
 
 /// The most work requests that one completion retires.
-pub const LONGEST_RUN: usize = 16;
+pub(super) const LONGEST_RUN: usize = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum QpRole {
+pub(super) enum QpRole {
     Requests = 0,
     Replies = 1,
     Transfers = 2,
 }
 
 impl QpRole {
-    pub const ALL: [Self; 3] = [Self::Requests, Self::Replies, Self::Transfers];
+    pub(super) const ALL: [Self; 3] = [Self::Requests, Self::Replies, Self::Transfers];
 
     #[inline]
-    pub fn of(class: Class) -> Self {
+    pub(super) fn of(class: Class) -> Self {
         Self::ALL[class as usize]
     }
 }
 
 /// Names a work queue within its lane, and is the id of its work requests.
 #[derive(Clone, Copy)]
-pub struct WorkQueueId {
+pub(super) struct WorkQueueId {
     pub peer: Rank,
     pub rail: usize,
     pub role: QpRole,
@@ -48,14 +48,14 @@ impl WorkQueueId {
     }
 
     #[inline]
-    pub fn decode(id: u64) -> Self {
+    pub(super) fn decode(id: u64) -> Self {
         Self { peer: (id >> 32) as Rank, rail: usize::from((id >> 8) as u8), role: QpRole::ALL[usize::from(id as u8)] }
     }
 }
 
 /// What comes free when a work request is retired.
 #[derive(Clone, Copy)]
-pub enum WrContext {
+pub(super) enum WrContext {
     Nothing,
     Message(BufferId),
     Transfer(OpId),
@@ -63,7 +63,7 @@ pub enum WrContext {
     Stripe(usize),
 }
 
-pub struct WorkQueue {
+pub(super) struct WorkQueue {
     pub pair: QueuePair,
     /// Oldest first, each with whether it is signalled.
     pub outstanding: VecDeque<(WrContext, bool)>,
@@ -82,7 +82,7 @@ pub struct WorkQueue {
 }
 
 impl WorkQueue {
-    pub fn new(pair: QueuePair) -> Self {
+    pub(super) fn new(pair: QueuePair) -> Self {
         let outstanding = VecDeque::new();
         Self {
             pair,
@@ -98,14 +98,14 @@ impl WorkQueue {
     }
 
     #[inline]
-    pub fn used(&self) -> usize {
+    pub(super) fn used(&self) -> usize {
         self.outstanding.len() + self.reserved
     }
 }
 
 /// What a lane has asked of the adapters.
 #[derive(Clone, Copy, Default)]
-pub struct Counters {
+pub(crate) struct Counters {
     pub work_requests: u64,
     pub doorbells: u64,
     pub completions: u64,

@@ -13,14 +13,14 @@ use super::sys::*;
 use super::{Library, VerbsPtr, status};
 
 /// An entry of the library's list, valid while [`Library::with_devices`] runs.
-pub struct ListedDevice<'list> {
+pub(crate) struct ListedDevice<'list> {
     library: &'static Library,
     raw: &'list ibv_device,
 }
 
 impl Library {
     /// Visits the adapters in the order of their names, which unlike the library's is the same on like hosts.
-    pub fn with_devices<T>(&'static self, visit: impl FnOnce(&[ListedDevice<'_>]) -> T) -> io::Result<T> {
+    pub(crate) fn with_devices<T>(&'static self, visit: impl FnOnce(&[ListedDevice<'_>]) -> T) -> io::Result<T> {
         let mut count = 0;
         // SAFETY: the list holds `count` devices until it is freed, and opened ones outlive it.
         unsafe {
@@ -36,23 +36,23 @@ impl Library {
 }
 
 impl ListedDevice<'_> {
-    pub fn name(&self) -> String {
+    pub(crate) fn name(&self) -> String {
         // SAFETY: the field holds a C string.
         unsafe { text(self.raw.name.as_ptr()) }
     }
 
     /// The PCI device's folder in sysfs.
-    pub fn folder(&self) -> PathBuf {
+    pub(crate) fn folder(&self) -> PathBuf {
         // SAFETY: the field holds a C string.
         PathBuf::from(unsafe { text(self.raw.ibdev_path.as_ptr()) }).join("device")
     }
 
     /// True of InfiniBand and RoCE, and false of iWARP, EFA and usNIC.
-    pub fn has_infiniband_transport(&self) -> bool {
+    pub(crate) fn has_infiniband_transport(&self) -> bool {
         self.raw.transport_type == IBV_TRANSPORT_IB
     }
 
-    pub fn open(&self) -> io::Result<Arc<Device>> {
+    pub(crate) fn open(&self) -> io::Result<Arc<Device>> {
         let library = self.library;
         // SAFETY: the device is in a live list, and the context is closed once, here or by `drop`.
         unsafe {
@@ -67,7 +67,7 @@ impl ListedDevice<'_> {
 }
 
 /// An open adapter with one protection domain.
-pub struct Device {
+pub(crate) struct Device {
     pub library: &'static Library,
     pub name: String,
     pub(super) context: VerbsPtr<ibv_context>,
@@ -75,20 +75,20 @@ pub struct Device {
 }
 
 #[derive(Clone, Copy)]
-pub struct DeviceCaps {
+pub(crate) struct DeviceCaps {
     pub limits: ibv_device_attr,
     pub odp: ibv_odp_caps,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Gid {
+pub(crate) struct Gid {
     pub index: u8,
     pub address: Ipv6Addr,
     pub kind: ibv_gid_type,
 }
 
 impl Device {
-    pub fn caps(&self) -> io::Result<DeviceCaps> {
+    pub(crate) fn caps(&self) -> io::Result<DeviceCaps> {
         let mut all = ibv_device_attr_ex::default();
         // SAFETY: both calls fill at most the structure that they are given.
         unsafe {
@@ -115,7 +115,7 @@ impl Device {
         }
     }
 
-    pub fn port(&self, number: u8) -> io::Result<ibv_port_attr> {
+    pub(crate) fn port(&self, number: u8) -> io::Result<ibv_port_attr> {
         let mut port = ibv_port_attr::default();
         // SAFETY: the call fills the start of the structure.
         status("ibv_query_port", unsafe { (self.library.query_port)(self.context.raw(), number, &mut port) })
@@ -123,7 +123,7 @@ impl Device {
     }
 
     /// The whole table, with its empty entries. The top bit of a key says full membership.
-    pub fn partition_keys(&self, port: u8) -> io::Result<Vec<u16>> {
+    pub(crate) fn partition_keys(&self, port: u8) -> io::Result<Vec<u16>> {
         let entry = |index: u16| {
             let mut key = 0;
             // SAFETY: the call writes one key.
@@ -136,7 +136,7 @@ impl Device {
     }
 
     /// `None` for an empty entry.
-    pub fn gid(&self, port: u8, index: u8) -> Option<Gid> {
+    pub(crate) fn gid(&self, port: u8, index: u8) -> Option<Gid> {
         let mut entry = ibv_gid_entry::default();
         let (context, size) = (self.context.raw(), size_of_val(&entry));
         // SAFETY: the call fills the entry, and any bytes are a valid address.

@@ -10,7 +10,7 @@ use super::sys::*;
 
 macro_rules! functions {
     ($($field:ident = $name:literal $version:literal: fn($($parameter:ty),*) $(-> $result:ty)?;)*) => {
-        pub struct Library {
+        pub(crate) struct Library {
             $(pub(super) $field: unsafe extern "C" fn($($parameter),*) $(-> $result)?,)*
         }
 
@@ -58,10 +58,10 @@ functions! {
 }
 
 impl Library {
-    pub const NAME: &CStr = c"libibverbs.so.1";
+    pub(crate) const NAME: &CStr = c"libibverbs.so.1";
 
     /// The first call loads the library for good.
-    pub fn context() -> Result<&'static Self> {
+    pub(crate) fn context() -> Result<&'static Self> {
         static LOADED: OnceLock<Result<Library>> = OnceLock::new();
         LOADED.get_or_init(Self::open).as_ref().map_err(Error::clone)
     }
@@ -85,7 +85,7 @@ impl Library {
     }
 
     /// The library's words for the status of a completion.
-    pub fn explain(&self, status: ibv_wc_status) -> String {
+    pub(crate) fn explain(&self, status: ibv_wc_status) -> String {
         // SAFETY: it returns a static string for any number.
         unsafe { text((self.wc_status_str)(status)) }
     }

@@ -10,7 +10,8 @@ mod library;
 mod pair;
 mod queues;
 mod region;
-pub mod sys;
+#[allow(unreachable_pub)]
+pub(crate) mod sys;
 mod work;
 
 use std::io;
@@ -18,12 +19,12 @@ use std::ptr::NonNull;
 
 use gasnet_core::conduit::call_error;
 
-pub use device::{Device, DeviceCaps, Gid, ListedDevice};
-pub use library::Library;
-pub use pair::{AddressHandle, AhAttr, QpAttr, QpInitAttr, QpPort, QueuePair};
-pub use queues::{CompChannel, CompletionQueue, Srq};
-pub use region::MemoryRegion;
-pub use work::{RemoteAddress, Sge, WorkRequest, WrOpcode};
+pub(crate) use device::{Device, DeviceCaps, Gid, ListedDevice};
+pub(crate) use library::Library;
+pub(crate) use pair::{AddressHandle, AhAttr, QpAttr, QpInitAttr, QpPort, QueuePair};
+pub(crate) use queues::{CompChannel, CompletionQueue, Srq};
+pub(crate) use region::MemoryRegion;
+pub(crate) use work::{RemoteAddress, Sge, WorkRequest, WrOpcode};
 
 /// A pointer to a live verbs object.
 struct VerbsPtr<T>(NonNull<T>);

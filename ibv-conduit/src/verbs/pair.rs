@@ -9,12 +9,12 @@ use super::{CompletionQueue, Device, Srq, VerbsPtr, status};
 
 /// A queue pair's local port and partition.
 #[derive(Clone, Copy)]
-pub struct QpPort {
+pub(crate) struct QpPort {
     pub port: u8,
     pub partition_index: u16,
 }
 
-pub struct QpInitAttr<'a> {
+pub(crate) struct QpInitAttr<'a> {
     pub qp_port: QpPort,
     pub send_cq: &'a Arc<CompletionQueue>,
     pub recv_cq: &'a Arc<CompletionQueue>,
@@ -25,7 +25,7 @@ pub struct QpInitAttr<'a> {
 
 /// The path to a remote port.
 #[derive(Clone, Copy)]
-pub struct AhAttr {
+pub(crate) struct AhAttr {
     pub port: u8,
     pub lid: u16,
     pub service_level: u8,
@@ -48,7 +48,7 @@ impl AhAttr {
 
 /// The attributes of both ends of a reliable connection.
 #[derive(Clone, Copy)]
-pub struct QpAttr {
+pub(crate) struct QpAttr {
     pub mtu: ibv_mtu,
     pub read_depth: u8,
     pub timeout: u8,
@@ -58,7 +58,7 @@ pub struct QpAttr {
     pub psn: u32,
 }
 
-pub struct QueuePair {
+pub(crate) struct QueuePair {
     pub(super) device: Arc<Device>,
     pub(super) raw: VerbsPtr<ibv_qp>,
     /// The inline bytes that the driver granted. hfi1, qib and hns may grant fewer than were asked for, and succeed.
@@ -93,7 +93,7 @@ impl QueuePair {
     }
 
     /// A reliable pair that awaits `connect`. `rights` are those of the peer.
-    pub fn reliable(init_attr: &QpInitAttr<'_>, rights: ibv_access_flags) -> io::Result<Self> {
+    pub(crate) fn reliable(init_attr: &QpInitAttr<'_>, rights: ibv_access_flags) -> io::Result<Self> {
         let pair = Self::new(IBV_QPT_RC, init_attr)?;
         pair.place(
             init_attr.qp_port,
@@ -104,7 +104,7 @@ impl QueuePair {
     }
 
     /// A pair that is ready for datagrams with this key.
-    pub fn datagram(init_attr: &QpInitAttr<'_>, qkey: u32) -> io::Result<Self> {
+    pub(crate) fn datagram(init_attr: &QpInitAttr<'_>, qkey: u32) -> io::Result<Self> {
         let pair = Self::new(IBV_QPT_UD, init_attr)?;
         pair.place(init_attr.qp_port, IBV_QP_QKEY, ibv_qp_attr { qkey, ..Default::default() })?;
         pair.enter(IBV_QPS_RTR, 0, ibv_qp_attr::default())?;
@@ -112,12 +112,12 @@ impl QueuePair {
         Ok(pair)
     }
 
-    pub fn number(&self) -> u32 {
+    pub(crate) fn number(&self) -> u32 {
         // SAFETY: the field is written only at creation.
         unsafe { (*self.raw.raw()).qp_num }
     }
 
-    pub fn connect(&self, path: &AhAttr, remote_number: u32, qp_attr: &QpAttr) -> io::Result<()> {
+    pub(crate) fn connect(&self, path: &AhAttr, remote_number: u32, qp_attr: &QpAttr) -> io::Result<()> {
         let attributes = ibv_qp_attr {
             ah_attr: path.attributes(),
             path_mtu: qp_attr.mtu,
@@ -163,13 +163,13 @@ impl Drop for QueuePair {
 }
 
 /// The destination of datagrams. It must outlive their completions.
-pub struct AddressHandle {
+pub(crate) struct AddressHandle {
     device: Arc<Device>,
     pub(super) raw: VerbsPtr<ibv_ah>,
 }
 
 impl AddressHandle {
-    pub fn new(device: &Arc<Device>, path: &AhAttr) -> io::Result<Self> {
+    pub(crate) fn new(device: &Arc<Device>, path: &AhAttr) -> io::Result<Self> {
         // SAFETY: the domain is live.
         let raw = VerbsPtr::new("ibv_create_ah", unsafe {
             (device.library.create_ah)(device.domain.raw(), &mut path.attributes())

@@ -13,13 +13,13 @@ use super::sys::*;
 use super::{Device, Sge, VerbsPtr, status};
 
 /// Becomes readable when an armed queue gets a completion.
-pub struct CompChannel {
+pub(crate) struct CompChannel {
     device: Arc<Device>,
     raw: VerbsPtr<ibv_comp_channel>,
 }
 
 impl CompChannel {
-    pub fn new(device: &Arc<Device>) -> io::Result<Arc<Self>> {
+    pub(crate) fn new(device: &Arc<Device>) -> io::Result<Arc<Self>> {
         // SAFETY: the context is live.
         let raw =
             VerbsPtr::new("ibv_create_comp_channel", unsafe { (device.library.create_channel)(device.context.raw()) })?;
@@ -28,13 +28,13 @@ impl CompChannel {
         Ok(Arc::new(channel))
     }
 
-    pub fn descriptor(&self) -> BorrowedFd<'_> {
+    pub(crate) fn descriptor(&self) -> BorrowedFd<'_> {
         // SAFETY: the descriptor is open while the channel lives.
         unsafe { BorrowedFd::borrow_raw((*self.raw.raw()).fd) }
     }
 
     /// Takes all events. Their queues are then no longer armed.
-    pub fn drain(&self) {
+    pub(crate) fn drain(&self) {
         let (library, mut queue, mut unused) = (self.device.library, null_mut(), null_mut());
         // SAFETY: a queue cannot be destroyed between an event and its acknowledgement.
         unsafe {
@@ -52,14 +52,14 @@ impl Drop for CompChannel {
     }
 }
 
-pub struct CompletionQueue {
+pub(crate) struct CompletionQueue {
     pub(super) device: Arc<Device>,
     _channel: Arc<CompChannel>,
     pub(super) raw: VerbsPtr<ibv_cq>,
 }
 
 impl CompletionQueue {
-    pub fn new(channel: &Arc<CompChannel>, capacity: usize) -> io::Result<Arc<Self>> {
+    pub(crate) fn new(channel: &Arc<CompChannel>, capacity: usize) -> io::Result<Arc<Self>> {
         let device = channel.device.clone();
         // SAFETY: the context and the channel are live.
         let raw = VerbsPtr::new("ibv_create_cq", unsafe {
@@ -70,7 +70,7 @@ impl CompletionQueue {
 
     /// Takes as many completions as fit. Of a failed one only the id, the status and the vendor's code are valid.
     #[inline]
-    pub fn poll<'a>(&self, room: &'a mut [MaybeUninit<ibv_wc>]) -> io::Result<&'a [ibv_wc]> {
+    pub(crate) fn poll<'a>(&self, room: &'a mut [MaybeUninit<ibv_wc>]) -> io::Result<&'a [ibv_wc]> {
         let poll = self.device.operations().poll_cq.expect("every provider polls");
         // SAFETY: the call fills as many entries as it reports.
         unsafe {
@@ -82,13 +82,13 @@ impl CompletionQueue {
     }
 
     /// Keeps the completions that it holds. Not every driver can.
-    pub fn resize(&self, capacity: usize) -> io::Result<()> {
+    pub(crate) fn resize(&self, capacity: usize) -> io::Result<()> {
         // SAFETY: the queue is live.
         status("ibv_resize_cq", unsafe { (self.device.library.resize_cq)(self.raw.raw(), capacity as i32) })
     }
 
     /// Asks for one event at the next completion. Those already queued raise none, so poll afterwards.
-    pub fn arm(&self) -> io::Result<()> {
+    pub(crate) fn arm(&self) -> io::Result<()> {
         let arm = self.device.operations().req_notify_cq.expect("every provider notifies");
         // SAFETY: the queue is live.
         status("ibv_req_notify_cq", unsafe { arm(self.raw.raw(), 0) })
@@ -102,16 +102,16 @@ impl Drop for CompletionQueue {
     }
 }
 
-pub struct Srq {
+pub(crate) struct Srq {
     device: Arc<Device>,
     pub(super) raw: VerbsPtr<ibv_srq>,
 }
 
 impl Srq {
     /// The most that one call posts.
-    pub const BATCH: usize = 16;
+    pub(crate) const BATCH: usize = 16;
 
-    pub fn new(device: &Arc<Device>, capacity: usize) -> io::Result<Arc<Self>> {
+    pub(crate) fn new(device: &Arc<Device>, capacity: usize) -> io::Result<Arc<Self>> {
         let attr = ibv_srq_attr { max_wr: capacity as u32, max_sge: 1, srq_limit: 0 };
         let mut wanted = ibv_srq_init_attr { attr, ..Default::default() };
         // SAFETY: the domain is live.
@@ -125,7 +125,7 @@ impl Srq {
     /// # Safety
     /// The buffers are the adapter's until they complete.
     #[inline]
-    pub unsafe fn post(&self, buffers: impl Iterator<Item = (u64, Sge)>) -> io::Result<()> {
+    pub(crate) unsafe fn post(&self, buffers: impl Iterator<Item = (u64, Sge)>) -> io::Result<()> {
         let mut chain: ArrayVec<_, { Self::BATCH }> =
             buffers.map(|(wr_id, sge)| (ibv_recv_wr { wr_id, num_sge: 1, ..Default::default() }, sge.raw())).collect();
         let mut first = null_mut();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::sys::{ibv_access_flags, ibv_mr};
 use super::{Device, VerbsPtr};
 
-pub struct MemoryRegion {
+pub(crate) struct MemoryRegion {
     device: Arc<Device>,
     raw: VerbsPtr<ibv_mr>,
     pub local_key: u32,
@@ -15,7 +15,7 @@ pub struct MemoryRegion {
 
 impl MemoryRegion {
     /// Touches no memory. It is work requests that do, so it is their posting that is unsafe.
-    pub fn new(device: &Arc<Device>, start: usize, len: usize, rights: ibv_access_flags) -> io::Result<Self> {
+    pub(crate) fn new(device: &Arc<Device>, start: usize, len: usize, rights: ibv_access_flags) -> io::Result<Self> {
         // SAFETY: the kernel checks the range, and the keys are written before the call returns.
         unsafe {
             let raw = VerbsPtr::new(

@@ -10,7 +10,7 @@ use super::{AddressHandle, QueuePair, status};
 
 /// A scatter/gather element: local memory. The key of an inline or empty element is not read.
 #[derive(Clone, Copy, Default)]
-pub struct Sge {
+pub(crate) struct Sge {
     pub address: usize,
     pub len: usize,
     pub key: u32,
@@ -24,13 +24,13 @@ impl Sge {
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct RemoteAddress {
+pub(crate) struct RemoteAddress {
     pub address: usize,
     pub key: u32,
 }
 
 #[derive(Clone, Copy)]
-pub enum WrOpcode<'a> {
+pub(crate) enum WrOpcode<'a> {
     Send,
     Write(RemoteAddress),
     Read(RemoteAddress),
@@ -39,7 +39,7 @@ pub enum WrOpcode<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub struct WorkRequest<'a> {
+pub(crate) struct WorkRequest<'a> {
     pub opcode: WrOpcode<'a>,
     pub local: Sge,
     /// The driver copies the data during the call.
@@ -83,7 +83,12 @@ impl QueuePair {
     /// # Safety
     /// The local memory is the adapter's until the work completes, or during the call if it is inline.
     #[inline(always)]
-    pub unsafe fn post<const N: usize>(&self, id: u64, chain: [WorkRequest<'_>; N], signalled: bool) -> io::Result<()> {
+    pub(crate) unsafe fn post<const N: usize>(
+        &self,
+        id: u64,
+        chain: [WorkRequest<'_>; N],
+        signalled: bool,
+    ) -> io::Result<()> {
         let mut chain = chain.map(|work| (work.raw(id), work.local.raw()));
         if signalled {
             chain[N - 1].0.send_flags |= IBV_SEND_SIGNALED;

@@ -15,7 +15,7 @@ use crate::fabric::OpContext;
 const SEND_BYTES_PER_PEER: usize = 512 << 10;
 
 #[derive(Debug)]
-pub enum PendingOp {
+pub(super) enum PendingOp {
     Receive(PooledBuffer),
     Send(Rank, PooledBuffer),
     /// With the buffer of its inline data or operands.
@@ -29,7 +29,7 @@ struct PeerUsage {
     transfers: usize,
 }
 
-pub struct OpContextPool {
+pub(super) struct OpContextPool {
     /// The provider writes to these, so they never move. Each block is as long as the first.
     blocks: Vec<Box<[UnsafeCell<OpContext>]>>,
     /// An operation has the context of the same number.
@@ -46,7 +46,7 @@ pub struct OpContextPool {
 }
 
 impl OpContextPool {
-    pub fn new(depth: usize, receives_wanted: usize, grows: bool) -> Self {
+    pub(super) fn new(depth: usize, receives_wanted: usize, grows: bool) -> Self {
         let (blocks, operations, shares) = Default::default();
         Self { blocks, operations, depth, grows, shares, receives_wanted, receives: 0, transmits: 0 }
     }
@@ -64,24 +64,24 @@ impl OpContextPool {
     }
 
     #[inline]
-    pub fn is_sending_to(&self, peer: Rank) -> bool {
+    pub(super) fn is_sending_to(&self, peer: Rank) -> bool {
         self.share(peer).sends > 0
     }
 
     #[inline]
-    pub fn may_send(&self, peer: Rank) -> bool {
+    pub(super) fn may_send(&self, peer: Rank) -> bool {
         let share = self.share(peer);
         share.send_bytes < SEND_BYTES_PER_PEER && self.has_room(share.sends)
     }
 
     #[inline]
-    pub fn may_transfer(&self, peer: Rank) -> bool {
+    pub(super) fn may_transfer(&self, peer: Rank) -> bool {
         self.has_room(self.share(peer).transfers)
     }
 
     /// The context of the next operation.
     #[inline]
-    pub fn next_context(&mut self) -> *mut OpContext {
+    pub(super) fn next_context(&mut self) -> *mut OpContext {
         let (slot, block) = (self.operations.vacant_key(), self.depth + self.receives_wanted);
         if slot / block == self.blocks.len() {
             self.blocks.push((0..block).map(|_| UnsafeCell::default()).collect());
@@ -91,14 +91,14 @@ impl OpContextPool {
 
     /// Notes that the provider took an operation with the next context.
     #[inline]
-    pub fn begin(&mut self, operation: PendingOp) {
+    pub(super) fn begin(&mut self, operation: PendingOp) {
         self.count(&operation, |count, by| *count += by);
         self.operations.insert(operation);
     }
 
     /// `None` if the context is not that of an operation in flight.
     #[inline]
-    pub fn end(&mut self, context: *mut OpContext) -> Option<PendingOp> {
+    pub(super) fn end(&mut self, context: *mut OpContext) -> Option<PendingOp> {
         let slot = self.blocks.iter().enumerate().find_map(|(number, block)| {
             let index = context.addr().checked_sub(block.as_ptr().addr())? / size_of::<OpContext>();
             (index < block.len()).then(|| number * block.len() + index)

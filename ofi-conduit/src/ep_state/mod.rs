@@ -13,9 +13,9 @@ use crate::discovery::ProviderChoice;
 use crate::fabric::Endpoint;
 use crate::settings::Tuning;
 use contexts::OpContextPool;
-pub use receiving::{Batch, CqEvent};
+pub(crate) use receiving::{Batch, CqEvent};
 
-pub struct EpState {
+pub(crate) struct EpState {
     /// First, so that it closes before the memory that it uses is freed.
     pub endpoint: Endpoint,
     pool: EpBuffers,
@@ -32,7 +32,7 @@ unsafe impl Send for EpState {}
 
 impl EpState {
     /// It receives nothing until `post_receives`.
-    pub fn open(
+    pub(crate) fn open(
         ProviderChoice { info, quirks, .. }: &ProviderChoice,
         tuning: &Tuning,
         host_names: HostNames,
@@ -50,7 +50,7 @@ impl EpState {
         })
     }
 
-    pub fn lacks_receives(&self) -> bool {
+    pub(crate) fn lacks_receives(&self) -> bool {
         self.contexts.receives == 0
     }
 }

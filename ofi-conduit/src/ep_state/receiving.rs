@@ -15,7 +15,7 @@ use crate::buffers::{BufferUse, PooledBuffer};
 
 const LARGEST_READ: usize = 32;
 
-pub enum CqEvent {
+pub(crate) enum CqEvent {
     Completed(OpId),
     /// With its length.
     Packet(PooledBuffer, usize),
@@ -23,7 +23,7 @@ pub enum CqEvent {
 
 /// What one poll delivers.
 #[derive(Default)]
-pub struct Batch {
+pub(crate) struct Batch {
     pub events: ArrayVec<CqEvent, LARGEST_READ>,
     pub has_packets: bool,
 }
@@ -31,7 +31,7 @@ pub struct Batch {
 impl EpState {
     /// Fills the batch, and returns whether anything happened. If the batch has packets, `finish` must follow.
     #[inline]
-    pub fn collect(&mut self, batch: &mut Batch) -> Result<bool> {
+    pub(crate) fn collect(&mut self, batch: &mut Batch) -> Result<bool> {
         self.retry_polls = self.retry_polls.saturating_sub(1);
         let mut room = [const { MaybeUninit::uninit() }; LARGEST_READ];
         let completions =
@@ -74,7 +74,7 @@ impl EpState {
         ))
     }
 
-    pub fn finish(&mut self, batch: &mut Batch) -> Result<()> {
+    pub(crate) fn finish(&mut self, batch: &mut Batch) -> Result<()> {
         for event in batch.events.drain(..) {
             if let CqEvent::Packet(buffer, _) = event {
                 self.pool.give_back(buffer);
@@ -85,7 +85,7 @@ impl EpState {
 
     /// What the provider refuses now, the next poll posts again.
     #[inline]
-    pub fn post_receives(&mut self) -> Result<()> {
+    pub(crate) fn post_receives(&mut self) -> Result<()> {
         while self.contexts.receives < self.contexts.receives_wanted
             && let Some(buffer) = self.pool.take(&mut self.endpoint, BufferUse::Receive, 0)?
         {

@@ -9,7 +9,7 @@ use crate::buffers::BufferUse;
 
 impl EpState {
     #[inline]
-    pub fn reserve(&mut self, route: Route, len: usize) -> Result<Option<SendBuffer>> {
+    pub(crate) fn reserve(&mut self, route: Route, len: usize) -> Result<Option<SendBuffer>> {
         if !self.contexts.may_send(route.peer) {
             return Ok(None);
         }
@@ -22,13 +22,13 @@ impl EpState {
         }))
     }
 
-    pub fn cancel(&mut self, packet: SendBuffer) {
+    pub(crate) fn cancel(&mut self, packet: SendBuffer) {
         let buffer = self.pool.reclaim(packet.handle());
         self.pool.give_back(buffer);
     }
 
     #[inline]
-    pub fn commit(&mut self, packet: SendBuffer, len: usize) -> Result<Option<SendBuffer>> {
+    pub(crate) fn commit(&mut self, packet: SendBuffer, len: usize) -> Result<Option<SendBuffer>> {
         let (peer, buffer) = (packet.route().peer, self.pool.reclaim(packet.handle()));
         let is_injected = len <= self.inject_limit;
         // SAFETY: the buffer is ours during the call, and the context pool keeps it and the context until any completion.

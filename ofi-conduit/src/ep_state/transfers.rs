@@ -10,13 +10,13 @@ use crate::fabric::{Endpoint, FabricRegion, LocalIov, OpContext, RmaTarget};
 
 impl EpState {
     /// Inline puts go from a buffer of ours, which is registered where that matters.
-    pub const INLINE_PUT: usize = SMALL;
+    pub(crate) const INLINE_PUT: usize = SMALL;
 
-    pub fn remote_key(region: FabricRegion) -> RemoteKey {
+    pub(crate) fn remote_key(region: FabricRegion) -> RemoteKey {
         RemoteKey([region.key, region.base as u64, 0, 0])
     }
 
-    pub unsafe fn put(&mut self, transfer: &Transfer) -> Result<Posted> {
+    pub(crate) unsafe fn put(&mut self, transfer: &Transfer) -> Result<Posted> {
         self.start(transfer, transfer.len <= Self::INLINE_PUT, |endpoint, context, remote, copy| {
             // SAFETY: the caller vouches for the source and its key, and the context pool keeps the copy and the context.
             unsafe {
@@ -29,14 +29,14 @@ impl EpState {
         })
     }
 
-    pub unsafe fn get(&mut self, transfer: &Transfer) -> Result<Posted> {
+    pub(crate) unsafe fn get(&mut self, transfer: &Transfer) -> Result<Posted> {
         // SAFETY: the caller vouches for the destination and its key, and the context pool keeps the context.
         self.start(transfer, false, |endpoint, context, remote, _| unsafe {
             endpoint.read(context, local(transfer), remote)
         })
     }
 
-    pub unsafe fn atomic(&mut self, transfer: &Transfer, operation: NativeAtomic) -> Result<Posted> {
+    pub(crate) unsafe fn atomic(&mut self, transfer: &Transfer, operation: NativeAtomic) -> Result<Posted> {
         self.start(transfer, true, |endpoint, context, remote, operands| {
             let operands = operands.expect("a buffer was asked for").iov(16);
             // SAFETY: as in `get`, and the context pool keeps the operands.

@@ -14,7 +14,7 @@ use slab::Slab;
 
 use super::{FiInfo, call, sys};
 
-pub struct Endpoint {
+pub(crate) struct Endpoint {
     pub info: FiInfo,
     /// The provider and the device, for messages.
     pub title: String,
@@ -34,7 +34,7 @@ pub struct Endpoint {
 
 impl Endpoint {
     /// `cq_size` is the most operations that will ever be in flight.
-    pub fn open(info: FiInfo, host_names: HostNames, cq_size: usize, wait_object: bool) -> Result<Self> {
+    pub(crate) fn open(info: FiInfo, host_names: HostNames, cq_size: usize, wait_object: bool) -> Result<Self> {
         let title = format!("{} provider {} on device {}", info.library.version(), info.provider(), info.device());
         let (fabric, domain, av, cq, raw, addresses, regions, keys) = Default::default();
         let wait_descriptor = None;
@@ -111,11 +111,11 @@ impl Endpoint {
     }
 
     /// Such as `rank 3 on node7`.
-    pub fn name_peer(&self, peer: Rank) -> String {
+    pub(crate) fn name_peer(&self, peer: Rank) -> String {
         format!("rank {peer} on {}", self.host_names[peer as usize])
     }
 
-    pub fn address(&self) -> Result<Vec<u8>> {
+    pub(crate) fn address(&self) -> Result<Vec<u8>> {
         let mut address = vec![0u8; 512];
         let mut len = address.len();
         // SAFETY: the provider writes at most `len` bytes.
@@ -126,7 +126,7 @@ impl Endpoint {
     }
 
     /// Takes every rank's address, in rank order. All have the same provider and protocol.
-    pub fn add_peers(&mut self, addresses: &[Vec<u8>]) -> Result<()> {
+    pub(crate) fn add_peers(&mut self, addresses: &[Vec<u8>]) -> Result<()> {
         addresses.iter().try_for_each(|address| self.add_peer(address))
     }
 
@@ -149,7 +149,7 @@ impl Endpoint {
     }
 
     /// For providers whose addresses are those of sockets.
-    pub fn socket_address(&self, peer: Rank) -> Option<SocketAddr> {
+    pub(crate) fn socket_address(&self, peer: Rank) -> Option<SocketAddr> {
         let mut storage = MaybeUninit::<SocketAddrStorage>::zeroed();
         let mut len = size_of::<SocketAddrStorage>();
         // SAFETY: the provider writes at most `len` bytes, and the rest are zeros.
@@ -162,7 +162,7 @@ impl Endpoint {
     }
 
     /// Whether the provider has both 64-bit atomics of the contract.
-    pub fn has_atomics(&self) -> bool {
+    pub(crate) fn has_atomics(&self) -> bool {
         let mut count = 0;
         // SAFETY: only called on an endpoint that was opened with `FI_ATOMIC`; the calls only answer.
         unsafe {
@@ -171,19 +171,19 @@ impl Endpoint {
         }
     }
 
-    pub fn wait_descriptor(&self) -> Option<RawFd> {
+    pub(crate) fn wait_descriptor(&self) -> Option<RawFd> {
         self.wait_descriptor
     }
 
     /// Arms the wait descriptor. False means that the queue needs reading first.
-    pub fn may_sleep(&mut self) -> bool {
+    pub(crate) fn may_sleep(&mut self) -> bool {
         let mut cq = self.cq.cast();
         // SAFETY: the list holds our one open queue.
         unsafe { call!(self.fabric, ops => trywait(&mut cq, 1)) == 0 }
     }
 
     /// After this it may only be dropped.
-    pub fn close(&mut self) {
+    pub(crate) fn close(&mut self) {
         use std::mem::take;
         // SAFETY: each object is closed once, before those that it depends on.
         unsafe {

@@ -9,7 +9,7 @@ use super::{Library, sys};
 
 /// What we ask of a provider. Each includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Requirements {
+pub(crate) enum Requirements {
     Device,
     ReliableEndpoint,
     MessagesAndRma,
@@ -22,14 +22,14 @@ const REGISTRATION_MODES: u32 =
     sys::FI_MR_LOCAL | sys::FI_MR_VIRT_ADDR | sys::FI_MR_ALLOCATED | sys::FI_MR_PROV_KEY | sys::FI_MR_ENDPOINT;
 
 /// One result of `fi_getinfo`: a provider on a device, with its limits and modes.
-pub struct FiInfo {
+pub(crate) struct FiInfo {
     pub(super) library: &'static Library,
     pub(super) raw: NonNull<sys::fi_info>,
 }
 
 impl FiInfo {
     /// The providers built in, whether or not they can run here.
-    pub fn providers(library: &'static Library) -> Vec<String> {
+    pub(crate) fn providers(library: &'static Library) -> Vec<String> {
         let mut names: Vec<_> =
             Self::query(library, sys::FI_PROV_ATTR_ONLY, null()).iter().map(Self::provider).collect();
         names.dedup();
@@ -37,7 +37,7 @@ impl FiInfo {
     }
 
     /// The results for one provider, or for all. `ordered` asks that messages follow puts.
-    pub fn find(
+    pub(crate) fn find(
         library: &'static Library,
         provider: Option<&str>,
         needs: Requirements,
@@ -115,67 +115,67 @@ impl FiInfo {
         modes & bit != 0
     }
 
-    pub fn provider(&self) -> String {
+    pub(crate) fn provider(&self) -> String {
         // SAFETY: the library's names are null or C strings.
         unsafe { text(self.attributes(|info| info.fabric_attr).prov_name) }
     }
 
-    pub fn fabric(&self) -> String {
+    pub(crate) fn fabric(&self) -> String {
         // SAFETY: as in `provider`.
         unsafe { text(self.attributes(|info| info.fabric_attr).name) }
     }
 
-    pub fn device(&self) -> String {
+    pub(crate) fn device(&self) -> String {
         // SAFETY: as in `provider`.
         unsafe { text(self.domain().name) }
     }
 
     /// What must be equal, besides the provider, for two endpoints to talk.
-    pub fn protocol(&self) -> String {
+    pub(crate) fn protocol(&self) -> String {
         let endpoint = self.attributes(|info| info.ep_attr);
         // SAFETY: the `fi_info` is ours.
         let format = unsafe { self.raw.as_ref() }.addr_format;
         format!("protocol {}.{}, address format {format}", endpoint.protocol, endpoint.protocol_version)
     }
 
-    pub fn max_message(&self) -> usize {
+    pub(crate) fn max_message(&self) -> usize {
         self.attributes(|info| info.ep_attr).max_msg_size
     }
 
-    pub fn inject_size(&self) -> usize {
+    pub(crate) fn inject_size(&self) -> usize {
         self.attributes(|info| info.tx_attr).inject_size
     }
 
-    pub fn transmit_depth(&self) -> usize {
+    pub(crate) fn transmit_depth(&self) -> usize {
         self.attributes(|info| info.tx_attr).size
     }
 
-    pub fn receive_depth(&self) -> usize {
+    pub(crate) fn receive_depth(&self) -> usize {
         self.attributes(|info| info.rx_attr).size
     }
 
-    pub fn key_size(&self) -> usize {
+    pub(crate) fn key_size(&self) -> usize {
         self.domain().mr_key_size
     }
 
-    pub fn needs_local_registration(&self) -> bool {
+    pub(crate) fn needs_local_registration(&self) -> bool {
         self.has_mode(sys::FI_MR_LOCAL)
     }
 
     /// Whether peers name memory by its address, and not by its offset in the region.
-    pub fn uses_virtual_addresses(&self) -> bool {
+    pub(crate) fn uses_virtual_addresses(&self) -> bool {
         self.has_mode(sys::FI_MR_VIRT_ADDR)
     }
 
-    pub fn registers_only_mapped_memory(&self) -> bool {
+    pub(crate) fn registers_only_mapped_memory(&self) -> bool {
         self.has_mode(sys::FI_MR_ALLOCATED)
     }
 
-    pub fn binds_regions_to_endpoints(&self) -> bool {
+    pub(crate) fn binds_regions_to_endpoints(&self) -> bool {
         self.has_mode(sys::FI_MR_ENDPOINT)
     }
 
-    pub fn registration_modes(&self) -> String {
+    pub(crate) fn registration_modes(&self) -> String {
         let names = [
             (sys::FI_MR_LOCAL, "local"),
             (sys::FI_MR_VIRT_ADDR, "virtual addresses"),

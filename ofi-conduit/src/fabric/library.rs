@@ -17,7 +17,7 @@ const NEWEST_API: u32 = 1 << 16 | 17;
 type GetInfo = unsafe extern "C" fn(u32, *const c_char, *const c_char, u64, *const fi_info, *mut *mut fi_info) -> c_int;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Version(pub u32, pub u32);
+pub(crate) struct Version(pub u32, pub u32);
 
 impl fmt::Display for Version {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -25,7 +25,7 @@ impl fmt::Display for Version {
     }
 }
 
-pub struct Library {
+pub(crate) struct Library {
     version: u32,
     pub(super) getinfo: GetInfo,
     pub(super) dupinfo: unsafe extern "C" fn(*const fi_info) -> *mut fi_info,
@@ -36,7 +36,7 @@ pub struct Library {
 
 impl Library {
     /// The first call runs `prepare`, then loads the library for good.
-    pub fn load(prepare: impl FnOnce()) -> Result<&'static Self> {
+    pub(crate) fn load(prepare: impl FnOnce()) -> Result<&'static Self> {
         static LOADED: OnceLock<Result<Library>> = OnceLock::new();
         let load = || {
             prepare();
@@ -78,7 +78,7 @@ impl Library {
         self.version.min(NEWEST_API)
     }
 
-    pub fn version(&self) -> Version {
+    pub(crate) fn version(&self) -> Version {
         Version(self.version >> 16, self.version & 0xFFFF)
     }
 

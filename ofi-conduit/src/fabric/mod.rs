@@ -7,13 +7,14 @@ mod layout;
 mod library;
 mod operations;
 mod regions;
+#[allow(unreachable_pub)]
 mod sys;
 
-pub use endpoint::Endpoint;
-pub use info::{FiInfo, Requirements};
-pub use library::{Library, Version};
-pub use operations::{LocalIov, OpContext, RmaTarget};
-pub use regions::FabricRegion;
+pub(crate) use endpoint::Endpoint;
+pub(crate) use info::{FiInfo, Requirements};
+pub(crate) use library::{Library, Version};
+pub(crate) use operations::{LocalIov, OpContext, RmaTarget};
+pub(crate) use regions::FabricRegion;
 
 /// Calls an entry of one of a libfabric object's tables. The object is the first argument.
 macro_rules! call {

@@ -11,7 +11,7 @@ use super::{Endpoint, call, sys};
 
 /// Local memory, with its region's descriptor if the provider wants one.
 #[derive(Clone, Copy, Debug)]
-pub struct LocalIov {
+pub(crate) struct LocalIov {
     pub start: *mut u8,
     pub len: usize,
     pub descriptor: *mut c_void,
@@ -19,7 +19,7 @@ pub struct LocalIov {
 
 /// A peer's memory, as the provider names it.
 #[derive(Clone, Copy, Debug)]
-pub struct RmaTarget {
+pub(crate) struct RmaTarget {
     pub peer: Rank,
     pub address: u64,
     pub key: u64,
@@ -28,7 +28,7 @@ pub struct RmaTarget {
 /// What a provider may use until an operation completes: its scratch space, and the lists that describe the operation.
 #[derive(Default)]
 #[repr(C)]
-pub struct OpContext {
+pub(crate) struct OpContext {
     scratch: sys::fi_context2,
     local: sys::iovec,
     descriptor: *mut c_void,
@@ -47,15 +47,15 @@ struct AtomicLists {
 }
 
 #[repr(transparent)]
-pub struct CqEntry(sys::fi_cq_msg_entry);
+pub(crate) struct CqEntry(sys::fi_cq_msg_entry);
 
 impl CqEntry {
-    pub fn context(&self) -> *mut OpContext {
+    pub(crate) fn context(&self) -> *mut OpContext {
         self.0.op_context.cast()
     }
 
     /// Meaningful only for a receive.
-    pub fn received_len(&self) -> usize {
+    pub(crate) fn received_len(&self) -> usize {
         self.0.len
     }
 }
@@ -76,7 +76,7 @@ impl Endpoint {
         }
     }
 
-    pub unsafe fn receive(&mut self, context: *mut OpContext, into: LocalIov) -> Result<bool> {
+    pub(crate) unsafe fn receive(&mut self, context: *mut OpContext, into: LocalIov) -> Result<bool> {
         const ANYONE: sys::fi_addr_t = !0;
         // SAFETY: the caller's promise.
         match unsafe {
@@ -89,7 +89,7 @@ impl Endpoint {
     }
 
     /// Has no completion: the memory is free on return.
-    pub unsafe fn inject(&mut self, peer: Rank, from: LocalIov) -> Result<bool> {
+    pub(crate) unsafe fn inject(&mut self, peer: Rank, from: LocalIov) -> Result<bool> {
         // SAFETY: the caller's promise.
         let code =
             unsafe { call!(self.raw, msg => inject(from.start.cast(), from.len, self.addresses[peer as usize])) };
@@ -97,7 +97,7 @@ impl Endpoint {
     }
 
     /// Completes as soon as the memory is free.
-    pub unsafe fn send(&mut self, context: *mut OpContext, peer: Rank, from: LocalIov) -> Result<bool> {
+    pub(crate) unsafe fn send(&mut self, context: *mut OpContext, peer: Rank, from: LocalIov) -> Result<bool> {
         // SAFETY: the caller's promise.
         let code = unsafe {
             let (msg_iov, desc) = describe(context, from);
@@ -109,7 +109,7 @@ impl Endpoint {
     }
 
     /// Completes when the data is visible at the peer.
-    pub unsafe fn write(&mut self, context: *mut OpContext, from: LocalIov, to: RmaTarget) -> Result<bool> {
+    pub(crate) unsafe fn write(&mut self, context: *mut OpContext, from: LocalIov, to: RmaTarget) -> Result<bool> {
         // SAFETY: the caller's promise.
         let code = unsafe {
             let (msg_iov, desc) = describe(context, from);
@@ -129,7 +129,7 @@ impl Endpoint {
         self.started(code, "put to", "fi_writemsg", to.peer)
     }
 
-    pub unsafe fn read(&mut self, context: *mut OpContext, into: LocalIov, from: RmaTarget) -> Result<bool> {
+    pub(crate) unsafe fn read(&mut self, context: *mut OpContext, into: LocalIov, from: RmaTarget) -> Result<bool> {
         let (LocalIov { start, len, descriptor }, peer) = (into, self.addresses[from.peer as usize]);
         // SAFETY: the caller's promise.
         let code = unsafe {
@@ -139,7 +139,7 @@ impl Endpoint {
     }
 
     /// Completes when the new value is visible at the peer. `operands` is aligned room for two words, which this fills in.
-    pub unsafe fn atomic(
+    pub(crate) unsafe fn atomic(
         &mut self,
         context: *mut OpContext,
         operation: NativeAtomic,
@@ -192,7 +192,7 @@ impl Endpoint {
 
     /// Reads the queue once, which also lets the provider progress. `purpose` words a failed operation.
     #[inline]
-    pub fn completions<'a>(
+    pub(crate) fn completions<'a>(
         &mut self,
         room: &'a mut [MaybeUninit<CqEntry>],
         purpose: impl FnOnce(&Self, *mut OpContext) -> String,

@@ -11,7 +11,7 @@ use super::{Endpoint, call, sys};
 
 /// A registration. It lasts until `deregister`, or until the endpoint closes.
 #[derive(Clone, Copy, Debug)]
-pub struct FabricRegion {
+pub(crate) struct FabricRegion {
     pub handle: usize,
     pub key: u64,
     /// What a peer takes from an address to name it to the provider.
@@ -21,7 +21,7 @@ pub struct FabricRegion {
 impl Endpoint {
     /// # Safety
     /// The range stays mapped until `deregister`, or until the endpoint is dropped.
-    pub unsafe fn register(&mut self, start: *mut u8, len: usize, access: Access) -> Result<FabricRegion> {
+    pub(crate) unsafe fn register(&mut self, start: *mut u8, len: usize, access: Access) -> Result<FabricRegion> {
         let (outward, inward) = (sys::FI_SEND | sys::FI_WRITE, sys::FI_RECV | sys::FI_READ);
         let rights = u64::from(match access {
             Access::LocalRead => outward,
@@ -64,14 +64,14 @@ impl Endpoint {
 
     /// # Safety
     /// The handle is that of a live region.
-    pub unsafe fn descriptor(handle: usize) -> *mut c_void {
+    pub(crate) unsafe fn descriptor(handle: usize) -> *mut c_void {
         // SAFETY: the caller's promise.
         unsafe { (*std::ptr::with_exposed_provenance::<sys::fid_mr>(handle)).mem_desc }
     }
 
     /// # Safety
     /// No operation uses the region, now or later.
-    pub unsafe fn deregister(&mut self, handle: usize) {
+    pub(crate) unsafe fn deregister(&mut self, handle: usize) {
         if let Some(slot) = self.regions.remove(&handle) {
             self.keys.remove(slot);
             // SAFETY: it was in the table, so it is open.
