@@ -7,7 +7,7 @@ use super::choices::Choices;
 use super::files::{self, DATA, PROGRAM};
 use super::layout::Layout;
 use super::template::{fill, for_make, for_shell, shell_words, verbatim};
-use super::{Result, VERSION};
+use super::{CONDUITS, Result, VERSION};
 
 /// Marks a finished build; the Makefile compares the sources with it.
 const BUILT: &str = "built";
@@ -41,6 +41,7 @@ pub fn refresh(choices: &Choices) -> Result {
         ("PREFIX", choices.prefix.clone()),
         ("VERSION", VERSION.into()),
         ("CONDUIT", choices.conduits[0].into()),
+        ("CONDUIT_DIRECTORIES", CONDUITS.map(|conduit| format!("{conduit}-conduit")).join(" ")),
     ];
     layout.write("config.status", fill(include_str!("templates/config.status.sh"), &values, verbatim), PROGRAM)?;
     layout.write("Makefile", fill(include_str!("templates/build.mak"), &values, for_make), DATA)?;

@@ -106,7 +106,8 @@ fn no_conduit(arguments: &Arguments) -> String {
     let advice = (arguments.given.iter())
         .filter(|given| given.value != "no" && matches!(given.flag.effect, Effect::OtherNetwork(_)))
         .map(|given| format!("\n  {}: {}", given.typed, given.flag.meaning()));
-    format!("no conduit is left; add --enable-smp, --enable-ibv or --enable-ofi{}", advice.collect::<String>())
+    let flags = CONDUITS.map(|conduit| format!("--enable-{conduit}")).join(" or ");
+    format!("no conduit is left; add {flags}{}", advice.collect::<String>())
 }
 
 /// Clients paste the prefix into command lines, makefiles and run paths without quotes.

@@ -9,9 +9,8 @@ use super::{Result, build_tree, files};
 
 pub const ARCHIVE: &str = "libgasnet.a";
 pub const SHARED_OBJECT: &str = "libgasnet.so.1";
-/// Each package, with the program of it that is installed.
-pub const PROGRAMS: &[(&str, &str)] =
-    &[("gasnet-launch", "gasnetrun"), ("gasnet-cli", "gasnet-info"), ("gasnet-cli", "gasnet_trace")];
+/// The programs of gasnet-cli.
+pub const PROGRAMS: &[&str] = &["gasnetrun", "gasnet-info", "gasnet_trace"];
 
 pub fn all(choices: &Choices) -> Result {
     let target = build_tree::cargo_target_directory()?;
@@ -29,11 +28,10 @@ pub fn all(choices: &Choices) -> Result {
 fn cargo(choices: &Choices, target: &Path) -> Command {
     let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
     cargo.current_dir(&choices.source).args(["build", "--profile", choices.profile, "--target-dir"]).arg(target);
-    cargo.args(["--package=gasnet-compat", "--no-default-features"]);
+    cargo.args(["--package=gasnet-compat", "--package=gasnet-cli", "--no-default-features"]);
     cargo.args(choices.conduits.iter().map(|conduit| format!("--features=gasnet-compat/{conduit}")));
     let features = choices.ibv_features.iter().chain(&choices.instruments);
     cargo.args(features.map(|feature| format!("--features=gasnet-compat/{feature}")));
-    cargo.args(PROGRAMS.iter().map(|(package, _)| format!("--package={package}")));
     for (variable, default) in &choices.defaults {
         cargo.env(format!("GASNET_DEFAULT_{}", variable.trim_start_matches("GASNET_")), default);
     }

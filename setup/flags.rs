@@ -66,7 +66,7 @@ pub static FLAGS: &[Flag] = &[
     flag("ibv", Feature("InfiniBand and RoCE, through verbs")),
     flag("ibv-multirail", Feature("several ports for one process; on")),
     flag("ibv-odp", Feature("on-demand paging; on")),
-    flag("ibv-rcv-thread ibv-snd-thread", Feature("threads sleep on the adapter, and do not nap; on")),
+    flag("ibv-rcv-thread ibv-snd-thread", Feature("threads sleep on the adapter, not on a timer; on")),
     flag("ibv-conn-thread", Feature("a thread accepts connections on demand; on")),
     flag("ofi", Feature("Omni-Path, Slingshot, EFA and TCP, through libfabric")),
     flag("auto-conduit-detect", Choice("On: build every conduit that is not disabled. Off: only those enabled")),

@@ -86,7 +86,7 @@ impl<'a> Layout<'a> {
             // The linker would prefer a shared object that an earlier install left.
             if self.choices.shared { files::link(SHARED_OBJECT, &path) } else { files::remove(&path) }?;
         }
-        for (_, program) in PROGRAMS {
+        for program in PROGRAMS {
             files::copy(&programs.join(program), &bin.join(program), PROGRAM)?;
         }
         (self.choices.conduits.iter())

@@ -2,17 +2,18 @@
 //!
 //! Every rank keeps one connection to a [`supervisor`]. Supervisors form a tree, one on each host, whose root
 //! decides the job's status. The root is `gasnetrun`, or the original process of a program that was started
-//! directly, or a thread of rank 0 under a foreign launcher such as `srun`.
+//! directly, or a thread of rank 0 under a PMI launcher such as `srun`.
 
-mod foreign;
+mod contact;
 pub mod hosts;
 pub mod plan;
+mod pmi;
+mod poller;
 mod rank;
 pub mod settings;
 mod signal_names;
 pub mod supervisor;
-mod ticket;
 mod wire;
 
-pub use foreign::launcher_in_sight;
+pub use pmi::has_launcher;
 pub use rank::{join, warn_if_confined};

@@ -29,7 +29,7 @@ dist:
 	$(srcdir)/setup/dist gasnet-rs-@VERSION@
 
 clean:
-	rm -f built built.* word_count lib/libgasnet* bin/gasnetrun* bin/gasnet-info
+	rm -f built built.* word_count lib/libgasnet* bin/gasnetrun* bin/gasnet-info bin/gasnet_trace
 
 distclean: clean
-	rm -rf Makefile config.status config.program gasnet_config.h smp-conduit ibv-conduit ofi-conduit target
+	rm -rf Makefile config.status config.program gasnet_config.h @CONDUIT_DIRECTORIES@ target

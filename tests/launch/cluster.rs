@@ -11,7 +11,7 @@ use gasnet_test_harness::{Job, install, scratch, source_root};
 use tempfile::TempDir;
 
 /// Catches only a hang.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Cluster {
     keeper: Child,
@@ -135,7 +135,7 @@ impl Drop for Cluster {
 pub fn eventually(mut condition: impl FnMut() -> bool) -> bool {
     let start = Instant::now();
     while !condition() {
-        if start.elapsed() > PATIENCE {
+        if start.elapsed() > TIMEOUT {
             return false;
         }
         std::thread::sleep(Duration::from_millis(2));

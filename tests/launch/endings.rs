@@ -65,7 +65,7 @@ fn a_killed_rank_is_named_and_decides_the_status() {
 #[test]
 fn one_rank_s_exit_ends_all_with_their_output_flushed() {
     for setup in setups() {
-        for arguments in ["gasnet_exit sleep 3", "gasnet_exit spin 3", "return deaf 3", "handler poll 3"] {
+        for arguments in ["gasnet_exit sleep 3", "gasnet_exit spin 3", "return unresponsive 3", "handler poll 3"] {
             // On a busy machine the ranks may need longer than they get by default.
             let job = setup.job("ending", arguments).env("GASNET_EXITTIMEOUT", "20");
             setup.run(job).assert_status(3).assert_one_message(&FLUSHED);
@@ -90,7 +90,10 @@ fn no_rank_outlives_the_launcher() {
     for setup in setups() {
         setup.end("launcher spin 9").assert_status(137);
         setup.end("launcher stop 9").assert_status(137);
-        setup.end("launcher deaf 2").assert_status(130).assert_one_message(&["the launcher on login", "SIGINT"]);
+        setup
+            .end("launcher unresponsive 2")
+            .assert_status(130)
+            .assert_one_message(&["the launcher on login", "SIGINT"]);
         setup.end("launcher barrier 15").assert_status(143).assert_one_message(&["SIGTERM"]);
     }
 }

@@ -8,13 +8,13 @@ use rustix::process::Pid;
 
 struct Start {
     cpus: u32,
-    by_foreign_launcher: bool,
+    by_pmi_launcher: bool,
 }
 
 static START: OnceLock<Start> = OnceLock::new();
 
-pub fn remember_start(by_foreign_launcher: bool) {
-    let _ = START.set(Start { cpus: cpus_of(None), by_foreign_launcher });
+pub fn remember_start(by_pmi_launcher: bool) {
+    let _ = START.set(Start { cpus: cpus_of(None), by_pmi_launcher });
 }
 
 /// For a threaded client, once the network is open. Rank 0 speaks for all.
@@ -25,7 +25,7 @@ pub fn warn_if_confined() {
     let (culprit, cure) = match start {
         _ if now > one_core => return,
         Start { cpus, .. } if *cpus > now => ("the network library", "on psm2, set HFI_NO_CPUAFFINITY=1"),
-        Start { by_foreign_launcher: true, .. } if launcher_has_more() => {
+        Start { by_pmi_launcher: true, .. } if launcher_has_more() => {
             ("the launcher", "use gasnetrun -c 0, mpirun --bind-to none or srun --cpu-bind=none")
         }
         _ => return,

@@ -1,4 +1,4 @@
-//! A rank's side: joining the job, and staying in touch with its supervisor until the end.
+//! A rank's side: joining the job, and running in touch with its supervisor until the end.
 
 mod binding;
 mod fortran;
@@ -14,19 +14,19 @@ use gasnet_base::exit;
 use gasnet_base::system::SignalsBlocked;
 use gasnet_base::{Error, Rank, Result, report, system};
 
-use crate::ticket::{self, Ticket};
-use crate::wire::{Field, Order, Report};
-use crate::{foreign, settings, supervisor};
+use crate::contact::{self, ContactInfo};
+use crate::wire::{ControlCommand, ControlEvent, Message};
+use crate::{pmi, settings, supervisor};
 pub use binding::warn_if_confined;
 use uplink::Uplink;
 
-/// A rank's place in a job.
-pub struct Seat {
+/// What a rank needs to join its job.
+pub struct JobInfo {
     pub rank: Rank,
     pub size: Rank,
-    pub ticket: Ticket,
-    /// Present under a foreign launcher.
-    pub manager: Option<Box<dyn foreign::Manager>>,
+    pub contact: ContactInfo,
+    /// Present under a PMI launcher.
+    pub manager: Option<Box<dyn pmi::ProcessManager>>,
 }
 
 /// Finds how this process was started, joins its job and arms exit handling. Returns when every rank has joined.
@@ -38,23 +38,23 @@ pub unsafe fn join() -> Result<Box<dyn Bootstrap>> {
     system::descriptors::reserve_standard();
     image::keep_loaded();
     // SAFETY: the caller's promise.
-    let seat = unsafe { find_seat() }?;
+    let job_info = unsafe { find_job() }?;
     system::mark_as_rank();
-    report::set_rank(seat.as_ref().map_or(0, |seat| seat.rank));
-    binding::remember_start(seat.as_ref().is_some_and(|seat| seat.manager.is_some()));
-    let Some(seat) = seat else {
+    report::set_rank(job_info.as_ref().map_or(0, |job_info| job_info.rank));
+    binding::remember_start(job_info.as_ref().is_some_and(|job_info| job_info.manager.is_some()));
+    let Some(job_info) = job_info else {
         arm_exit()?;
-        return Ok(Box::new(Alone));
+        return Ok(Box::new(SingleRank));
     };
     system::streams::buffer_stdout_by_line();
-    let (rank, size) = (seat.rank, seat.size);
+    let (rank, size) = (job_info.rank, job_info.size);
     // A forwarded signal may come as soon as the supervisor knows this rank.
     let until_armed = SignalsBlocked::new();
-    let uplink = Uplink::connect(seat)?;
+    let uplink = Uplink::connect(job_info)?;
     exit::set_exit_reporter(uplink);
     let (host, build) = (report::host_name(), image::build());
-    uplink.send(&Report::Joined { rank, host: host.as_bytes(), build: build.as_bytes() });
-    let member = Member { rank, size, uplink, answers: watcher::start(uplink)? };
+    uplink.send(&ControlEvent::Joined { rank, host: host.as_bytes(), build: build.as_bytes() });
+    let member = JobBootstrap { rank, size, uplink, answers: watcher::start(uplink)? };
     arm_exit()?;
     drop(until_armed);
     member.barrier()?;
@@ -70,25 +70,25 @@ fn arm_exit() -> Result<()> {
 ///
 /// # Safety
 /// As for [`join`].
-unsafe fn find_seat() -> Result<Option<Seat>> {
-    let seat = match gasnet_base::settings::given(ticket::VARIABLE) {
+unsafe fn find_job() -> Result<Option<JobInfo>> {
+    let job_info = match gasnet_base::settings::given(contact::VARIABLE) {
         Some(text) => {
-            let malformed = || Error::failed(format!("{} is malformed; only gasnetrun may set it", ticket::VARIABLE));
-            let (rank, size, ticket) = Ticket::parse_for_rank(&text).ok_or_else(malformed)?;
-            Some(Seat { rank, size, ticket, manager: None })
+            let malformed = || Error::failed(format!("{} is malformed; only gasnetrun may set it", contact::VARIABLE));
+            let (rank, size, contact) = ContactInfo::parse_for_rank(&text).ok_or_else(malformed)?;
+            Some(JobInfo { rank, size, contact, manager: None })
         }
-        None => foreign::find_seat()?,
+        None => pmi::find_job()?,
     };
     // A program that this rank starts must not take itself for this rank.
     // SAFETY: the caller's promise. Rank 0's supervisor thread, if it has started, does not read the environment.
     unsafe {
-        std::env::remove_var(ticket::VARIABLE);
-        if let Some(identity) = foreign::identity() {
-            std::env::set_var(foreign::TAKEN_VARIABLE, identity);
+        std::env::remove_var(contact::VARIABLE);
+        if let Some(identity) = pmi::identity() {
+            std::env::set_var(pmi::TAKEN_VARIABLE, identity);
         }
     }
-    if seat.is_some() {
-        return Ok(seat);
+    if job_info.is_some() {
+        return Ok(job_info);
     }
     let size = settings::PSHM_NODES.read()?.map_or(1, |count| count.0 as Rank);
     if size == 1 {
@@ -96,20 +96,22 @@ unsafe fn find_seat() -> Result<Option<Seat>> {
     }
     settings::check_all()?;
     // SAFETY: the caller's promise, and the library has no thread yet.
-    let (rank, ticket) = unsafe { supervisor::fork_ranks(size) }?;
-    Ok(Some(Seat { rank, size, ticket, manager: None }))
+    let (rank, contact) = unsafe { supervisor::fork_ranks(size) }?;
+    Ok(Some(JobInfo { rank, size, contact, manager: None }))
 }
 
 pub fn spawn_thread(name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
     match system::spawn(std::thread::Builder::new().name(name.into()), work) {
         Ok(_) => Ok(()),
-        Err(error) => Err(Error::failed(format!("cannot start a thread: {error}; see `ulimit -u`"))),
+        Err(error) => {
+            Err(Error::failed(format!("cannot start the thread {name}: pthread_create: {error}; see `ulimit -u`")))
+        }
     }
 }
 
-struct Alone;
+struct SingleRank;
 
-impl Bootstrap for Alone {
+impl Bootstrap for SingleRank {
     fn rank(&self) -> Rank {
         0
     }
@@ -127,18 +129,18 @@ impl Bootstrap for Alone {
     }
 }
 
-struct Member {
+struct JobBootstrap {
     rank: Rank,
     size: Rank,
     uplink: &'static Uplink,
     answers: Receiver<Vec<u8>>,
 }
 
-impl Member {
-    fn exchange(&self, report: &Report<'_>) -> Result<Vec<Vec<u8>>> {
-        self.uplink.send(report);
-        match self.answers.recv().ok().as_deref().and_then(Order::from_frame) {
-            Some(Order::Gathered { parts } | Order::Scattered { parts, .. }) => {
+impl JobBootstrap {
+    fn exchange(&self, event: &ControlEvent<'_>) -> Result<Vec<Vec<u8>>> {
+        self.uplink.send_buffered(event);
+        match self.answers.recv().ok().as_deref().and_then(ControlCommand::from_frame) {
+            Some(ControlCommand::Gathered { parts } | ControlCommand::Scattered { parts, .. }) => {
                 Ok(parts.into_iter().map(<[u8]>::to_vec).collect())
             }
             _ => Err(Error::peer_lost("the job ended during start-up")),
@@ -146,7 +148,7 @@ impl Member {
     }
 }
 
-impl Bootstrap for Member {
+impl Bootstrap for JobBootstrap {
     fn rank(&self) -> Rank {
         self.rank
     }
@@ -156,10 +158,10 @@ impl Bootstrap for Member {
     }
 
     fn all_gather(&self, mine: &[u8]) -> Result<Vec<Vec<u8>>> {
-        self.exchange(&Report::Gather { rank: self.rank, part: mine })
+        self.exchange(&ControlEvent::Gather { rank: self.rank, part: mine })
     }
 
     fn all_to_all(&self, to_each: &[Vec<u8>]) -> Result<Vec<Vec<u8>>> {
-        self.exchange(&Report::Scatter { rank: self.rank, parts: to_each.iter().map(Vec::as_slice).collect() })
+        self.exchange(&ControlEvent::Scatter { rank: self.rank, parts: to_each.iter().map(Vec::as_slice).collect() })
     }
 }

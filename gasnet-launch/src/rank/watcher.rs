@@ -9,12 +9,12 @@ use gasnet_base::report::Line;
 use gasnet_base::system::disposition;
 use gasnet_base::{Result, exit, system};
 
-use super::uplink::{Ending, Uplink};
+use super::uplink::{ExitKind, Uplink};
 use super::{signals, spawn_thread};
-use crate::supervisor::{FAILURE_PATIENCE, KILL_DELAY};
-use crate::wire::{Field, Order, Report};
+use crate::supervisor::{FAILURE_HANDLER_TIMEOUT, KILL_DELAY};
+use crate::wire::{ControlCommand, ControlEvent, Message};
 
-/// Lets a foreign launcher see rank 0's own fate before the other ranks end.
+/// Lets a PMI launcher see rank 0's own fate before the other ranks end.
 const LOSS_DELAY: Duration = Duration::from_millis(200);
 /// How long a rank may take to write out its files at the end of a successful job.
 const FLUSH_LIMIT: Duration = Duration::from_secs(60);
@@ -30,27 +30,29 @@ fn watch(uplink: &Uplink, answers: &Sender<Vec<u8>>) {
     // Reserved now, because the heap may be unusable by the time that the job ends.
     let mut frame = Vec::with_capacity(256);
     while uplink.receive(&mut frame).is_ok() {
-        match Order::from_frame(&frame) {
-            Some(Order::Quit { status, patience_ms }) => quit(status, Duration::from_millis(patience_ms)),
-            Some(Order::Release { status, orderly, all_left }) => {
-                let _ = uplink.ending.set(match (orderly, all_left) {
-                    (true, _) => Ending::InOrder,
-                    (false, true) => Ending::Forced,
-                    (false, false) => Ending::Incomplete,
+        match ControlCommand::from_frame(&frame) {
+            Some(ControlCommand::Quit { status, handler_timeout_ms }) => {
+                quit(status, Duration::from_millis(handler_timeout_ms))
+            }
+            Some(ControlCommand::Release { status, orderly, all_exited }) => {
+                let _ = uplink.exit_kind.set(match (orderly, all_exited) {
+                    (true, _) => ExitKind::InOrder,
+                    (false, true) => ExitKind::Forced,
+                    (false, false) => ExitKind::Incomplete,
                 });
-                return see_out(status);
+                return handle_release(status);
             }
-            Some(Order::Probe {}) => {
+            Some(ControlCommand::Probe {}) => {
                 let (has_polled, is_stalled) = (exit::has_polled(), system::streams::output_is_stalled());
-                uplink.send(&Report::Activity { rank: uplink.rank, has_polled, is_stalled });
+                uplink.send(&ControlEvent::Activity { rank: uplink.rank, has_polled, is_stalled });
             }
-            Some(Order::Signal { signal }) => disposition::send(std::process::id(), signal),
+            Some(ControlCommand::Signal { signal }) => disposition::send(std::process::id(), signal),
             _ => _ = answers.send(frame.clone()),
         }
     }
-    let _ = uplink.ending.set(Ending::Forced);
+    let _ = uplink.exit_kind.set(ExitKind::Forced);
     exit::request_exit(1);
-    if uplink.is_foreign() {
+    if uplink.is_under_pmi() {
         if uplink.rank == 1 {
             let cause = "lost rank 0; it was probably killed, or its host is down, and the launcher may say why";
             Line::new("FATAL ERROR", format_args!("{cause}")).print();
@@ -58,36 +60,36 @@ fn watch(uplink: &Uplink, answers: &Sender<Vec<u8>>) {
         sleep(LOSS_DELAY);
     }
     exit::set_exit_code(1);
-    quit(1, FAILURE_PATIENCE);
-    sleep(FAILURE_PATIENCE + KILL_DELAY);
+    quit(1, FAILURE_HANDLER_TIMEOUT);
+    sleep(FAILURE_HANDLER_TIMEOUT + KILL_DELAY);
     system::end_process(1);
 }
 
-fn quit(status: i32, patience: Duration) {
+fn quit(status: i32, handler_timeout: Duration) {
     exit::request_exit(status);
     if exit::is_exiting() {
         return;
     }
-    let leave = move || {
+    let exit_rank = move || {
         if signals::client_handles_quit() {
             disposition::send(std::process::id(), libc::SIGQUIT);
-            sleep(patience);
+            sleep(handler_timeout);
         }
         exit::quit(status, None)
     };
-    // On a thread of its own, since this one has yet to hear the release.
-    if spawn_thread("gasnet-quit", leave).is_err() {
+    // On a thread of its own, since this one has yet to handle_event the release.
+    if spawn_thread("gasnet-quit", exit_rank).is_err() {
         system::end_process(status);
     }
 }
 
 /// Ends the process if its exit gets stuck.
-fn see_out(status: i32) {
+fn handle_release(status: i32) {
     if !exit::is_exiting() {
         quit(status, Duration::ZERO);
     }
     exit::set_exit_code(status);
-    sleep(if status == 0 { FLUSH_LIMIT } else { FAILURE_PATIENCE });
+    sleep(if status == 0 { FLUSH_LIMIT } else { FAILURE_HANDLER_TIMEOUT });
     if signals::exit_is_left_to_libc() {
         return;
     }

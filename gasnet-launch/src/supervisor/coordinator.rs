@@ -8,13 +8,13 @@ use gasnet_base::Rank;
 
 use super::round::Round;
 use super::stragglers::{Decision, Stragglers};
-use super::timing::{FAILURE_GRACE, FAILURE_PATIENCE, KILL_DELAY, Timing};
-use crate::wire::{Field, Order, Report};
+use super::timing::{FAILURE_GRACE, FAILURE_HANDLER_TIMEOUT, KILL_DELAY, Timing};
+use crate::wire::{ControlCommand, ControlEvent, Message};
 
 #[derive(Debug, PartialEq)]
 pub enum Action {
-    /// An encoded [`Order`].
-    Order(Vec<u8>),
+    /// An encoded [`ControlCommand`].
+    Send(Vec<u8>),
     Print {
         is_stderr: bool,
         bytes: Vec<u8>,
@@ -25,8 +25,8 @@ pub struct Coordinator {
     timing: Timing,
     round: Round,
     hosts: Vec<String>,
-    has_left: Vec<bool>,
-    staying: usize,
+    has_exited: Vec<bool>,
+    running: usize,
     /// Who joined first, and with which build.
     first_member: Option<(String, Vec<u8>)>,
     absence: Option<Vec<u8>>,
@@ -50,8 +50,8 @@ impl Coordinator {
             timing,
             round: Round::new(size as usize),
             hosts: vec![String::new(); size as usize],
-            has_left: vec![false; size as usize],
-            staying: size as usize,
+            has_exited: vec![false; size as usize],
+            running: size as usize,
             first_member: None,
             absence: None,
             status: 0,
@@ -79,14 +79,16 @@ impl Coordinator {
         self.actions.pop_front()
     }
 
-    /// Takes an encoded [`Report`].
-    pub fn hear(&mut self, frame: &[u8], now: Instant) {
-        match Report::from_frame(frame) {
-            Some(Report::Joined { rank, host, build }) => self.admit(rank, host, build, now),
-            Some(Report::Gather { rank, .. } | Report::Scatter { rank, .. }) => self.contribute(rank, frame, now),
-            Some(Report::Failing { status, text }) => self.record_failure(status, text),
-            Some(Report::DataLost { text }) => self.set_failure(1, text),
-            Some(Report::Leaving { rank, status, ends_job, note }) => {
+    /// Takes an encoded [`ControlEvent`].
+    pub fn handle_event(&mut self, frame: &[u8], now: Instant) {
+        match ControlEvent::from_frame(frame) {
+            Some(ControlEvent::Joined { rank, host, build }) => self.admit(rank, host, build, now),
+            Some(ControlEvent::Gather { rank, .. } | ControlEvent::Scatter { rank, .. }) => {
+                self.contribute(rank, frame, now)
+            }
+            Some(ControlEvent::Failing { status, text }) => self.record_failure(status, text),
+            Some(ControlEvent::DataLost { text }) => self.set_failure(1, text),
+            Some(ControlEvent::Exiting { rank, status, ends_job, note }) => {
                 if !self.told_to_quit && self.status == 0 && (status & 0xFF != 0 || self.stragglers.is_none()) {
                     (self.status, self.note) = (status & 0xFF, note.to_vec());
                 }
@@ -95,24 +97,24 @@ impl Coordinator {
                 } else if ends_job {
                     self.end_job(now);
                 }
-                self.count_out(rank, now);
+                self.mark_exited(rank, now);
             }
-            Some(Report::Activity { rank, has_polled, is_stalled }) => {
-                self.stragglers.iter_mut().for_each(|rest| rest.hear(rank, has_polled, is_stalled));
+            Some(ControlEvent::Activity { rank, has_polled, is_stalled }) => {
+                self.stragglers.iter_mut().for_each(|rest| rest.handle_event(rank, has_polled, is_stalled));
             }
-            Some(Report::Absent { rank, text }) => {
+            Some(ControlEvent::Absent { rank, text }) => {
                 self.absence.get_or_insert_with(|| text.to_vec());
                 self.check_absence(now);
-                self.count_out(rank, now);
+                self.mark_exited(rank, now);
             }
-            Some(Report::Missing { text }) => self.fail(text, now),
-            Some(Report::Interrupted { signal, text }) => self.interrupt(signal, text, now),
-            Some(Report::Output { is_stderr, bytes }) => {
+            Some(ControlEvent::Missing { text }) => self.fail(text, now),
+            Some(ControlEvent::Interrupted { signal, text }) => self.interrupt(signal, text, now),
+            Some(ControlEvent::Output { is_stderr, bytes }) => {
                 self.actions.push_back(Action::Print { is_stderr, bytes: bytes.to_vec() });
             }
-            Some(Report::Hello { .. } | Report::InputTaken {} | Report::Done {}) | None => {
+            Some(ControlEvent::Hello { .. } | ControlEvent::InputTaken {} | ControlEvent::Done {}) | None => {
                 self.abort(
-                    "the launcher got a message that it does not know; use one GASNet install on all hosts",
+                    "the launcher got a control message that it cannot decode; use one GASNet install on all hosts",
                     now,
                 );
             }
@@ -120,19 +122,23 @@ impl Coordinator {
     }
 
     pub fn tick(&mut self, now: Instant) {
-        self.judge_stragglers(now);
+        self.check_stragglers(now);
         if self.quit_at.take_if(|due| *due <= now).is_some() {
             let note = std::mem::take(&mut self.note);
             self.explain(&note);
             self.told_to_quit = true;
-            let patience = if self.status == 0 { self.timing.exit_timeout } else { self.timing.failure_patience };
-            self.order(&Order::Quit { status: self.status, patience_ms: patience.as_millis() as u64 });
+            let handler_timeout =
+                if self.status == 0 { self.timing.exit_timeout } else { self.timing.failure_handler_timeout };
+            self.send_command(&ControlCommand::Quit {
+                status: self.status,
+                handler_timeout_ms: handler_timeout.as_millis() as u64,
+            });
             let delay = if self.status == 0 { self.timing.kill_delay_after_success } else { KILL_DELAY };
-            bring_forward(&mut self.kill_at, now + patience + delay);
+            advance_deadline(&mut self.kill_at, now + handler_timeout + delay);
         }
         if self.kill_at.take_if(|due| *due <= now).is_some() {
-            if let Some(rank) = self.has_left.iter().position(|left| !left).filter(|_| self.status == 0) {
-                self.spoil_success(&format!(
+            if let Some(rank) = self.has_exited.iter().position(|left| !left).filter(|_| self.status == 0) {
+                self.fail_successful_job(&format!(
                     "{} did not quit when told to and is killed, so its output may be incomplete; it is stopped or \
                      the reader of its output is, and a larger GASNET_EXITTIMEOUT gives it longer",
                     self.name(rank as Rank)
@@ -141,21 +147,21 @@ impl Coordinator {
             self.told_to_quit = true;
             self.release(now);
             self.kill_at = None;
-            self.order(&Order::Kill { everything: self.interrupted });
+            self.send_command(&ControlCommand::Kill { everything: self.interrupted });
         }
     }
 
     fn await_stragglers(&mut self, first: Rank, called_gasnet_exit: bool, now: Instant) {
         if !self.told_to_quit && !self.released {
-            let staying = (0..).zip(&self.has_left).filter(|(_, left)| !**left).map(|(rank, _)| rank);
-            let rest = self.stragglers.get_or_insert_with(|| Stragglers::new(first, staying, &self.timing, now));
+            let running = (0..).zip(&self.has_exited).filter(|(_, left)| !**left).map(|(rank, _)| rank);
+            let rest = self.stragglers.get_or_insert_with(|| Stragglers::new(first, running, &self.timing, now));
             if called_gasnet_exit {
                 rest.bound();
             }
         }
     }
 
-    fn judge_stragglers(&mut self, now: Instant) {
+    fn check_stragglers(&mut self, now: Instant) {
         let Some(mut rest) = self.stragglers.take_if(|rest| rest.due <= now) else { return };
         let decision = rest.decide(now);
         let since = format!("{:.1} s after {} exited", rest.waited.as_secs_f64(), self.name(rest.first));
@@ -168,10 +174,10 @@ impl Coordinator {
                     ));
                 }
                 self.stragglers = Some(rest);
-                return self.order(&Order::Probe {});
+                return self.send_command(&ControlCommand::Probe {});
             }
             Decision::Quit => {}
-            Decision::Interrupt { rank, is_stalled: true } => self.spoil_success(&format!(
+            Decision::Interrupt { rank, is_stalled: true } => self.fail_successful_job(&format!(
                 "{} still waits for the reader of its output {since}, so the rest of it is lost; raise \
                  GASNET_EXITTIMEOUT, or write to a file",
                 self.name(rank)
@@ -189,7 +195,7 @@ impl Coordinator {
     }
 
     /// Makes a job that was ending with status 0 a failure.
-    fn spoil_success(&mut self, why: &str) {
+    fn fail_successful_job(&mut self, why: &str) {
         (self.status, self.explained) = (self.status.max(1), true);
         self.print(format!("gasnet: FATAL ERROR: {why}\n"));
     }
@@ -205,8 +211,8 @@ impl Coordinator {
         self.actions.push_back(Action::Print { is_stderr: true, bytes: text.into() });
     }
 
-    fn order(&mut self, order: &Order<'_>) {
-        self.actions.push_back(Action::Order(order.to_frame()));
+    fn send_command(&mut self, command: &ControlCommand<'_>) {
+        self.actions.push_back(Action::Send(command.to_frame()));
     }
 
     fn explain(&mut self, text: &[u8]) {
@@ -217,8 +223,8 @@ impl Coordinator {
 
     fn record_failure(&mut self, status: i32, text: &[u8]) {
         // Once the ranks are released they all exit with the job's status, which is no news.
-        let is_news = if self.released { self.status == 0 } else { !self.told_to_quit };
-        if is_news {
+        let is_new_failure = if self.released { self.status == 0 } else { !self.told_to_quit };
+        if is_new_failure {
             self.set_failure(status, text);
         }
     }
@@ -242,7 +248,7 @@ impl Coordinator {
     fn end_job(&mut self, now: Instant) {
         if !self.told_to_quit && !self.released {
             self.stragglers = None;
-            bring_forward(&mut self.quit_at, now + FAILURE_GRACE);
+            advance_deadline(&mut self.quit_at, now + FAILURE_GRACE);
         }
     }
 
@@ -253,16 +259,16 @@ impl Coordinator {
         }
         let is_repeat = std::mem::replace(&mut self.interrupted, true);
         if is_repeat || self.told_to_quit || self.released {
-            bring_forward(&mut self.kill_at, now + FAILURE_PATIENCE + KILL_DELAY);
+            advance_deadline(&mut self.kill_at, now + FAILURE_HANDLER_TIMEOUT + KILL_DELAY);
         }
         self.end_job(now);
     }
 
-    fn count_out(&mut self, rank: Rank, now: Instant) {
-        if self.has_left.get_mut(rank as usize).is_some_and(|left| !std::mem::replace(left, true)) {
-            self.staying -= 1;
+    fn mark_exited(&mut self, rank: Rank, now: Instant) {
+        if self.has_exited.get_mut(rank as usize).is_some_and(|left| !std::mem::replace(left, true)) {
+            self.running -= 1;
             self.stragglers.iter_mut().for_each(|rest| rest.remove(rank));
-            if self.staying == 0 {
+            if self.running == 0 {
                 self.release(now);
             }
         }
@@ -273,7 +279,7 @@ impl Coordinator {
             (self.quit_at, self.stragglers) = (None, None);
             self.kill_at = self.interrupted.then(|| now + KILL_DELAY);
             let orderly = self.status == 0 && !self.told_to_quit;
-            self.order(&Order::Release { status: self.status, orderly, all_left: self.staying == 0 });
+            self.send_command(&ControlCommand::Release { status: self.status, orderly, all_exited: self.running == 0 });
         }
     }
 
@@ -303,16 +309,18 @@ impl Coordinator {
         // A job that has already failed must not get past its start.
         if self.round.add(rank, frame) && self.status == 0 {
             match self.round.answer() {
-                Some(orders) => self.actions.extend(orders.into_iter().map(Action::Order)),
-                None => {
-                    self.abort("the ranks took different steps at start-up; give all the same GASNET_ settings", now)
-                }
+                Some(commands) => self.actions.extend(commands.into_iter().map(Action::Send)),
+                None => self.abort(
+                    "some ranks called an all-gather at start-up while others called an all-to-all, so their \
+                     settings or libraries differ; run gasnet-info under this launcher to see how",
+                    now,
+                ),
             }
         }
     }
 }
 
-fn bring_forward(deadline: &mut Option<Instant>, latest: Instant) {
+fn advance_deadline(deadline: &mut Option<Instant>, latest: Instant) {
     *deadline = Some(deadline.map_or(latest, |due| due.min(latest)));
 }
 

@@ -7,7 +7,7 @@ use super::*;
 const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
 const HOUR: Duration = Duration::from_secs(3600);
 const POLLING: Option<(bool, bool)> = Some((true, false));
-const AT_WORK: Option<(bool, bool)> = Some((false, false));
+const COMPUTING: Option<(bool, bool)> = Some((false, false));
 const STALLED: Option<(bool, bool)> = Some((false, true));
 
 struct Simulation {
@@ -15,7 +15,7 @@ struct Simulation {
     start: Instant,
     now: Instant,
     printed: String,
-    orders: Vec<Vec<u8>>,
+    commands: Vec<Vec<u8>>,
 }
 
 impl Simulation {
@@ -27,20 +27,25 @@ impl Simulation {
         let timing = Timing {
             exit_timeout: EXIT_TIMEOUT,
             is_explicit,
-            failure_patience: FAILURE_PATIENCE,
+            failure_handler_timeout: FAILURE_HANDLER_TIMEOUT,
             kill_delay_after_success: EXIT_TIMEOUT,
         };
         let (coordinator, now) = (Coordinator::new(size, timing), Instant::now());
-        Self { coordinator, start: now, now, printed: String::new(), orders: Vec::new() }
+        Self { coordinator, start: now, now, printed: String::new(), commands: Vec::new() }
     }
 
-    fn hear(&mut self, report: &Report<'_>) {
-        self.coordinator.hear(&report.to_frame(), self.now);
+    fn handle_event(&mut self, event: &ControlEvent<'_>) {
+        self.coordinator.handle_event(&event.to_frame(), self.now);
         self.collect();
     }
 
-    fn leave(&mut self, rank: Rank, status: i32) {
-        self.hear(&Report::Leaving { rank, status, ends_job: true, note: format!("note {rank}").as_bytes() });
+    fn exit_rank(&mut self, rank: Rank, status: i32) {
+        self.handle_event(&ControlEvent::Exiting {
+            rank,
+            status,
+            ends_job: true,
+            note: format!("note {rank}").as_bytes(),
+        });
     }
 
     /// Returns the time since the start.
@@ -51,17 +56,17 @@ impl Simulation {
         self.now - self.start
     }
 
-    /// Answers each probe with what `activity` gives for the rank and the time, if anything, until another order
+    /// Answers each probe with what `activity` gives for the rank and the time, if anything, until another command
     /// comes or an hour has passed. Returns the time since the start.
     fn answer_probes(&mut self, activity: impl Fn(Rank, Duration) -> Option<(bool, bool)>) -> Duration {
         loop {
             let time = self.run_to_deadline();
-            if self.orders().last() != Some(&Order::Probe {}) || time > HOUR {
+            if self.commands().last() != Some(&ControlCommand::Probe {}) || time > HOUR {
                 return time;
             }
-            for rank in 0..self.coordinator.has_left.len() as Rank {
+            for rank in 0..self.coordinator.has_exited.len() as Rank {
                 if let Some((has_polled, is_stalled)) = activity(rank, time) {
-                    self.hear(&Report::Activity { rank, has_polled, is_stalled });
+                    self.handle_event(&ControlEvent::Activity { rank, has_polled, is_stalled });
                 }
             }
         }
@@ -70,50 +75,50 @@ impl Simulation {
     fn collect(&mut self) {
         while let Some(action) = self.coordinator.next_action() {
             match action {
-                Action::Order(frame) => self.orders.push(frame),
+                Action::Send(frame) => self.commands.push(frame),
                 Action::Print { bytes, .. } => self.printed += str::from_utf8(&bytes).unwrap(),
             }
         }
     }
 
-    fn orders(&self) -> Vec<Order<'_>> {
-        self.orders.iter().map(|frame| Order::from_frame(frame).unwrap()).collect()
+    fn commands(&self) -> Vec<ControlCommand<'_>> {
+        self.commands.iter().map(|frame| ControlCommand::from_frame(frame).unwrap()).collect()
     }
 }
 
 #[test]
-fn a_collective_exit_of_many_ranks_costs_no_waiting_and_no_words() {
+fn a_collective_exit_of_many_ranks_costs_no_waiting_and_no_output() {
     let mut job = Simulation::new(10_000);
-    (0..10_000).for_each(|rank| job.leave(rank, 0));
-    assert_eq!(job.orders(), [Order::Release { status: 0, orderly: true, all_left: true }]);
+    (0..10_000).for_each(|rank| job.exit_rank(rank, 0));
+    assert_eq!(job.commands(), [ControlCommand::Release { status: 0, orderly: true, all_exited: true }]);
     assert_eq!((job.coordinator.deadline(), &*job.printed), (None, ""));
 }
 
 #[test]
 fn a_running_job_has_no_deadline_however_slow_its_ranks_are() {
     let mut job = Simulation::new(2);
-    job.hear(&Report::Joined { rank: 0, host: b"a", build: b"1" });
-    job.hear(&Report::Gather { rank: 0, part: b"" });
+    job.handle_event(&ControlEvent::Joined { rank: 0, host: b"a", build: b"1" });
+    job.handle_event(&ControlEvent::Gather { rank: 0, part: b"" });
     assert_eq!(job.coordinator.deadline(), None);
 }
 
 #[test]
-fn after_a_failure_even_a_deaf_rank_is_killed_within_a_second() {
+fn after_a_failure_even_an_unresponsive_rank_is_killed_within_a_second() {
     let mut job = Simulation::new(2);
-    job.leave(1, 3);
+    job.exit_rank(1, 3);
     job.run_to_deadline();
     assert!(job.run_to_deadline() < Duration::from_secs(1));
-    assert_eq!(job.orders().last(), Some(&Order::Kill { everything: false }));
+    assert_eq!(job.commands().last(), Some(&ControlCommand::Kill { everything: false }));
     assert_eq!((job.coordinator.status(), &*job.printed), (3, "note 1"));
 }
 
 #[test]
 fn an_interrupt_kills_everything_within_a_second() {
     let mut job = Simulation::new(2);
-    job.hear(&Report::Interrupted { signal: 2, text: b"interrupted" });
+    job.handle_event(&ControlEvent::Interrupted { signal: 2, text: b"interrupted" });
     job.run_to_deadline();
     assert!(job.run_to_deadline() < Duration::from_secs(1));
-    assert_eq!(job.orders().last(), Some(&Order::Kill { everything: true }));
+    assert_eq!(job.commands().last(), Some(&ControlCommand::Kill { everything: true }));
     assert_eq!((job.coordinator.status(), &*job.printed), (130, "interrupted"));
 }
 
@@ -121,8 +126,11 @@ fn an_interrupt_kills_everything_within_a_second() {
 fn only_the_first_of_many_failures_counts() {
     let mut job = Simulation::new(5000);
     for rank in (0..5000).rev() {
-        job.hear(&Report::Failing { status: 1 + rank as i32 % 100, text: format!("failure {rank}").as_bytes() });
-        job.leave(rank, 1);
+        job.handle_event(&ControlEvent::Failing {
+            status: 1 + rank as i32 % 100,
+            text: format!("failure {rank}").as_bytes(),
+        });
+        job.exit_rank(rank, 1);
     }
     assert_eq!((job.coordinator.status(), &*job.printed), (100, "failure 4999"));
 }
@@ -130,8 +138,8 @@ fn only_the_first_of_many_failures_counts() {
 #[test]
 fn a_failure_beats_an_earlier_status_0_and_cuts_its_grace_short() {
     let mut job = Simulation::new(3);
-    job.leave(0, 0);
-    job.leave(1, 7);
+    job.exit_rank(0, 0);
+    job.exit_rank(1, 7);
     assert_eq!(job.run_to_deadline(), FAILURE_GRACE);
     assert_eq!((job.coordinator.status(), &*job.printed), (7, "note 1"));
 }
@@ -139,22 +147,22 @@ fn a_failure_beats_an_earlier_status_0_and_cuts_its_grace_short() {
 #[test]
 fn what_ranks_do_once_told_to_quit_does_not_count() {
     let mut job = Simulation::new(2);
-    job.leave(0, 0);
+    job.exit_rank(0, 0);
     assert_eq!(job.answer_probes(|_, _| POLLING), EXIT_TIMEOUT);
-    job.hear(&Report::Failing { status: 1, text: b"lost a peer" });
-    job.leave(1, 4);
-    assert_eq!(job.orders().last(), Some(&Order::Release { status: 0, orderly: false, all_left: true }));
+    job.handle_event(&ControlEvent::Failing { status: 1, text: b"lost a peer" });
+    job.exit_rank(1, 4);
+    assert_eq!(job.commands().last(), Some(&ControlCommand::Release { status: 0, orderly: false, all_exited: true }));
     assert_eq!((job.coordinator.status(), &*job.printed), (0, "note 0"));
 }
 
 #[test]
 fn lost_data_counts_even_after_the_ranks_were_told_to_quit() {
     let mut job = Simulation::new(2);
-    job.leave(0, 0);
+    job.exit_rank(0, 0);
     job.answer_probes(|_, _| POLLING);
-    job.hear(&Report::DataLost { text: b", lost packets" });
-    job.leave(1, 1);
-    assert_eq!(job.orders().last(), Some(&Order::Release { status: 1, orderly: false, all_left: true }));
+    job.handle_event(&ControlEvent::DataLost { text: b", lost packets" });
+    job.exit_rank(1, 1);
+    assert_eq!(job.commands().last(), Some(&ControlCommand::Release { status: 1, orderly: false, all_exited: true }));
     assert_eq!((job.coordinator.status(), &*job.printed), (1, "note 0, lost packets"));
 }
 
@@ -162,29 +170,32 @@ fn lost_data_counts_even_after_the_ranks_were_told_to_quit() {
 fn ranks_with_different_builds_never_pass_the_first_barrier() {
     let mut job = Simulation::new(2);
     for (rank, host, build) in [(0, b"a", b"old"), (1, b"b", b"new")] {
-        job.hear(&Report::Joined { rank, host, build });
-        job.hear(&Report::Gather { rank, part: b"" });
+        job.handle_event(&ControlEvent::Joined { rank, host, build });
+        job.handle_event(&ControlEvent::Gather { rank, part: b"" });
     }
-    assert_eq!(job.orders(), []);
+    assert_eq!(job.commands(), []);
     assert!(job.printed.contains("rank 1 on b loaded GASNet new, but rank 0 on a loaded old"), "{}", job.printed);
 }
 
 #[test]
 fn ranks_in_different_collectives_fail() {
     let mut job = Simulation::new(2);
-    job.hear(&Report::Gather { rank: 0, part: b"" });
-    job.hear(&Report::Scatter { rank: 1, parts: vec![b"", b""] });
+    job.handle_event(&ControlEvent::Gather { rank: 0, part: b"" });
+    job.handle_event(&ControlEvent::Scatter { rank: 1, parts: vec![b"", b""] });
     assert_eq!(job.coordinator.status(), 1);
 }
 
 #[test]
-fn a_rank_at_work_or_stopped_is_awaited_and_so_are_those_that_wait_for_it() {
-    for activity in [AT_WORK, STALLED, None] {
+fn a_rank_that_computes_or_stopped_is_awaited_and_so_are_those_that_wait_for_it() {
+    for activity in [COMPUTING, STALLED, None] {
         let mut job = Simulation::new(3);
-        job.leave(0, 0);
+        job.exit_rank(0, 0);
         assert!(job.answer_probes(|rank, _| if rank == 2 { activity } else { POLLING }) > HOUR);
-        (1..3).for_each(|rank| job.leave(rank, 0));
-        assert_eq!(job.orders().last(), Some(&Order::Release { status: 0, orderly: true, all_left: true }));
+        (1..3).for_each(|rank| job.exit_rank(rank, 0));
+        assert_eq!(
+            job.commands().last(),
+            Some(&ControlCommand::Release { status: 0, orderly: true, all_exited: true })
+        );
         assert!(job.printed.lines().count() == 1 && job.printed.contains("rank 2 is still"), "{}", job.printed);
     }
 }
@@ -192,12 +203,12 @@ fn a_rank_at_work_or_stopped_is_awaited_and_so_are_those_that_wait_for_it() {
 #[test]
 fn a_rank_that_polls_after_its_work_or_only_now_and_then_is_told_to_quit() {
     let mut job = Simulation::new(2);
-    job.leave(0, 0);
-    let end = job.answer_probes(|_, time| if time < HOUR / 2 { AT_WORK } else { POLLING });
+    job.exit_rank(0, 0);
+    let end = job.answer_probes(|_, time| if time < HOUR / 2 { COMPUTING } else { POLLING });
     assert!((HOUR / 2..HOUR / 2 + Duration::from_secs(60)).contains(&end));
 
     let (mut job, polls) = (Simulation::new(2), std::cell::Cell::new(0));
-    job.leave(0, 0);
+    job.exit_rank(0, 0);
     let every_8_s =
         |rank, time: Duration| (rank == 1).then(|| (polls.replace(time.as_secs() / 8) != polls.get(), false));
     assert!(job.answer_probes(every_8_s) < Duration::from_secs(120));
@@ -205,10 +216,10 @@ fn a_rank_that_polls_after_its_work_or_only_now_and_then_is_told_to_quit() {
 
 #[test]
 fn an_explicit_timeout_or_gasnet_exit_bounds_the_wait_but_never_in_silence() {
-    for (is_explicit, limit) in [(true, EXIT_TIMEOUT), (false, EXIT_TIMEOUT + super::super::timing::WORK_GRACE)] {
-        for (activity, status, words) in [(AT_WORK, 0, "may be incomplete"), (STALLED, 1, "is lost")] {
+    for (is_explicit, limit) in [(true, EXIT_TIMEOUT), (false, EXIT_TIMEOUT + super::super::timing::COMPUTE_GRACE)] {
+        for (activity, status, words) in [(COMPUTING, 0, "may be incomplete"), (STALLED, 1, "is lost")] {
             let mut job = Simulation::with_timeout(2, is_explicit);
-            job.hear(&Report::Leaving { rank: 0, status: 0, ends_job: true, note: b"" });
+            job.handle_event(&ControlEvent::Exiting { rank: 0, status: 0, ends_job: true, note: b"" });
             assert_eq!((job.answer_probes(|_, _| activity), job.coordinator.status()), (limit, status));
             assert!(job.printed.contains(words), "{}", job.printed);
         }
@@ -219,13 +230,13 @@ fn an_explicit_timeout_or_gasnet_exit_bounds_the_wait_but_never_in_silence() {
 fn a_rank_that_is_killed_or_cannot_flush_after_it_was_told_to_quit_fails_the_job() {
     for is_killed in [true, false] {
         let mut job = Simulation::new(2);
-        job.leave(0, 0);
+        job.exit_rank(0, 0);
         job.answer_probes(|_, _| POLLING);
         if is_killed {
             job.run_to_deadline();
         } else {
-            job.leave(1, 0);
-            job.hear(&Report::Failing { status: 1, text: b"FATAL ERROR" });
+            job.exit_rank(1, 0);
+            job.handle_event(&ControlEvent::Failing { status: 1, text: b"FATAL ERROR" });
         }
         assert!(job.coordinator.status() == 1 && job.printed.contains("FATAL ERROR"), "{}", job.printed);
     }

@@ -33,7 +33,7 @@ impl Heartbeat {
         let tables = ["/proc/net/tcp", "/proc/net/tcp6"].into_iter().flat_map(File::open);
         let mut rows = tables.flat_map(|table| BufReader::new(table).lines().map_while(Result::ok));
         let repeats = self.connection.and_then(|ends| rows.find_map(|row| unanswered_repeats(&row, ends)));
-        // A link that merely loses packets is seldom caught repeating more than once.
+        // A connection that merely loses packets is seldom caught repeating more than once.
         self.missed = if repeats.is_some_and(|count| count > self.missed.min(1)) { self.missed + 1 } else { 0 };
         self.missed < MOST_MISSED
     }

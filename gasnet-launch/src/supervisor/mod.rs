@@ -1,15 +1,15 @@
 //! Watches one host's ranks and the remote shells to further hosts, in one poll loop that waits for no peer.
 
-mod branch;
+mod child_host;
+mod commands;
 mod coordinator;
-mod door;
-mod events;
+mod event_loop;
 mod heartbeat;
+mod listener;
 mod local;
-mod orders;
+mod pending_events;
 mod process;
 mod relay;
-mod reports;
 mod round;
 mod signals;
 mod start;
@@ -18,50 +18,53 @@ mod timing;
 
 use std::time::Instant;
 
-use crate::wire::{Field, Frame, Link, Report};
-use branch::Branch;
+use crate::poller::{PolledFd, Poller};
+use crate::wire::{ControlConnection, ControlEvent, Frame, Message};
+use child_host::ChildHost;
 use coordinator::{Action, Coordinator};
-use door::Door;
 use heartbeat::Heartbeat;
+use listener::Listener;
 use local::LocalRank;
-use process::Orphanage;
+use pending_events::PendingEvents;
+use process::Subreaper;
 use relay::InputWriter;
-use reports::Reports;
 use signals::SignalQueue;
-pub(crate) use start::{Guests, fork_ranks};
+pub(crate) use start::{PmiRanks, fork_ranks};
 pub use start::{run_agent, run_local, run_remote};
-pub(crate) use timing::{FAILURE_PATIENCE, KILL_DELAY};
+pub(crate) use timing::{FAILURE_HANDLER_TIMEOUT, KILL_DELAY};
 
-/// Where reports go.
-enum Above {
+/// Where events go.
+enum Upstream {
     Root(Box<Coordinator>),
-    Parent(Link),
+    Parent(ControlConnection),
     /// The parent is gone, and what is left here is killed at this time.
     Lost(Option<Instant>),
 }
 
 /// The parts of a supervisor that owns its process, as one in a thread of rank 0 does not.
-struct Ownership {
+struct ProcessState {
     signals: SignalQueue,
-    orphanage: Orphanage,
+    subreaper: Subreaper,
     status_signal: i32,
 }
 
 struct Supervisor {
-    above: Above,
-    ownership: Option<Ownership>,
-    door: Door,
+    upstream: Upstream,
+    process_state: Option<ProcessState>,
+    listener: Listener,
     /// Consecutive.
     ranks: Vec<LocalRank>,
     /// In rank order.
-    branches: Vec<Branch>,
-    reports: Reports,
+    child_hosts: Vec<ChildHost>,
+    events: PendingEvents,
+    /// At the root of a job with a remote rank 0.
+    stdin: Option<PolledFd>,
     /// At the root: a remote rank 0 has room for more input.
     wants_input: bool,
     /// At a remote rank 0's supervisor.
     input: Option<InputWriter>,
-    /// Orders that a rank which joins late must still get.
-    standing_orders: Vec<Frame>,
+    /// Commands that a rank which joins late must still get.
+    commands_to_replay: Vec<Frame>,
     /// At an agent.
     heartbeat: Option<Heartbeat>,
     is_released: bool,
@@ -69,18 +72,19 @@ struct Supervisor {
 }
 
 impl Supervisor {
-    fn new(above: Above, ownership: Option<Ownership>, door: Door, verbose: bool) -> Self {
+    fn new(upstream: Upstream, process_state: Option<ProcessState>, listener: Listener, verbose: bool) -> Self {
         Self {
             heartbeat: None,
-            above,
-            ownership,
-            door,
+            upstream,
+            process_state,
+            listener,
             ranks: Vec::new(),
-            branches: Vec::new(),
-            reports: Reports::new(verbose),
+            child_hosts: Vec::new(),
+            events: PendingEvents::new(verbose),
+            stdin: None,
             wants_input: false,
             input: None,
-            standing_orders: Vec::new(),
+            commands_to_replay: Vec::new(),
             is_released: false,
             ended_badly: false,
         }
@@ -88,64 +92,65 @@ impl Supervisor {
 
     /// Returns the job's status, where it is known here.
     fn run(mut self) -> i32 {
+        let mut poller = Poller::new().unwrap_or_else(|error| self.abort("epoll_create1", &error));
         self.reap_children();
-        self.settle();
+        self.dispatch_events();
         while !self.is_over() {
-            self.wait_and_serve();
-            self.settle();
+            self.wait_and_serve(&mut poller);
+            self.dispatch_events();
         }
-        if let Some(ownership) = self.ownership.as_ref().filter(|_| self.ended_badly) {
-            ownership.orphanage.kill_all();
+        if let Some(process_state) = self.process_state.as_ref().filter(|_| self.ended_badly) {
+            process_state.subreaper.kill_all();
         }
-        self.ranks.iter_mut().for_each(|rank| rank.relay_rest(&mut self.reports));
-        if matches!(self.above, Above::Parent(_)) {
-            self.reports.push(&Report::Done {});
+        self.ranks.iter_mut().for_each(|rank| rank.relay_rest(&mut self.events));
+        if matches!(self.upstream, Upstream::Parent(_)) {
+            self.events.push(&ControlEvent::Done {});
         }
-        self.settle();
-        while matches!(&self.above, Above::Parent(link) if link.backlog() > 0) {
-            self.wait_and_serve();
+        self.dispatch_events();
+        while matches!(&self.upstream, Upstream::Parent(connection) if connection.backlog() > 0) {
+            self.wait_and_serve(&mut poller);
         }
-        match self.above {
-            Above::Root(coordinator) => coordinator.status(),
-            Above::Parent(_) => 0,
-            Above::Lost(_) => 1,
+        match self.upstream {
+            Upstream::Root(coordinator) => coordinator.status(),
+            Upstream::Parent(_) => 0,
+            Upstream::Lost(_) => 1,
         }
     }
 
     fn is_over(&self) -> bool {
-        match self.ownership {
+        match self.process_state {
             // An agent stays for the release, which tells it whether to clear up.
             Some(_) => {
                 self.is_released
                     && self.ranks.iter().all(LocalRank::is_over)
-                    && self.branches.iter().all(Branch::is_over)
+                    && self.child_hosts.iter().all(ChildHost::is_over)
             }
             None => self.is_released,
         }
     }
 
-    /// Sends reports up and carries out what the root decides, until neither is left.
-    fn settle(&mut self) {
+    /// Sends events up and carries out what the root decides, until neither is left.
+    fn dispatch_events(&mut self) {
         loop {
             let now = Instant::now();
-            for frame in self.reports.take() {
-                match &mut self.above {
-                    Above::Root(_) if frame == (Report::InputTaken {}).to_frame() => self.wants_input = true,
-                    Above::Root(coordinator) => coordinator.hear(&frame, now),
-                    Above::Parent(link) => link.send(frame),
-                    Above::Lost(_) => {}
+            for frame in self.events.take() {
+                match &mut self.upstream {
+                    Upstream::Root(_) if frame == (ControlEvent::InputTaken {}).to_frame() => self.wants_input = true,
+                    Upstream::Root(coordinator) => coordinator.handle_event(&frame, now),
+                    Upstream::Parent(connection) => connection.send(frame),
+                    Upstream::Lost(_) => {}
                 }
             }
-            if let Above::Root(coordinator) = &mut self.above {
+            if let Upstream::Root(coordinator) = &mut self.upstream {
                 coordinator.tick(now);
                 for action in std::iter::from_fn(|| coordinator.next_action()).collect::<Vec<_>>() {
                     match action {
-                        Action::Order(frame) => self.obey(&frame.into()),
+                        Action::Send(frame) => self.handle_command(&frame.into()),
                         Action::Print { is_stderr, bytes } => self.print(is_stderr, &bytes),
                     }
                 }
             }
-            if self.reports.is_empty() {
+            if self.events.is_empty() {
                 return;
             }
         }
@@ -155,7 +160,7 @@ impl Supervisor {
         if let Err(error) = relay::print(is_stderr, bytes, signals::was_interrupted)
             && !is_stderr
         {
-            self.reports.interrupt(libc::SIGPIPE, format_args!("cannot write the job's output: {error}"));
+            self.events.interrupt(libc::SIGPIPE, format_args!("cannot write the job's output: write: {error}"));
         }
     }
 

@@ -1,6 +1,5 @@
 //! A supervisor's child processes.
 
-use std::ffi::OsString;
 use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
@@ -8,8 +7,10 @@ use std::process::{Command, ExitStatus};
 use gasnet_base::system::disposition;
 use rustix::process::{self, Pid, Signal, WaitOptions};
 
+use crate::plan::OsText;
+
 /// A command whose process cannot outlive the supervisor.
-pub fn command(words: &[OsString], own_session: bool) -> Command {
+pub fn command(words: &[OsText], own_session: bool) -> Command {
     let mut command = Command::new(&words[0]);
     let supervisor = process::getpid();
     let prepare = move || {
@@ -40,20 +41,20 @@ pub fn is_stopped(pid: u32) -> bool {
 }
 
 /// Adopts whatever the ranks leave behind, so that a failed job can end it.
-pub struct Orphanage {
+pub struct Subreaper {
     /// Children from before the job, such as a shell's `>(tee log)`.
-    bystanders: Vec<u32>,
+    earlier_children: Vec<u32>,
 }
 
-impl Orphanage {
+impl Subreaper {
     pub fn open() -> Self {
         let _ = process::set_child_subreaper(Some(process::getpid()));
-        Self { bystanders: children() }
+        Self { earlier_children: children() }
     }
 
     pub fn kill_all(&self) {
         // Each death may hand over another generation.
-        while let Some(orphan) = children().into_iter().find(|child| !self.bystanders.contains(child)) {
+        while let Some(orphan) = children().into_iter().find(|child| !self.earlier_children.contains(child)) {
             let ended = Pid::from_raw(orphan.cast_signed()).is_some_and(|pid| {
                 process::kill_process(pid, Signal::KILL).is_ok()
                     && rustix::io::retry_on_intr(|| process::waitpid(Some(pid), WaitOptions::empty())).is_ok()

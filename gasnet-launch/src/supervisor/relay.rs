@@ -1,12 +1,14 @@
 //! The standard streams of remote ranks.
 
 use std::io::IsTerminal;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
 use rustix::buffer::spare_capacity;
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
+
+use crate::poller::PolledFd;
 
 const CHUNK: usize = 64 * 1024;
 /// A longer line is passed on in pieces.
@@ -16,24 +18,23 @@ const PROMPT_DELAY: Duration = Duration::from_millis(500);
 
 /// Reads a pipe and hands on whole lines.
 pub struct LineReader {
-    pipe: Option<OwnedFd>,
+    pipe: Option<PolledFd>,
     unfinished: Vec<u8>,
-    heard_at: Instant,
+    received_at: Instant,
 }
 
 impl LineReader {
     pub fn new(pipe: impl Into<OwnedFd>) -> Self {
-        let pipe = pipe.into();
-        let _ = rustix::io::ioctl_fionbio(&pipe, true);
-        Self { pipe: Some(pipe), unfinished: Vec::new(), heard_at: Instant::now() }
+        let pipe = PolledFd::nonblocking(pipe);
+        Self { pipe: Some(pipe), unfinished: Vec::new(), received_at: Instant::now() }
     }
 
-    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
-        self.pipe.as_ref().map(AsFd::as_fd)
+    pub fn descriptor(&self) -> Option<&PolledFd> {
+        self.pipe.as_ref()
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        (!self.unfinished.is_empty()).then(|| self.heard_at + PROMPT_DELAY)
+        (!self.unfinished.is_empty()).then(|| self.received_at + PROMPT_DELAY)
     }
 
     /// What is ready to be passed on. One read empties a pipe of the default size.
@@ -45,12 +46,12 @@ impl LineReader {
                 let last_newline = chunk.iter().rposition(|&byte| byte == b'\n');
                 whole = last_newline.map_or(0, |index| self.unfinished.len() + index + 1);
                 self.unfinished.extend_from_slice(&chunk);
-                self.heard_at = Instant::now();
+                self.received_at = Instant::now();
             }
             Some(Err(Errno::AGAIN | Errno::INTR)) => {}
             _ => self.pipe = None,
         }
-        if self.pipe.is_none() || self.unfinished.len() > LONGEST_LINE || self.heard_at.elapsed() >= PROMPT_DELAY {
+        if self.pipe.is_none() || self.unfinished.len() > LONGEST_LINE || self.received_at.elapsed() >= PROMPT_DELAY {
             whole = self.unfinished.len();
         }
         self.unfinished.drain(..whole).collect()
@@ -66,14 +67,13 @@ impl LineReader {
 
 /// Feeds rank 0 one chunk at a time.
 pub struct InputWriter {
-    pipe: Option<OwnedFd>,
+    pipe: Option<PolledFd>,
     unwritten: Vec<u8>,
 }
 
 impl InputWriter {
     pub fn new(pipe: impl Into<OwnedFd>) -> Self {
-        let pipe = pipe.into();
-        let _ = rustix::io::ioctl_fionbio(&pipe, true);
+        let pipe = PolledFd::nonblocking(pipe);
         Self { pipe: Some(pipe), unwritten: Vec::new() }
     }
 
@@ -83,13 +83,17 @@ impl InputWriter {
         self.pipe.take_if(|_| chunk.is_empty());
     }
 
-    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
-        self.pipe.as_ref().filter(|_| !self.unwritten.is_empty()).map(AsFd::as_fd)
+    pub fn descriptor(&self) -> Option<&PolledFd> {
+        self.pipe.as_ref()
+    }
+
+    pub fn has_backlog(&self) -> bool {
+        !self.unwritten.is_empty()
     }
 
     /// True when the chunk has now gone.
     pub fn write(&mut self) -> bool {
-        match self.descriptor().map(|pipe| rustix::io::write(pipe, &self.unwritten)) {
+        match self.descriptor().filter(|_| self.has_backlog()).map(|pipe| rustix::io::write(pipe, &self.unwritten)) {
             Some(Ok(count)) => {
                 self.unwritten.drain(..count);
                 return self.unwritten.is_empty();
@@ -124,7 +128,7 @@ pub fn print(is_stderr: bool, mut bytes: &[u8], interrupted: fn() -> bool) -> Re
         match rustix::event::poll(&mut [PollFd::new(&stream, PollFlags::OUT)], limit.as_ref()) {
             Ok(0) => break,
             Err(Errno::INTR) => continue,
-            _ => {}
+            outcome => _ = outcome?,
         }
         // Only this much is sure to fit without blocking.
         let piece = if limit.is_some() { &bytes[..bytes.len().min(libc::PIPE_BUF)] } else { bytes };

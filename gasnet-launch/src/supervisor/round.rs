@@ -2,10 +2,10 @@
 
 use gasnet_base::Rank;
 
-use crate::wire::{Field, Order, Report};
+use crate::wire::{ControlCommand, ControlEvent, Message};
 
 pub struct Round {
-    /// Each rank's encoded report.
+    /// Each rank's encoded event.
     frames: Vec<Vec<u8>>,
     arrived: usize,
 }
@@ -24,20 +24,21 @@ impl Round {
         self.arrived == self.frames.len()
     }
 
-    /// Begins the next round. Returns the encoded orders that answer this one, unless its reports differ in kind.
+    /// Begins the next round. Returns the encoded commands that answer this one, unless its events differ in kind.
     pub fn answer(&mut self) -> Option<Vec<Vec<u8>>> {
         let frames = std::mem::replace(self, Self::new(self.frames.len())).frames;
         let (mut parts, mut rows) = (Vec::new(), Vec::new());
         for frame in &frames {
-            match Report::from_frame(frame)? {
-                Report::Gather { part, .. } => parts.push(part),
-                Report::Scatter { parts, .. } if parts.len() == frames.len() => rows.push(parts),
+            match ControlEvent::from_frame(frame)? {
+                ControlEvent::Gather { part, .. } => parts.push(part),
+                ControlEvent::Scatter { parts, .. } if parts.len() == frames.len() => rows.push(parts),
                 _ => return None,
             }
         }
-        let column = |rank: Rank| Order::Scattered { rank, parts: rows.iter().map(|row| row[rank as usize]).collect() };
+        let column =
+            |rank: Rank| ControlCommand::Scattered { rank, parts: rows.iter().map(|row| row[rank as usize]).collect() };
         match (parts.is_empty(), rows.is_empty()) {
-            (false, true) => Some(vec![Order::Gathered { parts }.to_frame()]),
+            (false, true) => Some(vec![ControlCommand::Gathered { parts }.to_frame()]),
             (true, false) => Some((0..rows.len() as Rank).map(|rank| column(rank).to_frame()).collect()),
             _ => None,
         }

@@ -2,11 +2,13 @@
 
 use std::ffi::{c_int, c_void};
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, IntoRawFd, OwnedFd};
+use std::os::fd::{BorrowedFd, IntoRawFd};
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 
 use gasnet_base::system::disposition::{self, Disposition};
 use rustix::pipe::PipeFlags;
+
+use crate::poller::PolledFd;
 
 pub const INTERRUPTS: [c_int; 4] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT];
 
@@ -19,7 +21,7 @@ pub struct Caught {
     pub from_terminal: bool,
 }
 
-pub struct SignalQueue(OwnedFd);
+pub struct SignalQueue(PolledFd);
 
 impl SignalQueue {
     pub fn install(status_signal: c_int) -> io::Result<Self> {
@@ -34,11 +36,11 @@ impl SignalQueue {
             }
         }
         disposition::unblock_all();
-        Ok(Self(reader))
+        Ok(Self(PolledFd::new(reader)))
     }
 
-    pub fn descriptor(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+    pub fn descriptor(&self) -> &PolledFd {
+        &self.0
     }
 
     pub fn next(&self) -> Option<Caught> {

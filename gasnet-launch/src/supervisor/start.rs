@@ -11,59 +11,61 @@ use gasnet_base::system::descriptors;
 use gasnet_base::system::disposition::{self, Disposition};
 use gasnet_base::{Error, Rank, Result, report, system};
 
-use super::branch::GREETING;
+use super::child_host::AGENT_MAGIC;
 use super::relay::{InputWriter, LineReader};
 use super::timing::Timing;
 use super::{
-    Above, Branch, Coordinator, Door, Heartbeat, LocalRank, Orphanage, Ownership, SignalQueue, Supervisor, door,
-    process,
+    ChildHost, Coordinator, Heartbeat, Listener, LocalRank, ProcessState, SignalQueue, Subreaper, Supervisor, Upstream,
+    listener, process,
 };
-use crate::plan::{Job, Share};
+use crate::contact::{self, ContactInfo};
+use crate::plan::{HostRanks, Job};
+use crate::poller::PolledFd;
 use crate::settings;
-use crate::ticket::{self, Ticket};
-use crate::wire::{self, Field, Link, PROTOCOL};
+use crate::wire::{self, ControlConnection, Message, PROTOCOL};
 
 /// Descriptors left for everything but ranks and hosts.
-const SPARE_DESCRIPTORS: u64 = 256 + 2 * door::SPARE_CALLERS as u64;
+const SPARE_DESCRIPTORS: u64 = 256 + 2 * listener::SPARE_PENDING as u64;
 
 /// `gasnetrun` with every rank on this host. They share its streams.
 pub fn run_local(job: &Job) -> Result<i32> {
-    let mut supervisor = owning(root(job.size)?, job.size, 0, job)?;
-    supervisor.start_ranks(job, &Share { host: report::host_name(), first: 0, count: job.size }, false);
+    let mut supervisor = for_own_process(root(job.size)?, job.size, 0, job)?;
+    supervisor.start_ranks(job, &HostRanks { host: report::host_name(), first: 0, count: job.size }, false);
     Ok(supervisor.run())
 }
 
 /// `gasnetrun` with ranks behind remote shells.
-pub fn run_remote(job: &Job, shares: &[Share]) -> Result<i32> {
-    let mut supervisor = owning(root(job.size)?, 0, job.subtrees(shares).count(), job)?;
+pub fn run_remote(job: &Job, placement: &[HostRanks]) -> Result<i32> {
+    let mut supervisor = for_own_process(root(job.size)?, 0, job.subtrees(placement).count(), job)?;
+    supervisor.stdin = Some(PolledFd::new(rustix::stdio::stdin().try_clone_to_owned().map_err(setup_error("dup"))?));
     supervisor.wants_input = true;
-    supervisor.start_branches(job, shares);
+    supervisor.start_child_hosts(job, placement);
     Ok(supervisor.run())
 }
 
 /// The far end of a remote shell.
 pub fn run_agent() -> Result<i32> {
-    let greet = || {
+    let handshake = || {
         let mut stdout = io::stdout();
-        stdout.write_all(&[GREETING, &PROTOCOL.to_le_bytes()].concat()).and_then(|()| stdout.flush())?;
+        stdout.write_all(&[AGENT_MAGIC, &PROTOCOL.to_le_bytes()].concat()).and_then(|()| stdout.flush())?;
         let [stdin, stdout] = [rustix::stdio::stdin(), rustix::stdio::stdout()].map(|end| end.try_clone_to_owned());
         let (mut stdin, mut frame) = (File::from(stdin?), Vec::new());
         wire::read_frame(&mut stdin, &mut frame)?;
-        io::Result::Ok((frame, Link::new(stdin, Some(stdout?))))
+        io::Result::Ok((frame, ControlConnection::new(stdin, Some(stdout?))))
     };
-    let unheard = "got no job on stdin; do not give ssh -n or -f, nor read input in the shell's start-up files";
-    let (frame, link) = greet().map_err(|error| Error::failed(format!("{unheard} ({error})")))?;
-    let (job, shares) = <(Job, Vec<Share>)>::from_frame(&frame).ok_or_else(|| Error::failed(unheard))?;
-    let (own, others) = shares.split_first().ok_or_else(|| Error::failed(unheard))?;
-    let mut supervisor = owning(Above::Parent(link), own.count, job.subtrees(others).count(), &job)?;
+    let no_job = "got no job on stdin; do not give ssh -n or -f, nor read input in the shell's start-up files";
+    let (frame, connection) = handshake().map_err(|error| Error::failed(format!("{no_job} ({error})")))?;
+    let (job, placement) = <(Job, Vec<HostRanks>)>::from_frame(&frame).ok_or_else(|| Error::failed(no_job))?;
+    let (own, others) = placement.split_first().ok_or_else(|| Error::failed(no_job))?;
+    let mut supervisor = for_own_process(Upstream::Parent(connection), own.count, job.subtrees(others).count(), &job)?;
     supervisor.heartbeat = Some(Heartbeat::new(Duration::from_secs(job.alive_seconds)));
-    let entered = std::env::set_current_dir(&job.directory);
-    supervisor.start_branches(&job, others);
+    let entered = std::env::set_current_dir(job.directory.as_ref());
+    supervisor.start_child_hosts(&job, others);
     match entered {
         Ok(()) => supervisor.start_ranks(&job, own, true),
         Err(error) => {
             let cure = "launch from a directory that every host has, or set GASNET_SSH_REMOTE_PATH";
-            supervisor.forgo(own, 1, &format!("cannot enter {:?}: {error}; {cure}", job.directory));
+            supervisor.fail_unstarted(own, 1, &format!("cannot enter {:?}: {error}; {cure}", job.directory.as_ref()));
         }
     }
     Ok(supervisor.run())
@@ -73,11 +75,11 @@ pub fn run_agent() -> Result<i32> {
 ///
 /// # Safety
 /// No other thread holds a lock or owns data that the calling thread uses afterwards.
-pub unsafe fn fork_ranks(size: Rank) -> Result<(Rank, Ticket)> {
-    let (above, door) = (root(size)?, open_door(size, 0)?);
+pub unsafe fn fork_ranks(size: Rank) -> Result<(Rank, ContactInfo)> {
+    let (upstream, listener) = (root(size)?, open_listener(size, 0)?);
     let (verbose, status_signal) = (settings::SPAWN_VERBOSE.read()?, settings::STATUS_SIGNAL.read()?.0);
-    let (orphanage, parent, host) = (Orphanage::open(), rustix::process::getpid(), report::host_name());
-    let no_input = File::open("/dev/null").map_err(trouble)?;
+    let (subreaper, parent, host) = (Subreaper::open(), rustix::process::getpid(), report::host_name());
+    let no_input = File::open("/dev/null").map_err(setup_error("open /dev/null"))?;
     // Were it ignored, the status of a rank that ends at once would be lost.
     if Disposition::of(libc::SIGCHLD).is_ignored() {
         disposition::reset(libc::SIGCHLD);
@@ -89,41 +91,46 @@ pub unsafe fn fork_ranks(size: Rank) -> Result<(Rank, Ticket)> {
         // SAFETY: the caller's promise.
         match u32::try_from(unsafe { libc::fork() }) {
             Ok(0) => {
-                process::die_with(parent).map_err(trouble)?;
+                process::die_with(parent).map_err(setup_error("prctl"))?;
                 if rank != 0 {
-                    rustix::stdio::dup2_stdin(&no_input).map_err(|error| trouble(error.into()))?;
+                    rustix::stdio::dup2_stdin(&no_input).map_err(setup_error("dup2"))?;
                 }
-                return Ok((rank, door.ticket));
+                return Ok((rank, listener.contact));
             }
             Ok(child) => ranks.push(LocalRank::new(rank, Some(child), Vec::new(), &host)),
             Err(_) => {
                 let error = io::Error::last_os_error();
-                orphanage.kill_all();
-                return Err(Error::failed(format!("cannot fork rank {rank} of {size}: {error}; see `ulimit -u`")));
+                subreaper.kill_all();
+                return Err(Error::failed(format!(
+                    "cannot fork rank {rank} of {size}: fork: {error}; see `ulimit -u`"
+                )));
             }
         }
     }
-    let ownership =
-        Ownership { signals: SignalQueue::install(status_signal).map_err(trouble)?, orphanage, status_signal };
-    system::end_process(Supervisor { ranks, ..Supervisor::new(above, Some(ownership), door, verbose) }.run())
+    let process_state = ProcessState {
+        signals: SignalQueue::install(status_signal).map_err(setup_error("pipe2"))?,
+        subreaper,
+        status_signal,
+    };
+    system::end_process(Supervisor { ranks, ..Supervisor::new(upstream, Some(process_state), listener, verbose) }.run())
 }
 
-/// The ranks of a foreign launcher, to be supervised by a thread of rank 0.
-pub struct Guests(Supervisor);
+/// The ranks of a PMI launcher, to be supervised by a thread of rank 0.
+pub struct PmiRanks(Supervisor);
 
-impl Guests {
-    pub fn expect(size: Rank, listener: Option<TcpListener>) -> Result<Self> {
-        let mut door = open_door(size, 0)?;
-        listener.into_iter().try_for_each(|listener| door.add_listener(listener)).map_err(trouble)?;
+impl PmiRanks {
+    pub fn expect(size: Rank, tcp: Option<TcpListener>) -> Result<Self> {
+        let mut listener = open_listener(size, 0)?;
+        tcp.into_iter().try_for_each(|tcp| listener.add_tcp(tcp)).map_err(setup_error("listen"))?;
         let ranks = (0..size).map(|rank| LocalRank::new(rank, None, Vec::new(), "an unknown host")).collect();
-        Ok(Self(Supervisor { ranks, ..Supervisor::new(root(size)?, None, door, settings::SPAWN_VERBOSE.read()?) }))
+        Ok(Self(Supervisor { ranks, ..Supervisor::new(root(size)?, None, listener, settings::SPAWN_VERBOSE.read()?) }))
     }
 
-    pub fn ticket(&self) -> Ticket {
-        self.0.door.ticket.clone()
+    pub fn contact(&self) -> ContactInfo {
+        self.0.listener.contact.clone()
     }
 
-    /// For when every rank has the ticket.
+    /// For when every rank has the contact info.
     pub fn supervise(mut self, join_limit: Duration) {
         let due = Instant::now() + join_limit;
         self.0.ranks.iter_mut().for_each(|rank| rank.expect_by(due));
@@ -131,63 +138,68 @@ impl Guests {
     }
 }
 
-fn trouble(error: io::Error) -> Error {
-    Error::failed(format!("cannot set up the job's supervisor: {error}"))
+fn setup_error<E: std::fmt::Display>(call: &'static str) -> impl Fn(E) -> Error {
+    move |error| Error::failed(format!("cannot set up the job's supervisor: {call}: {error}"))
 }
 
-fn root(size: Rank) -> Result<Above> {
-    Ok(Above::Root(Box::new(Coordinator::new(size, Timing::from_settings(size)?))))
+fn root(size: Rank) -> Result<Upstream> {
+    Ok(Upstream::Root(Box::new(Coordinator::new(size, Timing::from_settings(size)?))))
 }
 
-fn open_door(ranks: Rank, branches: usize) -> Result<Door> {
-    descriptors::allow(3 * (u64::from(ranks) + branches as u64) + SPARE_DESCRIPTORS);
-    Door::open(ranks).map_err(trouble)
+fn open_listener(ranks: Rank, child_hosts: usize) -> Result<Listener> {
+    descriptors::allow(3 * (u64::from(ranks) + child_hosts as u64) + SPARE_DESCRIPTORS);
+    Listener::open(ranks).map_err(setup_error("bind to a Unix socket"))
 }
 
-fn owning(above: Above, ranks: Rank, branches: usize, job: &Job) -> Result<Supervisor> {
-    let signals = SignalQueue::install(job.status_signal).map_err(trouble)?;
-    let ownership = Ownership { signals, orphanage: Orphanage::open(), status_signal: job.status_signal };
-    Ok(Supervisor::new(above, Some(ownership), open_door(ranks, branches)?, job.verbose))
+fn for_own_process(upstream: Upstream, ranks: Rank, child_hosts: usize, job: &Job) -> Result<Supervisor> {
+    let signals = SignalQueue::install(job.status_signal).map_err(setup_error("pipe2"))?;
+    let process_state = ProcessState { signals, subreaper: Subreaper::open(), status_signal: job.status_signal };
+    Ok(Supervisor::new(upstream, Some(process_state), open_listener(ranks, child_hosts)?, job.verbose))
 }
 
 impl Supervisor {
-    fn start_branches(&mut self, job: &Job, shares: &[Share]) {
-        self.branches = job.subtrees(shares).map(|subtree| Branch::start(job, subtree, &mut self.reports)).collect();
+    fn start_child_hosts(&mut self, job: &Job, placement: &[HostRanks]) {
+        self.child_hosts =
+            job.subtrees(placement).map(|subtree| ChildHost::start(job, subtree, &mut self.events)).collect();
     }
 
-    fn start_ranks(&mut self, job: &Job, share: &Share, relayed: bool) {
+    fn start_ranks(&mut self, job: &Job, host_ranks: &HostRanks, relayed: bool) {
         let stream = if relayed { Stdio::piped } else { Stdio::inherit };
-        for rank in share.ranks() {
+        for rank in host_ranks.ranks() {
             let mut command = process::command(&job.command, false);
             command.envs(job.environment.iter().map(|(name, value)| (name, value)));
-            command.env(ticket::VARIABLE, self.door.ticket.for_rank(rank, job.size));
+            command.env(contact::VARIABLE, self.listener.contact.for_rank(rank, job.size));
             command.stdin(if rank == 0 { stream() } else { Stdio::null() }).stdout(stream()).stderr(stream());
             let mut child = match command.spawn() {
                 Ok(child) => child,
                 Err(error) => {
                     let status = if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 };
-                    return self.forgo(share, status, &format!("cannot run {:?}: {error}", job.command[0]));
+                    return self.fail_unstarted(
+                        host_ranks,
+                        status,
+                        &format!("cannot run {:?}: {error}", job.command[0].as_ref()),
+                    );
                 }
             };
             if let Some(stdin) = child.stdin.take() {
                 self.input = Some(InputWriter::new(stdin));
             }
             let outputs = [child.stdout.take().map(LineReader::new), child.stderr.take().map(LineReader::new)];
-            self.reports.log(format_args!("rank {rank} on {} is process {}", share.host, child.id()));
+            self.events.log(format_args!("rank {rank} on {} is process {}", host_ranks.host, child.id()));
             self.ranks.push(LocalRank::new(
                 rank,
                 Some(child.id()),
                 outputs.into_iter().flatten().collect(),
-                &share.host,
+                &host_ranks.host,
             ));
         }
     }
 
-    /// Fails the ranks of `share` that have not been started.
-    fn forgo(&mut self, share: &Share, status: i32, cause: &str) {
-        for rank in share.ranks().skip(self.ranks.len()) {
-            let mut local = LocalRank::new(rank, None, Vec::new(), &share.host);
-            local.fail(status, cause, &mut self.reports);
+    /// Fails the ranks of `host_ranks` that have not been started.
+    fn fail_unstarted(&mut self, host_ranks: &HostRanks, status: i32, cause: &str) {
+        for rank in host_ranks.ranks().skip(self.ranks.len()) {
+            let mut local = LocalRank::new(rank, None, Vec::new(), &host_ranks.host);
+            local.fail(status, cause, &mut self.events);
             self.ranks.push(local);
         }
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use gasnet_base::Rank;
 
-use super::timing::{Timing, WORK_GRACE};
+use super::timing::{COMPUTE_GRACE, Timing};
 
 /// Probes in one exit timeout. The ranks must poll before each of the others, which one burst of calls does not do.
 const ROUNDS: u32 = 5;
@@ -17,16 +17,16 @@ const SHORTEST_ROUND: Duration = Duration::from_millis(10);
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Activity {
     Stalled,
-    AtWork,
+    Computing,
     Polling,
 }
 
 pub enum Decision {
-    /// Probe again. The first time that the exit timeout has passed with a rank at work, this names it.
+    /// Probe again. The first time that the exit timeout has passed with a rank computing, this names it.
     Wait { awaited: Option<Rank> },
     /// Every rank only polls.
     Quit,
-    /// The time is up, though this rank is at work or waits for the reader of its output.
+    /// The time is up, though this rank is computing or waits for the reader of its output.
     Interrupt { rank: Rank, is_stalled: bool },
 }
 
@@ -39,7 +39,7 @@ pub struct Stragglers {
     round: Duration,
     timeout: Duration,
     limit: Option<Duration>,
-    /// A rank that does not answer, being stopped for one, counts as at work.
+    /// A rank that does not answer, being stopped for one, counts as computing.
     ranks: BTreeMap<Rank, Activity>,
     polling_rounds: u32,
     has_named_one: bool,
@@ -56,7 +56,7 @@ impl Stragglers {
             round,
             timeout,
             limit: timing.is_explicit.then_some(timeout),
-            ranks: ranks.map(|rank| (rank, Activity::AtWork)).collect(),
+            ranks: ranks.map(|rank| (rank, Activity::Computing)).collect(),
             polling_rounds: 0,
             has_named_one: false,
         }
@@ -64,18 +64,18 @@ impl Stragglers {
 
     /// A rank has called `gasnet_exit`, which must end the job.
     pub fn bound(&mut self) {
-        self.limit.get_or_insert(self.waited + self.timeout + WORK_GRACE);
+        self.limit.get_or_insert(self.waited + self.timeout + COMPUTE_GRACE);
     }
 
     pub fn remove(&mut self, rank: Rank) {
         self.ranks.remove(&rank);
     }
 
-    pub fn hear(&mut self, rank: Rank, has_polled: bool, is_stalled: bool) {
+    pub fn handle_event(&mut self, rank: Rank, has_polled: bool, is_stalled: bool) {
         self.ranks.entry(rank).and_modify(|activity| {
             *activity = match (is_stalled, has_polled) {
                 (true, _) => Activity::Stalled,
-                (false, false) => Activity::AtWork,
+                (false, false) => Activity::Computing,
                 (false, true) => Activity::Polling,
             }
         });
@@ -97,7 +97,7 @@ impl Stragglers {
         }
         let awaited = busiest.filter(|_| has_waited(self.timeout) && !self.has_named_one).map(|(_, rank)| rank);
         self.has_named_one |= awaited.is_some();
-        self.ranks.values_mut().for_each(|activity| *activity = Activity::AtWork.min(*activity));
+        self.ranks.values_mut().for_each(|activity| *activity = Activity::Computing.min(*activity));
         self.round = (self.waited / ROUNDS).min(LONGEST_ROUND).max(self.round);
         if let Some(limit) = self.limit {
             self.round = self.round.min(limit - self.waited);

@@ -1,65 +1,125 @@
-//! What ranks and supervisors say to each other. Reports travel towards the root, and orders away from it.
+//! What ranks and supervisors send each other. Events travel towards the root, and commands away from it.
 
 mod codec;
-mod link;
+mod connection;
 
 use gasnet_base::Rank;
+use wincode::{SchemaRead, SchemaWrite};
 
-pub(crate) use codec::record;
-pub use codec::{Field, Sink, frame_length, read_frame};
-pub use link::{Frame, Link, tune_tcp};
+pub(crate) use codec::{Message, frame_length, read_frame};
+pub use connection::{ControlConnection, Frame, tune_tcp};
 
-/// Changes whenever the fields of a message do. `Hello` and `Refused` never change.
+/// Changes whenever the fields of a message do. `Hello` and `Refused` never change. A message's tag is its
+/// position, so a new one goes last.
 pub const PROTOCOL: u32 = 2;
 
-codec::messages! {
-    Report {
-        /// A rank's first words, which only its own supervisor sees.
-        0 Hello { token: u128, protocol: u32, rank: Rank }
-        1 Joined { rank: Rank, host: &'a [u8], build: &'a [u8] }
-        /// A rank's part in an all-gather.
-        2 Gather { rank: Rank, part: &'a [u8] }
-        /// A rank's parts in an all-to-all.
-        3 Scatter { rank: Rank, parts: Vec<&'a [u8]> }
-        /// A message for the user. It sets the job's status, but ends nothing yet.
-        4 Failing { status: i32, text: &'a [u8] }
-        /// A `gasnet_exit(0)` has no note.
-        5 Leaving { rank: Rank, status: i32, ends_job: bool, note: &'a [u8] }
-        /// A process ended with status 0 and never joined. That is a failure only if another joins.
-        6 Absent { rank: Rank, text: &'a [u8] }
-        7 Interrupted { signal: i32, text: &'a [u8] }
-        8 Output { is_stderr: bool, bytes: &'a [u8] }
-        /// Rank 0 is ready for more input.
-        9 InputTaken {}
-        /// Everything below this supervisor has ended.
-        10 Done {}
-        /// A rank that may still be running never arrived.
-        11 Missing { text: &'a [u8] }
-        /// The answer to a `Probe`. `is_stalled` means that the reader of the rank's output is behind.
-        12 Activity { rank: Rank, has_polled: bool, is_stalled: bool }
-        /// Like `Failing`, but it counts even after a `Quit`, of which it is no consequence.
-        13 DataLost { text: &'a [u8] }
-    }
+#[derive(Clone, Debug, PartialEq, SchemaRead, SchemaWrite)]
+#[wincode(tag_encoding = "u8")]
+pub enum ControlEvent<'a> {
+    /// A rank's first message, which only its own supervisor sees.
+    Hello {
+        token: u128,
+        protocol: u32,
+        rank: Rank,
+    },
+    Joined {
+        rank: Rank,
+        host: &'a [u8],
+        build: &'a [u8],
+    },
+    /// A rank's part in an all-gather.
+    Gather {
+        rank: Rank,
+        part: &'a [u8],
+    },
+    /// A rank's parts in an all-to-all.
+    Scatter {
+        rank: Rank,
+        parts: Vec<&'a [u8]>,
+    },
+    /// A message for the user. It sets the job's status, but ends nothing yet.
+    Failing {
+        status: i32,
+        text: &'a [u8],
+    },
+    /// A `gasnet_exit(0)` has no note.
+    Exiting {
+        rank: Rank,
+        status: i32,
+        ends_job: bool,
+        note: &'a [u8],
+    },
+    /// A process ended with status 0 and never joined. That is a failure only if another joins.
+    Absent {
+        rank: Rank,
+        text: &'a [u8],
+    },
+    Interrupted {
+        signal: i32,
+        text: &'a [u8],
+    },
+    Output {
+        is_stderr: bool,
+        bytes: &'a [u8],
+    },
+    /// Rank 0 is ready for more input.
+    InputTaken {},
+    /// Everything below this supervisor has ended.
+    Done {},
+    /// A rank that may still be running never arrived.
+    Missing {
+        text: &'a [u8],
+    },
+    /// The answer to a `Probe`. `is_stalled` means that the reader of the rank's output is behind.
+    Activity {
+        rank: Rank,
+        has_polled: bool,
+        is_stalled: bool,
+    },
+    /// Like `Failing`, but it counts even after a `Quit`, of which it is no consequence.
+    DataLost {
+        text: &'a [u8],
+    },
 }
 
-codec::messages! {
-    Order {
-        0 Refused { why: &'a [u8] }
-        1 Welcome {}
-        2 Gathered { parts: Vec<&'a [u8]> }
-        3 Scattered { rank: Rank, parts: Vec<&'a [u8]> }
-        /// The job has ended. A `SIGQUIT` handler may take this long.
-        4 Quit { status: i32, patience_ms: u64 }
-        /// The ranks may end. `orderly` means that all of them left by themselves, with status 0.
-        5 Release { status: i32, orderly: bool, all_left: bool }
-        /// Kill the ranks that have not left or, with `everything`, whatever still runs.
-        6 Kill { everything: bool }
-        7 Signal { signal: i32 }
-        /// For rank 0. No bytes is the end of the file.
-        8 Input { bytes: &'a [u8] }
-        /// Asks each rank whether it has polled since the previous probe.
-        9 Probe {}
-    }
+#[derive(Clone, Debug, PartialEq, SchemaRead, SchemaWrite)]
+#[wincode(tag_encoding = "u8")]
+pub enum ControlCommand<'a> {
+    Refused {
+        why: &'a [u8],
+    },
+    Accepted {},
+    Gathered {
+        parts: Vec<&'a [u8]>,
+    },
+    Scattered {
+        rank: Rank,
+        parts: Vec<&'a [u8]>,
+    },
+    /// The job has ended. A `SIGQUIT` handler may take this long.
+    Quit {
+        status: i32,
+        handler_timeout_ms: u64,
+    },
+    /// The ranks may end. `orderly` means that all of them exited by themselves, with status 0.
+    Release {
+        status: i32,
+        orderly: bool,
+        all_exited: bool,
+    },
+    /// Kill the ranks that have not exited or, with `everything`, whatever still runs.
+    Kill {
+        everything: bool,
+    },
+    Signal {
+        signal: i32,
+    },
+    /// For rank 0. No bytes is the end of the file.
+    Input {
+        bytes: &'a [u8],
+    },
+    /// Asks each rank whether it has polled since the previous probe.
+    Probe {},
 }
 
 #[cfg(test)]
@@ -74,24 +134,46 @@ mod tests {
 
         #[test]
         fn a_frame_decodes_whole_and_never_in_part(rank: Rank, parts: Vec<Vec<u8>>, cut: prop::sample::Index) {
-            let report = Report::Scatter { rank, parts: parts.iter().map(Vec::as_slice).collect() };
-            let frame = report.to_frame();
+            let event = ControlEvent::Scatter { rank, parts: parts.iter().map(Vec::as_slice).collect() };
+            let frame = event.to_frame();
             prop_assert_eq!(frame_length(&frame), Some(frame.len()));
-            prop_assert_eq!(Report::from_frame(&frame[..cut.index(frame.len())]), None);
-            prop_assert_eq!(Report::from_frame(&frame), Some(report));
+            prop_assert_eq!(ControlEvent::from_frame(&frame[..cut.index(frame.len())]), None);
+            prop_assert_eq!(ControlEvent::from_frame(&frame), Some(event));
         }
 
         #[test]
-        fn any_bytes_decode_to_no_more_than_they_hold(tag in 0..14u8, body in lengths_and_noise()) {
-            fn check<'a, T: Field<'a>>(frame: &'a [u8]) -> bool {
+        fn any_bytes_decode_to_no_more_than_they_hold(tag in 0..15u8, body in lengths_and_noise()) {
+            fn check<'a, T: Message<'a>>(frame: &'a [u8]) -> bool {
                 T::from_frame(frame).is_none_or(|value| value.to_frame().len() == frame.len())
             }
             let frame = [&[0; 8][..], &[tag], &body].concat();
-            prop_assert!(check::<Report>(&frame) && check::<Order>(&frame) && check::<crate::plan::Job>(&frame[1..]));
+            prop_assert!(check::<ControlEvent>(&frame) && check::<ControlCommand>(&frame) && check::<crate::plan::Job>(&frame[1..]));
             let mut kept = Vec::new();
             let _ = read_frame(&mut &body[..], &mut kept);
             prop_assert!(kept.capacity() <= 2 * body.len() + 64);
         }
+    }
+
+    /// Statically linked programs keep the encoding that they were built with.
+    #[test]
+    fn the_bytes_of_protocol_2_do_not_change() {
+        let frame = |body: &[&[u8]]| [&(body.concat().len() as u64).to_le_bytes(), &*body.concat()].concat();
+        let hello = ControlEvent::Hello { token: 1, protocol: PROTOCOL, rank: 3 };
+        assert_eq!(hello.to_frame(), frame(&[&[0], &1u128.to_le_bytes(), &[2, 0, 0, 0, 3, 0, 0, 0]]));
+        let one = &1u64.to_le_bytes();
+        assert_eq!(ControlCommand::Refused { why: b"x" }.to_frame(), frame(&[&[0], one, b"x"]));
+        assert_eq!(ControlCommand::Gathered { parts: vec![b"x"] }.to_frame(), frame(&[&[2], one, one, b"x"]));
+        assert_eq!(ControlCommand::Probe {}.to_frame(), frame(&[&[9]]));
+        let activity = ControlEvent::Activity { rank: 3, has_polled: true, is_stalled: false };
+        assert_eq!(activity.to_frame(), frame(&[&[12, 3, 0, 0, 0, 1, 0]]));
+    }
+
+    #[test]
+    fn the_largest_job_and_a_large_part_fit_a_frame() {
+        let (mut parts, large) = (vec![&b""[..]; crate::settings::MAX_RANKS as usize], vec![0; 40 << 20]);
+        parts[0] = &large;
+        let command = ControlCommand::Gathered { parts };
+        assert!(ControlCommand::from_frame(&command.to_frame()) == Some(command));
     }
 
     fn lengths_and_noise() -> impl Strategy<Value = Vec<u8>> {

@@ -1,5 +1,5 @@
 /* A stand-in for psm2: a libfabric plug-in that binds the process to one core unless HFI_NO_CPUAFFINITY is set.
- * With ALWAYS_BIND it stands for a library that heeds no such variable. */
+ * With ALWAYS_BIND it stands for a library that reads no such variable. */
 #undef _GNU_SOURCE
 #define _GNU_SOURCE
 #include <sched.h>

@@ -9,7 +9,7 @@ static const char *others;
 static int number;
 
 static void carry_on(void) {
-  if (!strcmp(others, "deaf")) {
+  if (!strcmp(others, "unresponsive")) {
     sigset_t all;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, NULL);

@@ -33,8 +33,9 @@ impl Agreement {
         for (rank, digest) in digests.iter().enumerate() {
             kinds.entry(digest).or_insert((rank, BTreeSet::new())).1.insert(topology.host_names[rank].to_string());
         }
-        let speaks = kinds.values().any(|(first, _)| *first == topology.rank as usize);
-        let told = bootstrap.all_gather(if speaks { json!(mine).to_string() } else { String::new() }.as_bytes())?;
+        let is_representative = kinds.values().any(|(first, _)| *first == topology.rank as usize);
+        let told =
+            bootstrap.all_gather(if is_representative { json!(mine).to_string() } else { String::new() }.as_bytes())?;
         let mut subjects = BTreeMap::<_, BTreeMap<_, BTreeSet<_>>>::new();
         for (first, hosts) in kinds.values() {
             let garbled = |error| Error::failed(format!("rank {first} sent a garbled report: {error}"));

@@ -45,7 +45,7 @@ fn run() -> Result<ExitCode> {
         }
     }
     let mut page = Page { as_json, findings: json!({ "format_version": FORMAT_VERSION }) };
-    let faults = if gasnet_launch::launcher_in_sight() { check_job(&mut page)? } else { show_host(&mut page)? };
+    let faults = if gasnet_launch::has_launcher() { check_job(&mut page)? } else { show_host(&mut page)? };
     page.add(json!({ "faults": faults }))?;
     page.finish()?;
     Ok(if faults.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })

@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use rustix::fs::{FileType, fstat};
 
-use super::Manager;
+use super::ProcessManager;
 
 /// Less than the time that a failed rank has to end.
 const READING_LIMIT: Duration = Duration::from_millis(200);
 
 /// Hydra drops what is still in a rank's pipes when it hears of an abort.
-pub fn abort(manager: &dyn Manager, status: i32) {
+pub fn abort(manager: &dyn ProcessManager, status: i32) {
     let deadline = Instant::now() + READING_LIMIT;
     [rustix::stdio::stderr(), rustix::stdio::stdout()].into_iter().for_each(|stream| await_reader(stream, deadline));
     manager.abort(status);

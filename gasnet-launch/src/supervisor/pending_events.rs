@@ -1,15 +1,15 @@
-//! Reports on their way to the root.
+//! Events on their way to the root supervisor.
 
 use std::fmt;
 
-use crate::wire::{Field, Report};
+use crate::wire::{ControlEvent, Message};
 
-pub struct Reports {
+pub struct PendingEvents {
     frames: Vec<Vec<u8>>,
     verbose: bool,
 }
 
-impl Reports {
+impl PendingEvents {
     pub fn new(verbose: bool) -> Self {
         Self { frames: Vec::new(), verbose }
     }
@@ -18,13 +18,13 @@ impl Reports {
         self.frames.push(frame);
     }
 
-    pub fn push(&mut self, report: &Report<'_>) {
-        self.forward(report.to_frame());
+    pub fn push(&mut self, event: &ControlEvent<'_>) {
+        self.forward(event.to_frame());
     }
 
     pub fn output(&mut self, is_stderr: bool, bytes: &[u8]) {
         if !bytes.is_empty() {
-            self.push(&Report::Output { is_stderr, bytes });
+            self.push(&ControlEvent::Output { is_stderr, bytes });
         }
     }
 
@@ -38,7 +38,7 @@ impl Reports {
     /// Ends the job as the signal would.
     pub fn interrupt(&mut self, signal: i32, cause: fmt::Arguments<'_>) {
         let text = format!("gasnet: the launcher on {} {cause}\n", gasnet_base::report::host_name());
-        self.push(&Report::Interrupted { signal, text: text.as_bytes() });
+        self.push(&ControlEvent::Interrupted { signal, text: text.as_bytes() });
     }
 
     pub fn is_empty(&self) -> bool {

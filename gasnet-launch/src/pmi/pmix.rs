@@ -9,7 +9,7 @@ use gasnet_base::system::SignalsBlocked;
 use gasnet_base::system::loader::Scope;
 use gasnet_base::{Error, Rank, Result};
 
-use super::{Manager, TICKET_KEY};
+use super::{CONTACT_KEY, ProcessManager};
 use crate::settings;
 
 const RANK_WILDCARD: u32 = u32::MAX - 1;
@@ -66,7 +66,7 @@ struct Pmix {
     size: Rank,
 }
 
-pub fn open() -> Result<Box<dyn Manager>> {
+pub fn open() -> Result<Box<dyn ProcessManager>> {
     given("PMIX_RANK").ok_or_else(|| Error::unavailable("PMIX_RANK is not set"))?;
     let name = settings::PMIX_LIBRARY.read()?;
     let unusable = |why| Error::unavailable(format!("{why}; GASNET_PMIX_LIBRARY names the launcher's own library"));
@@ -121,7 +121,7 @@ impl Pmix {
     }
 }
 
-impl Manager for Pmix {
+impl ProcessManager for Pmix {
     fn rank(&self) -> Rank {
         self.me.rank
     }
@@ -141,13 +141,13 @@ impl Manager for Pmix {
         unsafe {
             if let Some(string) = &string {
                 let mut value = Value { kind: TYPE_STRING, data: Data { string: string.as_ptr() } };
-                calls.check("PMIx_Put", (calls.put)(SCOPE_GLOBAL, TICKET_KEY.as_ptr(), &mut value))?;
+                calls.check("PMIx_Put", (calls.put)(SCOPE_GLOBAL, CONTACT_KEY.as_ptr(), &mut value))?;
                 calls.check("PMIx_Commit", (calls.commit)())?;
             }
             calls.check("PMIx_Fence", (calls.fence)(&Process { rank: RANK_WILDCARD, ..self.me }, 1, &collect, 1))?;
             match text {
                 Some(text) => Ok(text.to_owned()),
-                None => Ok(CStr::from_ptr(self.get(0, TICKET_KEY, TYPE_STRING)?.string).to_string_lossy().into()),
+                None => Ok(CStr::from_ptr(self.get(0, CONTACT_KEY, TYPE_STRING)?.string).to_string_lossy().into()),
             }
         }
     }

@@ -1,27 +1,27 @@
 //! Ranks that `srun`, `mpirun`, `mpiexec` or `jsrun` started. Their process manager carries one value, rank 0's
-//! ticket; all else then works as under `gasnetrun`.
+//! contact info; all else then works as under `gasnetrun`.
 
 mod abort;
 mod addresses;
 mod mpi;
-mod pmi;
 mod pmix;
+mod socket;
 
 use std::time::Duration;
 
 use gasnet_base::settings::given;
 use gasnet_base::{Error, Rank, Result};
 
-use crate::rank::{Seat, spawn_thread};
+use crate::contact::{self, ContactInfo};
+use crate::rank::{JobInfo, spawn_thread};
 use crate::settings::{self, PmiVersion, Spawner};
-use crate::supervisor::Guests;
-use crate::ticket::{self, Ticket};
+use crate::supervisor::PmiRanks;
 pub use abort::abort;
 pub use mpi::{finalize as finalize_mpi, is_linked as has_mpi};
 
 /// Holds the [`identity`] of the rank that this process descends from.
 pub const TAKEN_VARIABLE: &str = "_GASNET_TAKEN";
-const TICKET_KEY: &std::ffi::CStr = c"gasnet-ticket";
+const CONTACT_KEY: &std::ffi::CStr = c"gasnet-ticket";
 
 /// The job's size, and the part of it on this host, as each launcher gives them. An inner launcher comes before one
 /// that may have started it.
@@ -33,7 +33,7 @@ const SIZE_VARIABLES: [(&str, Option<&str>); 5] = [
     ("SLURM_STEP_NUM_TASKS", None),
 ];
 
-pub trait Manager: Send + Sync {
+pub trait ProcessManager: Send + Sync {
     fn rank(&self) -> Rank;
 
     fn size(&self) -> Rank;
@@ -48,18 +48,18 @@ pub trait Manager: Send + Sync {
     fn abort(&self, status: i32);
 }
 
-struct Extent {
+struct JobSize {
     variable: &'static str,
     size: Rank,
     is_on_one_host: bool,
 }
 
-fn extent() -> Option<Extent> {
+fn job_size() -> Option<JobSize> {
     let number = |variable| given(variable)?.parse::<Rank>().ok();
     SIZE_VARIABLES.into_iter().find_map(|(variable, local)| {
         let size = number(variable)?;
         let by_slurm = || number("SLURM_STEP_NUM_NODES") == Some(1) && number("SLURM_STEP_NUM_TASKS") == Some(size);
-        Some(Extent {
+        Some(JobSize {
             variable,
             size,
             is_on_one_host: local.and_then(number).map_or_else(by_slurm, |here| here == size),
@@ -67,11 +67,12 @@ fn extent() -> Option<Extent> {
     })
 }
 
-/// Tells this process's place under a foreign launcher from any other's.
+/// Tells this process's place under a PMI launcher from any other's.
 pub fn identity() -> Option<String> {
     let names = ["PMIX_NAMESPACE", "PMIX_RANK", "PMI_FD", "PMI_RANK", "SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_PROCID"];
     let values = names.map(|name| given(name).unwrap_or_default()).join(",");
-    (given("PMIX_RANK").is_some() || extent().is_some()).then(|| format!("{values}/{}", pmi::socket_id().unwrap_or(0)))
+    (given("PMIX_RANK").is_some() || job_size().is_some())
+        .then(|| format!("{values}/{}", socket::socket_id().unwrap_or(0)))
 }
 
 /// This process was started by a rank, and inherited the variables that were meant for that rank.
@@ -83,49 +84,50 @@ fn is_descendant() -> bool {
 }
 
 /// Whether a launcher has started this process as one of several.
-pub fn launcher_in_sight() -> bool {
-    let foreign = || extent().map_or(given("PMIX_RANK").is_some(), |extent| extent.size > 1);
-    given(ticket::VARIABLE).is_some() || (foreign() && !is_descendant())
+pub fn has_launcher() -> bool {
+    let under_pmi = || job_size().map_or(given("PMIX_RANK").is_some(), |job_size| job_size.size > 1);
+    given(contact::VARIABLE).is_some() || (under_pmi() && !is_descendant())
 }
 
-/// None unless a foreign launcher started this process.
-pub fn find_seat() -> Result<Option<Seat>> {
-    let extent = extent();
-    let several = extent.as_ref().filter(|extent| extent.size > 1);
+/// None unless a PMI launcher started this process.
+pub fn find_job() -> Result<Option<JobInfo>> {
+    let job_size = job_size();
+    let several = job_size.as_ref().filter(|job_size| job_size.size > 1);
     let wants_fork = settings::PSHM_NODES.read()?.is_some();
-    let insists = settings::SMP_SPAWNER.info.given().is_some() && settings::SMP_SPAWNER.read()? == Spawner::Fork;
-    if is_descendant() || (wants_fork && (insists || several.is_none())) {
+    let forces_fork = settings::SMP_SPAWNER.info.given().is_some() && settings::SMP_SPAWNER.read()? == Spawner::Fork;
+    if is_descendant() || (wants_fork && (forces_fork || several.is_none())) {
         return Ok(None);
     }
     let manager = match (open_manager()?, several) {
         (Ok(manager), _) => manager,
-        (Err(_), None) if extent.is_some() || given("PMIX_RANK").is_none() => return Ok(None),
+        (Err(_), None) if job_size.is_some() || given("PMIX_RANK").is_none() => return Ok(None),
         (Err(_), _) if wants_fork && given("PMIX_RANK").or(given("PMI_FD")).is_none() => return Ok(None),
         (Err(tried), _) => return Err(no_bootstrap(several, &tried)),
     };
-    if let Some(extent) = several.filter(|_| manager.size() == 1) {
-        return Err(no_bootstrap(Some(extent), &["the one that answered knows of only 1 rank".into()]));
+    if let Some(job_size) = several.filter(|_| manager.size() == 1) {
+        return Err(no_bootstrap(Some(job_size), &["the one that answered knows of only 1 rank".into()]));
     }
     gasnet_base::report::set_rank(manager.rank());
-    let ticket = if manager.rank() == 0 {
-        host_supervisor(&*manager, extent.is_some_and(|extent| extent.is_on_one_host))?
+    let contact = if manager.rank() == 0 {
+        host_supervisor(&*manager, job_size.is_some_and(|job_size| job_size.is_on_one_host))?
     } else {
-        Ticket::parse(&manager.broadcast(None)?).ok_or_else(|| Error::failed("rank 0's address arrived garbled"))?
+        ContactInfo::parse(&manager.broadcast(None)?)
+            .ok_or_else(|| Error::failed("rank 0's address arrived garbled"))?
     };
-    Ok(Some(Seat { rank: manager.rank(), size: manager.size(), ticket, manager: Some(manager) }))
+    Ok(Some(JobInfo { rank: manager.rank(), size: manager.size(), contact, manager: Some(manager) }))
 }
 
 /// The first that answers, or why each did not.
-fn open_manager() -> Result<Result<Box<dyn Manager>, Vec<String>>> {
-    type Open<'a> = &'a dyn Fn() -> Result<Box<dyn Manager>>;
+fn open_manager() -> Result<Result<Box<dyn ProcessManager>, Vec<String>>> {
+    type Open<'a> = &'a dyn Fn() -> Result<Box<dyn ProcessManager>>;
     let version = settings::PMI_VERSION.read()?;
-    let (wire, pmix): (Open<'_>, Open<'_>) = (&|| pmi::open(version), &pmix::open);
+    let (socket, pmix): (Open<'_>, Open<'_>) = (&|| socket::open(version), &pmix::open);
     let candidates = match version {
         PmiVersion::Auto if given("OMPI_COMM_WORLD_SIZE").is_some() => {
             vec![("MPI", &mpi::open as Open<'_>), ("PMIx", pmix)]
         }
-        PmiVersion::Auto => vec![("MPI", &mpi::open as Open<'_>), ("PMI-1 and PMI-2", wire), ("PMIx", pmix)],
-        PmiVersion::One | PmiVersion::Two => vec![("PMI-1 and PMI-2", wire)],
+        PmiVersion::Auto => vec![("MPI", &mpi::open as Open<'_>), ("PMI-1 and PMI-2", socket), ("PMIx", pmix)],
+        PmiVersion::One | PmiVersion::Two => vec![("PMI-1 and PMI-2", socket)],
         PmiVersion::Pmix => vec![("PMIx", pmix)],
     };
     let mut tried = Vec::new();
@@ -138,8 +140,9 @@ fn open_manager() -> Result<Result<Box<dyn Manager>, Vec<String>>> {
     Ok(Err(tried))
 }
 
-fn no_bootstrap(extent: Option<&Extent>, tried: &[String]) -> Error {
-    let sign = extent.map_or("PMIX_RANK is set".into(), |extent| format!("{}={}", extent.variable, extent.size));
+fn no_bootstrap(job_size: Option<&JobSize>, tried: &[String]) -> Error {
+    let sign =
+        job_size.map_or("PMIX_RANK is set".into(), |job_size| format!("{}={}", job_size.variable, job_size.size));
     Error::setting(format!(
         "this process is one of several ({sign}), but no bootstrap leads to the others ({}). Under Slurm use \
          `srun --mpi=pmi2` or `srun --mpi=pmix`; elsewhere use gasnetrun. To run it alone, set GASNET_PSHM_NODES=1",
@@ -147,12 +150,13 @@ fn no_bootstrap(extent: Option<&Extent>, tried: &[String]) -> Error {
     ))
 }
 
-fn host_supervisor(manager: &dyn Manager, is_on_one_host: bool) -> Result<Ticket> {
+fn host_supervisor(manager: &dyn ProcessManager, is_on_one_host: bool) -> Result<ContactInfo> {
     let (listener, addresses) = (!is_on_one_host && manager.size() > 1).then(addresses::listen).transpose()?.unzip();
-    let guests = Guests::expect(manager.size(), listener)?;
-    let ticket = guests.ticket();
+    let ranks = PmiRanks::expect(manager.size(), listener)?;
+    let contact = ranks.contact();
     let join_limit = Duration::from_secs_f64(settings::SPAWN_TIMEOUT.read()?.0);
-    manager.broadcast(Some(&Ticket { addresses: addresses.unwrap_or_default(), ..ticket.clone() }.to_string()))?;
-    spawn_thread("gasnet-root", move || guests.supervise(join_limit))?;
-    Ok(ticket)
+    manager
+        .broadcast(Some(&ContactInfo { addresses: addresses.unwrap_or_default(), ..contact.clone() }.to_string()))?;
+    spawn_thread("gasnet-root", move || ranks.supervise(join_limit))?;
+    Ok(contact)
 }

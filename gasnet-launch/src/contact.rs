@@ -1,4 +1,4 @@
-//! Where a rank finds its supervisor, and the secret that admits it. A ticket travels in the environment or through
+//! Where a rank finds its supervisor, and the secret that admits it. This travels in the environment or through
 //! PMI, never on a command line.
 
 use std::fmt;
@@ -9,11 +9,11 @@ use std::os::unix::net;
 
 use gasnet_base::Rank;
 
-/// Holds `RANK,SIZE,TICKET` for a rank that `gasnetrun` started.
+/// Holds `RANK,SIZE,CONTACT` for a rank that `gasnetrun` started.
 pub const VARIABLE: &str = "_GASNET_TICKET";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Ticket {
+pub struct ContactInfo {
     pub token: u128,
     /// Names an abstract socket, which leaves no file behind. Anyone on the host can see this name.
     pub socket: u128,
@@ -21,7 +21,7 @@ pub struct Ticket {
     pub addresses: Vec<SocketAddr>,
 }
 
-impl Ticket {
+impl ContactInfo {
     pub fn random() -> io::Result<Self> {
         let random = || {
             let mut bytes = [0; 16];
@@ -52,7 +52,7 @@ impl Ticket {
     }
 }
 
-impl fmt::Display for Ticket {
+impl fmt::Display for ContactInfo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:x},{:x}", self.token, self.socket)?;
         self.addresses.iter().try_for_each(|address| write!(f, ",{address}"))

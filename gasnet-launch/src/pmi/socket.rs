@@ -9,7 +9,7 @@ use gasnet_base::{Error, Rank, Result};
 use rustix::fs::FileType;
 use rustix::net::SendFlags;
 
-use super::{Manager, TICKET_KEY, mpi};
+use super::{CONTACT_KEY, ProcessManager, mpi};
 use crate::settings::PmiVersion;
 
 /// PMI-2 puts each message's length first, in this many characters.
@@ -66,12 +66,12 @@ pub fn serves_one_client_only() -> bool {
     server_is_slurm() && inherited_socket().is_some()
 }
 
-pub fn open(version: PmiVersion) -> Result<Box<dyn Manager>> {
+pub fn open(version: PmiVersion) -> Result<Box<dyn ProcessManager>> {
     let (socket, _) = inherited_socket().ok_or_else(|| Error::unavailable("PMI_FD names no socket"))?;
     let number =
         |name| given(name).and_then(|text| text.parse().ok()).ok_or(Error::failed(format!("{name} is not set")));
     // A copy, since the program's MPI may use and close the original.
-    let socket = socket.try_clone_to_owned().map_err(trouble)?.into();
+    let socket = socket.try_clone_to_owned().map_err(to_error)?.into();
     let (rank, size) = (number("PMI_RANK")?, number("PMI_SIZE")?);
     let mut pmi = Pmi { socket, is_version_2: false, rank, size, store: String::new() };
     if version == PmiVersion::Two || (version == PmiVersion::Auto && server_is_slurm()) {
@@ -88,7 +88,7 @@ pub fn open(version: PmiVersion) -> Result<Box<dyn Manager>> {
     Ok(Box::new(pmi))
 }
 
-fn trouble(error: io::Error) -> Error {
+fn to_error(error: io::Error) -> Error {
     Error::failed(format!("lost the PMI server: {error}"))
 }
 
@@ -114,8 +114,8 @@ impl Pmi {
     }
 
     fn ask(&self, fields: &[&str]) -> Result<Answer> {
-        self.tell(fields).map_err(trouble)?;
-        let text = String::from_utf8_lossy(&self.read_answer().map_err(trouble)?).into_owned();
+        self.tell(fields).map_err(to_error)?;
+        let text = String::from_utf8_lossy(&self.read_answer().map_err(to_error)?).into_owned();
         let answer = Answer { text, separator: if self.is_version_2 { ';' } else { ' ' } };
         if answer.get("rc").is_none_or(|code| code == "0") { Ok(answer) } else { Err(answer.refusal()) }
     }
@@ -149,7 +149,7 @@ impl Pmi {
     }
 }
 
-impl Manager for Pmi {
+impl ProcessManager for Pmi {
     fn rank(&self) -> Rank {
         self.rank
     }
@@ -160,7 +160,7 @@ impl Manager for Pmi {
 
     fn broadcast(&self, text: Option<&str>) -> Result<String> {
         let store = format!("{}={}", if self.is_version_2 { "jobid" } else { "kvsname" }, self.store);
-        let key = format!("key={}", TICKET_KEY.to_string_lossy());
+        let key = format!("key={}", CONTACT_KEY.to_string_lossy());
         let value = format!("value={}", text.unwrap_or_default());
         let (put, fence, get): (&[&str], _, &[&str]) = if self.is_version_2 {
             (&["cmd=kvs-put", &key, &value], "cmd=kvs-fence", &["cmd=kvs-get", &store, "srcid=0", &key])

@@ -10,8 +10,9 @@ use rustix::io::Errno;
 use rustix::net::sockopt;
 
 use super::frame_length;
+use crate::poller::{PolledFd, Poller};
 
-/// Shared, since an order usually goes to many links.
+/// Shared, since a command usually goes to many connections.
 pub type Frame = Arc<Vec<u8>>;
 
 const LEAST_READ: usize = 4096;
@@ -26,10 +27,10 @@ pub fn tune_tcp(socket: impl AsFd) -> std::io::Result<()> {
     Ok(sockopt::set_socket_keepalive(&socket, true)?)
 }
 
-pub struct Link {
-    reader: OwnedFd,
+pub struct ControlConnection {
+    reader: PolledFd,
     /// Only where the two directions are separate pipes.
-    writer: Option<OwnedFd>,
+    writer: Option<PolledFd>,
     inbox: Vec<u8>,
     /// How much of the inbox is handed out. Removing each frame would move all those behind it.
     taken: usize,
@@ -40,12 +41,9 @@ pub struct Link {
     at_end: bool,
 }
 
-impl Link {
+impl ControlConnection {
     pub fn new(reader: impl Into<OwnedFd>, writer: Option<OwnedFd>) -> Self {
-        let reader = reader.into();
-        for end in [Some(&reader), writer.as_ref()].into_iter().flatten() {
-            let _ = rustix::io::ioctl_fionbio(end, true);
-        }
+        let (reader, writer) = (PolledFd::nonblocking(reader), writer.map(PolledFd::nonblocking));
         Self {
             reader,
             writer,
@@ -62,8 +60,14 @@ impl Link {
         self.reader.as_fd()
     }
 
-    pub fn writer(&self) -> BorrowedFd<'_> {
+    fn writer(&self) -> BorrowedFd<'_> {
         self.writer.as_ref().unwrap_or(&self.reader).as_fd()
+    }
+
+    /// Has the poller wake for input if `may_read`, and for room if there is a backlog.
+    pub fn watch<T: Copy + Ord>(&self, poller: &mut Poller<T>, token: T, may_read: bool) -> std::io::Result<()> {
+        poller.watch(token, &self.reader, may_read, self.backlog > 0 && self.writer.is_none())?;
+        self.writer.iter().try_for_each(|writer| poller.watch(token, writer, false, self.backlog > 0))
     }
 
     /// Bytes that wait to be sent.
@@ -88,7 +92,7 @@ impl Link {
             let count = match rustix::io::write(self.writer(), &frame[self.sent..]) {
                 Ok(count) => count,
                 Err(Errno::AGAIN | Errno::INTR) => return,
-                // The peer is gone, which reading will tell once its last words are in.
+                // The peer is gone, which reading will tell once its last bytes are in.
                 Err(_) => frame.len() - self.sent,
             };
             self.backlog -= count;
@@ -132,20 +136,20 @@ mod tests {
     use std::os::unix::net::UnixStream;
 
     use super::*;
-    use crate::wire::Field;
+    use crate::wire::Message;
 
     #[test]
     fn frames_come_out_whole_however_they_arrive() {
         let frames: Vec<_> = (0..200u32).map(|count| vec![count; count as usize % 7].to_frame()).collect();
         for piece in [1, 13, 1000] {
             let (mut far, near) = UnixStream::pair().unwrap();
-            let (mut link, mut heard) = (Link::new(near, None), Vec::new());
+            let (mut connection, mut received) = (ControlConnection::new(near, None), Vec::new());
             for bytes in frames.concat().chunks(piece) {
                 far.write_all(bytes).unwrap();
-                while link.fill() {}
-                heard.extend(std::iter::from_fn(|| link.next_frame()));
+                while connection.fill() {}
+                received.extend(std::iter::from_fn(|| connection.next_frame()));
             }
-            assert!(heard == frames && link.inbox().is_empty(), "in pieces of {piece}");
+            assert!(received == frames && connection.inbox().is_empty(), "in pieces of {piece}");
         }
     }
 }

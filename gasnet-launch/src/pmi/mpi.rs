@@ -1,5 +1,5 @@
 //! The MPI library that the program itself is linked with, if any. Once that is initialised it owns the connection
-//! to the process manager, so the ticket travels through it.
+//! to the process manager, so the contact info travels through it.
 
 use std::ffi::{CStr, c_char, c_int};
 use std::ptr::null_mut;
@@ -7,7 +7,7 @@ use std::ptr::null_mut;
 use gasnet_base::system::loader::{self, Scope};
 use gasnet_base::{Error, Rank, Result};
 
-use super::{Manager, pmi};
+use super::{ProcessManager, socket};
 use crate::settings::{self, MpiThread};
 
 /// A pointer in Open MPI's family and an `int` in MPICH's. Both travel in one register.
@@ -68,8 +68,8 @@ pub fn finalize(was_linked_at_init: bool) {
     }
 }
 
-pub fn open() -> Result<Box<dyn Manager>> {
-    if ask(c"MPI_Initialized") == Some(false) && pmi::serves_one_client_only() {
+pub fn open() -> Result<Box<dyn ProcessManager>> {
+    if ask(c"MPI_Initialized") == Some(false) && socket::serves_one_client_only() {
         initialize(settings::MPI_THREAD.read()?);
     }
     if !is_running() {
@@ -107,7 +107,7 @@ fn world() -> Option<Mpi> {
     Some(Mpi { rank: rank.cast_unsigned(), size: size.cast_unsigned(), world, byte, bcast })
 }
 
-impl Manager for Mpi {
+impl ProcessManager for Mpi {
     fn rank(&self) -> Rank {
         self.rank
     }

@@ -1,4 +1,4 @@
-//! Carries words and variables through a foreign launcher that would split, drop or interpret them, as `mpirun`
+//! Carries words and variables through a PMI launcher that would split, drop or interpret them, as `mpirun`
 //! does a lone `:`. Each travels percent-encoded to a `gasnetrun` on the rank's host, which then becomes the program.
 
 use std::ffi::{OsStr, OsString};

@@ -10,7 +10,7 @@ use gasnet_base::{Error, Result, warn};
 use gasnet_launch::plan::display_command;
 use gasnet_launch::settings::{self, Spawner};
 
-use crate::courier;
+use crate::exec_wrapper;
 use crate::options::Options;
 
 const DEFAULT_MPIRUN: &str = match option_env!("GASNET_DEFAULT_MPIRUN_CMD") {
@@ -25,7 +25,7 @@ const SLURM_PMIRUN: &str = "srun --mpi=pmi2 --kill-on-bad-exit=1 -n %N %C";
 const FORWARDED_PREFIXES: [&str; 5] = ["GASNET_", "FI_", "PSM2_", "HFI_", "LD_LIBRARY_PATH"];
 
 #[derive(Clone, Copy, PartialEq)]
-enum Flavour {
+enum LauncherKind {
     OpenMpi,
     Hydra,
     Srun,
@@ -45,9 +45,9 @@ pub fn launch(options: &Options, spawner: Spawner) -> Result<i32> {
     let words = crate::split_words(variable, &template)?;
     let program_at = words.iter().position(|word| word == "%C" || word == "%P").filter(|&index| index > 0);
     let program_at = program_at.ok_or_else(|| refusal("needs a launcher and then the word %C, for the program"))?;
-    let (launcher_at, flavour) = Flavour::find(&words[..program_at]);
-    let (mut flags, command) = flavour.carry(options)?;
-    flags.extend(flavour.layout(options, &words).split_whitespace().map(Into::into));
+    let (launcher_at, kind) = LauncherKind::find(&words[..program_at]);
+    let (mut flags, command) = kind.carry(options)?;
+    flags.extend(kind.layout(options, &words).split_whitespace().map(Into::into));
     let mut line = Vec::<OsString>::new();
     for (index, word) in words.iter().enumerate() {
         match word.as_str() {
@@ -76,13 +76,13 @@ fn substitute(word: &str, options: &Options) -> Result<String> {
     Ok(word.replace("%H", &file))
 }
 
-impl Flavour {
+impl LauncherKind {
     /// The launcher may stand behind `env` and its assignments.
     fn find(words: &[String]) -> (usize, Self) {
         let is_prefix = |word: &String| Path::new(word).ends_with("env") || word.contains('=');
         let index = words.iter().position(|word| !is_prefix(word)).unwrap_or(0);
         let name = Path::new(&words[index]).file_name().unwrap_or_default().to_string_lossy();
-        let flavour = match &*name {
+        let kind = match &*name {
             "srun" => Self::Srun,
             "jsrun" => Self::Jsrun,
             _ if ["mpirun", "mpiexec", "orterun", "prterun"].iter().any(|stem| name.starts_with(stem)) => {
@@ -90,7 +90,7 @@ impl Flavour {
             }
             _ => Self::Unknown,
         };
-        (index, flavour)
+        (index, kind)
     }
 
     fn ask(launcher: &[String]) -> Self {
@@ -122,10 +122,10 @@ impl Flavour {
             Self::Hydra | Self::Srun => variables.clear(),
             Self::Jsrun | Self::Unknown => {}
         }
-        if variables.is_empty() && options.command.iter().all(|word| courier::is_plain(word)) {
+        if variables.is_empty() && options.command.iter().all(|word| exec_wrapper::is_plain(word)) {
             return Ok((flags, options.command.clone()));
         }
-        Ok((flags, [vec![crate::own_path()?], courier::pack(&variables, &options.command)].concat()))
+        Ok((flags, [vec![crate::own_path()?], exec_wrapper::pack(&variables, &options.command)].concat()))
     }
 
     /// The flags for `-N` and `-c`, unless the template has its own.

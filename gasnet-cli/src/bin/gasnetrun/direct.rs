@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use gasnet_base::{Error, Rank, Result, report};
 use gasnet_launch::hosts::HostList;
-use gasnet_launch::plan::{self, Job, Share, display_command};
+use gasnet_launch::plan::{self, HostRanks, Job, OsText, display_command};
 use gasnet_launch::settings::{self, MAX_RANKS_PER_HOST};
 use gasnet_launch::supervisor;
 
@@ -16,20 +16,20 @@ const SSH_DEFAULTS: [&str; 4] =
     ["BatchMode=yes", "StrictHostKeyChecking=accept-new", "ConnectTimeout=15", "RequestTTY=no"];
 
 pub fn launch(options: &Options, list: Option<HostList>) -> Result<i32> {
-    let shares = place(options, list.as_ref())?;
-    let is_here = |share: &Share| ["localhost", &report::host_name()].contains(&share.host.as_str());
+    let placement = place(options, list.as_ref())?;
+    let is_here = |host_ranks: &HostRanks| ["localhost", &report::host_name()].contains(&host_ranks.host.as_str());
     let asks_for_login = [&settings::SSH_CMD.info, &settings::SSH_OPTIONS.info, &settings::SSH_REMOTE_PATH.info]
         .iter()
         .any(|setting| setting.given().is_some());
-    let is_local = list.is_none() || (shares.iter().all(is_here) && !asks_for_login);
+    let is_local = list.is_none() || (placement.iter().all(is_here) && !asks_for_login);
     let mut job = Job {
         size: options.ranks,
-        command: options.command.clone(),
+        command: options.command.iter().map(Into::into).collect(),
         environment: Vec::new(),
-        directory: OsString::new(),
+        directory: OsText::default(),
         remote_shell: Vec::new(),
         logs_in_to_self: asks_for_login,
-        launcher: OsString::new(),
+        launcher: OsText::default(),
         out_degree: settings::SSH_OUT_DEGREE.read()?,
         login_limit_ms: (settings::SPAWN_TIMEOUT.read()?.0 * 1e3) as u64,
         alive_seconds: settings::SSH_ALIVE_INTERVAL.read()?.0 as u64,
@@ -42,23 +42,23 @@ pub fn launch(options: &Options, list: Option<HostList>) -> Result<i32> {
     let describe = || {
         let mut lines = vec![format!("program: {}", display_command(&job.command))];
         lines.extend(list.iter().map(|list| format!("hosts from {}", list.source)));
-        lines.extend(
-            shares.iter().map(|share| format!("{}: ranks {}-{}", share.host, share.first, share.ranks().end - 1)),
-        );
+        lines.extend(placement.iter().map(|host_ranks| {
+            format!("{}: ranks {}-{}", host_ranks.host, host_ranks.first, host_ranks.ranks().end - 1)
+        }));
         if !is_local {
-            describe_logins(&job, &report::host_name(), &shares, &mut lines);
+            describe_logins(&job, &report::host_name(), &placement, &mut lines);
         }
         lines.join("\n")
     };
     match crate::announce(options, describe)? {
         false => Ok(0),
         true if is_local => supervisor::run_local(&job),
-        true => supervisor::run_remote(&job, &shares),
+        true => supervisor::run_remote(&job, &placement),
     }
 }
 
 /// Consecutive ranks on each host, the first hosts taking the remainder.
-fn place(options: &Options, list: Option<&HostList>) -> Result<Vec<Share>> {
+fn place(options: &Options, list: Option<&HostList>) -> Result<Vec<HostRanks>> {
     let here = [report::host_name()];
     let hosts = list.map_or(&here[..], |list| &list.hosts);
     let count = options.hosts.map_or(hosts.len().min(options.ranks as usize), |count| count as usize);
@@ -68,20 +68,20 @@ fn place(options: &Options, list: Option<&HostList>) -> Result<Vec<Share>> {
             None => format!("-N asks for {count} hosts, but there is only this 1; list hosts in GASNET_SSH_SERVERS"),
         }));
     }
-    let share = |(host, ranks): (&String, std::ops::Range<usize>)| Share {
+    let host_ranks = |(host, ranks): (&String, std::ops::Range<usize>)| HostRanks {
         host: host.clone(),
         first: ranks.start as Rank,
         count: ranks.len() as Rank,
     };
-    let slots: Vec<_> = hosts.iter().zip(plan::balanced(options.ranks as usize, count)).map(share).collect();
+    let slots: Vec<_> = hosts.iter().zip(plan::balanced(options.ranks as usize, count)).map(host_ranks).collect();
     // A repeated host gets one login, since sshd refuses many at once.
-    let merge = |run: &[Share]| Share { count: run.iter().map(|slot| slot.count).sum(), ..run[0].clone() };
-    let shares: Vec<_> = slots.chunk_by(|a, b| a.host == b.host).map(merge).collect();
-    match shares.iter().find(|share| i64::from(share.count) > MAX_RANKS_PER_HOST) {
-        Some(Share { host, count, .. }) => Err(Error::setting(format!(
+    let merge = |run: &[HostRanks]| HostRanks { count: run.iter().map(|slot| slot.count).sum(), ..run[0].clone() };
+    let placement: Vec<_> = slots.chunk_by(|a, b| a.host == b.host).map(merge).collect();
+    match placement.iter().find(|host_ranks| i64::from(host_ranks.count) > MAX_RANKS_PER_HOST) {
+        Some(HostRanks { host, count, .. }) => Err(Error::setting(format!(
             "{count} ranks on {host} is over the limit of {MAX_RANKS_PER_HOST} a host; list more hosts"
         ))),
-        None => Ok(shares),
+        None => Ok(placement),
     }
 }
 
@@ -91,10 +91,13 @@ fn add_remote_parts(job: &mut Job) -> Result<()> {
         None => working_directory()?,
     };
     let travels = |name: &OsString| name != "PWD" && !crate::belongs_to_host(&name.to_string_lossy());
-    job.environment = std::env::vars_os().filter(|(name, _)| travels(name)).collect();
+    job.environment = std::env::vars_os()
+        .filter(|(name, _)| travels(name))
+        .map(|(name, value)| (name.into(), value.into()))
+        .collect();
     job.environment.extend(directory.is_absolute().then(|| ("PWD".into(), directory.clone().into())));
     job.directory = directory.into();
-    job.launcher = crate::own_path()?;
+    job.launcher = crate::own_path()?.into();
     let program = settings::SSH_CMD.read()?;
     let is_openssh = Path::new(&program).ends_with("ssh") || Path::new(&program).ends_with("oarsh");
     let given = crate::split_words(settings::SSH_OPTIONS.info.name, &settings::SSH_OPTIONS.read()?)?;
@@ -113,10 +116,10 @@ fn working_directory() -> Result<PathBuf> {
     Ok(named.filter(|named| named.canonicalize().is_ok_and(|resolved| resolved == real)).unwrap_or(real))
 }
 
-fn describe_logins(job: &Job, from: &str, shares: &[Share], lines: &mut Vec<String>) {
-    let mut logins = std::collections::VecDeque::from([(from, shares)]);
-    while let Some((from, shares)) = logins.pop_front() {
-        for subtree in job.subtrees(shares) {
+fn describe_logins(job: &Job, from: &str, placement: &[HostRanks], lines: &mut Vec<String>) {
+    let mut logins = std::collections::VecDeque::from([(from, placement)]);
+    while let Some((from, placement)) = logins.pop_front() {
+        for subtree in job.subtrees(placement) {
             lines.push(format!("{from} runs: {}", display_command(&job.login_command(from, &subtree[0].host))));
             logins.push_back((&subtree[0].host, &subtree[1..]));
         }

@@ -1,8 +1,8 @@
 //! `gasnetrun`, which is also installed as `gasnetrun_CONDUIT` for each conduit.
 
-mod courier;
+mod direct;
+mod exec_wrapper;
 mod options;
-mod own;
 mod template;
 
 use std::ffi::OsString;
@@ -21,7 +21,7 @@ fn main() -> ExitCode {
     let arguments: Vec<_> = arguments.collect();
     let outcome = match arguments.first().and_then(|first| first.to_str()) {
         Some(plan::AGENT_FLAG) => supervisor::run_agent(),
-        Some(courier::FLAG) => Err(courier::deliver(&arguments[1..])),
+        Some(exec_wrapper::FLAG) => Err(exec_wrapper::deliver(&arguments[1..])),
         _ => run(&own_name.to_string_lossy(), arguments),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| {
@@ -50,8 +50,8 @@ fn run(own_name: &str, arguments: Vec<OsString>) -> Result<i32> {
     }
     let options = Options { hosts: options.hosts.or(on_one_host.then_some(1)), ..options };
     match spawner {
-        Spawner::Fork => own::launch(&options, None),
-        Spawner::Ssh => own::launch(&options, gasnet_launch::hosts::find()?),
+        Spawner::Fork => direct::launch(&options, None),
+        Spawner::Ssh => direct::launch(&options, gasnet_launch::hosts::find()?),
         Spawner::Mpi | Spawner::Pmi => template::launch(&options, spawner),
     }
 }

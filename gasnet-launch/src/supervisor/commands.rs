@@ -1,0 +1,90 @@
+//! What a supervisor does with a command or a signal.
+
+use std::time::Instant;
+
+use super::signals::{Caught, INTERRUPTS};
+use super::{ChildHost, FAILURE_HANDLER_TIMEOUT, KILL_DELAY, Supervisor, Upstream};
+use crate::signal_names::Named;
+use crate::wire::{ControlCommand, Frame, Message};
+
+impl Supervisor {
+    pub(super) fn handle_command(&mut self, frame: &Frame) {
+        match ControlCommand::from_frame(frame) {
+            Some(ControlCommand::Gathered { .. } | ControlCommand::Probe {}) => self.broadcast(frame),
+            Some(ControlCommand::Scattered { rank, .. }) => match self.local_rank(rank) {
+                Some(local) => local.send(frame),
+                None => self.child_host_of(rank).into_iter().for_each(|child_host| child_host.send(frame)),
+            },
+            Some(ControlCommand::Quit { .. }) => {
+                self.ended_badly = true;
+                self.commands_to_replay.push(frame.clone());
+                self.broadcast(frame);
+                self.ranks.iter_mut().filter(|rank| !rank.has_joined()).for_each(|rank| rank.signal(libc::SIGTERM));
+                self.child_hosts.iter_mut().for_each(|child_host| child_host.cancel_login(&mut self.events));
+            }
+            Some(ControlCommand::Release { orderly, .. }) => {
+                self.is_released = true;
+                self.ended_badly |= !orderly;
+                self.commands_to_replay.push(frame.clone());
+                self.broadcast(frame);
+            }
+            Some(ControlCommand::Kill { everything }) => {
+                self.ended_badly = true;
+                self.ranks.iter_mut().for_each(|rank| rank.kill(everything));
+                self.send_to_child_hosts(frame);
+                self.child_hosts.iter_mut().for_each(ChildHost::expect_end);
+            }
+            Some(ControlCommand::Signal { signal }) => self.forward_signal(&Caught { signal, from_terminal: false }),
+            Some(ControlCommand::Input { bytes }) => match &mut self.input {
+                Some(input) => input.offer(bytes),
+                None => self.child_host_of(0).into_iter().for_each(|child_host| child_host.send(frame)),
+            },
+            Some(ControlCommand::Refused { .. } | ControlCommand::Accepted {}) | None => self.lose_parent(),
+        }
+    }
+
+    pub(super) fn handle_signal(&mut self, caught: &Caught) {
+        match caught.signal {
+            libc::SIGCHLD => self.reap_children(),
+            libc::SIGCONT => {}
+            signal => {
+                if INTERRUPTS.contains(&signal) {
+                    self.events.interrupt(signal, format_args!("got {}, and ends the job", Named(signal)));
+                }
+                self.forward_signal(caught);
+            }
+        }
+    }
+
+    /// Ranks and hosts that lose their connection quit by themselves.
+    pub(super) fn lose_parent(&mut self) {
+        self.upstream = Upstream::Lost(Some(Instant::now() + FAILURE_HANDLER_TIMEOUT + KILL_DELAY));
+        (self.is_released, self.ended_badly, self.heartbeat) = (true, true, None);
+        self.ranks.iter_mut().for_each(|rank| rank.connection = None);
+        self.child_hosts.iter_mut().for_each(ChildHost::disconnect);
+    }
+
+    fn forward_signal(&mut self, caught: &Caught) {
+        let asks_status =
+            self.process_state.as_ref().is_some_and(|process_state| process_state.status_signal == caught.signal);
+        for rank in self.ranks.iter_mut().filter(|_| !caught.from_terminal) {
+            if asks_status { rank.ask_status(caught.signal, &mut self.events) } else { rank.signal(caught.signal) }
+        }
+        self.send_to_child_hosts(&ControlCommand::Signal { signal: caught.signal }.to_frame().into());
+    }
+
+    /// Rank 0 comes last: this supervisor may be a thread of it, and end with it.
+    fn broadcast(&mut self, frame: &Frame) {
+        self.send_to_child_hosts(frame);
+        self.ranks.iter_mut().rev().for_each(|rank| rank.send(frame));
+    }
+
+    fn send_to_child_hosts(&mut self, frame: &Frame) {
+        self.child_hosts.iter_mut().for_each(|child_host| child_host.send(frame));
+    }
+
+    fn child_host_of(&mut self, rank: gasnet_base::Rank) -> Option<&mut ChildHost> {
+        let index = self.child_hosts.partition_point(|child_host| child_host.ranks.end <= rank);
+        self.child_hosts.get_mut(index)
+    }
+}

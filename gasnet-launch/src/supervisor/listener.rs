@@ -1,0 +1,97 @@
+//! Admits the job's own ranks. Anyone else can connect, but can neither join nor make the supervisor wait.
+
+use std::collections::VecDeque;
+use std::io;
+use std::net::TcpListener;
+use std::os::unix::net::UnixListener;
+
+use gasnet_base::Rank;
+use rustix::io::Errno;
+use rustix::net::SocketFlags;
+
+use crate::contact::ContactInfo;
+use crate::poller::{PolledFd, Poller};
+use crate::wire::{ControlCommand, ControlConnection, ControlEvent, Message, PROTOCOL, frame_length, tune_tcp};
+
+const LONGEST_HELLO: usize = 64;
+/// Silent connections kept beyond the number of ranks. Past that, the oldest is closed.
+pub const SPARE_PENDING: usize = 64;
+
+pub struct Listener {
+    pub contact: ContactInfo,
+    sockets: Vec<PolledFd>,
+    /// Connected, but not yet known. Oldest first.
+    pending: VecDeque<ControlConnection>,
+    most_pending: usize,
+}
+
+impl Listener {
+    pub fn open(ranks: Rank) -> io::Result<Self> {
+        let contact = ContactInfo::random()?;
+        let listener = UnixListener::bind_addr(&contact.local_address()?)?;
+        listener.set_nonblocking(true)?;
+        let most_pending = ranks as usize + SPARE_PENDING;
+        Ok(Self { contact, sockets: vec![PolledFd::new(listener)], pending: VecDeque::new(), most_pending })
+    }
+
+    pub fn add_tcp(&mut self, listener: TcpListener) -> io::Result<()> {
+        listener.set_nonblocking(true)?;
+        tune_tcp(&listener)?;
+        rustix::net::listen(&listener, i32::MAX)?;
+        self.sockets.push(PolledFd::new(listener));
+        Ok(())
+    }
+
+    pub fn close(&mut self) {
+        self.sockets.clear();
+        self.pending.clear();
+    }
+
+    pub fn watch<T: Copy + Ord>(&self, poller: &mut Poller<T>, token: T) -> io::Result<()> {
+        self.sockets.iter().try_for_each(|socket| poller.watch(token, socket, true, false))?;
+        self.pending.iter().try_for_each(|connection| connection.watch(poller, token, true))
+    }
+
+    /// The connections that have now shown the token. Fails if descriptors have run out.
+    pub fn admit(&mut self) -> io::Result<Vec<(Rank, ControlConnection)>> {
+        for listener in &self.sockets {
+            for _ in 0..SPARE_PENDING {
+                match rustix::net::accept_with(listener, SocketFlags::CLOEXEC) {
+                    Ok(socket) => self.pending.push_back(ControlConnection::new(socket, None)),
+                    Err(error @ (Errno::MFILE | Errno::NFILE)) if self.pending.pop_front().is_none() => {
+                        return Err(error.into());
+                    }
+                    Err(_) => break,
+                }
+            }
+        }
+        let mut admitted = Vec::new();
+        for mut connection in std::mem::take(&mut self.pending) {
+            connection.fill();
+            match connection.next_frame().as_deref().map(ControlEvent::from_frame) {
+                Some(Some(ControlEvent::Hello { token, protocol, rank })) if token == self.contact.token => {
+                    match protocol {
+                        PROTOCOL => admitted.push((rank, connection)),
+                        _ => refuse(
+                            connection,
+                            &format!(
+                                "the launcher speaks protocol {PROTOCOL} and this library {protocol}; \
+                             use the gasnetrun that was installed with the library"
+                            ),
+                        ),
+                    }
+                }
+                None if !connection.is_at_end() && frame_length(connection.inbox()).unwrap_or(0) <= LONGEST_HELLO => {
+                    self.pending.push_back(connection);
+                }
+                _ => {}
+            }
+        }
+        self.pending.drain(..self.pending.len().saturating_sub(self.most_pending));
+        Ok(admitted)
+    }
+}
+
+pub fn refuse(mut connection: ControlConnection, why: &str) {
+    connection.send(ControlCommand::Refused { why: why.as_bytes() }.to_frame());
+}
