@@ -50,7 +50,7 @@ gasnet_base::settings! {
     SPAWN_VERBOSE: bool = "0", "Log the start and the end of each rank.";
     SSH_NODEFILE: Option<String> = "", "A file of hosts, one a line. It comes before every other host list.";
     SSH_SERVERS: Option<String> = "", "Hosts, separated by commas or blanks.";
-    NODEFILE: Option<String> = "", "A file of hosts, used if neither of the two upstream is set; also `%H` in `MPIRUN_CMD`.";
+    NODEFILE: Option<String> = "", "A file of hosts, used if neither of the two above is set; also `%H` in `MPIRUN_CMD`.";
     SSH_KEEPDUP: bool = "0", "Keep repeated hosts, so that the list places each rank.";
     SSH_CMD: String = "ssh", "The remote shell.";
     SSH_OPTIONS: String = "", "Its options, quoted as in a shell.";
@@ -65,11 +65,11 @@ gasnet_base::settings! {
     MPI_THREAD: MpiThread = "multiple", "The thread level, where GASNet has to initialise the program's MPI.";
     MPI_FINALIZE: bool = "1", "Finalise MPI at a collective exit, if the program has not.";
     CATCH_EXIT: bool = "1", "A plain `exit` ends the whole job. With 0 it waits for the other ranks, then runs `atexit` handlers.";
-    NO_CATCH_SIGNAL: SignalSet = "", "Signals to exit_rank alone.";
+    NO_CATCH_SIGNAL: SignalSet = "", "Signals to leave alone.";
     STATUS_SIGNAL: Signal = "SIGUSR2", "The signal that makes each rank say what it waits for.";
     EXITTIMEOUT: Option<Seconds> = "",
         "How long ranks may run on after one exits with status 0, and how long a `SIGQUIT` handler may take. \
-         If unset, a rank at work outside GASNet gets longer.";
+         If unset, a rank that computes outside GASNet gets longer.";
     EXITTIMEOUT_MIN: Seconds = "2", "The constant term of the default `GASNET_EXITTIMEOUT`.";
     EXITTIMEOUT_FACTOR: Seconds = "0.1", "What each rank adds to it.";
     EXITTIMEOUT_MAX: Seconds = "480", "Its cap.";

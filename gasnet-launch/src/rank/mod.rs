@@ -1,4 +1,4 @@
-//! A rank's side: joining the job, and running in touch with its supervisor until the end.
+//! A rank's side: joining the job, and staying connected to its supervisor until the end.
 
 mod binding;
 mod fortran;

@@ -61,7 +61,7 @@ impl Uplink {
             (socket, _) => socket?,
         };
         if job_info.manager.is_none() {
-            // From here on the watcher sees to the launcher's death, provided that the process is running.
+            // From here on the watcher handles the launcher's death, provided that the process is running.
             let _ = rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::CONT));
         }
         Ok(Box::leak(Box::new(Self {

@@ -77,7 +77,7 @@ fn quit(status: i32, handler_timeout: Duration) {
         }
         exit::quit(status, None)
     };
-    // On a thread of its own, since this one has yet to handle_event the release.
+    // On a thread of its own, since this one has yet to receive the release.
     if spawn_thread("gasnet-quit", exit_rank).is_err() {
         system::end_process(status);
     }

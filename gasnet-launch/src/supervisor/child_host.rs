@@ -37,7 +37,7 @@ pub struct ChildHost {
 }
 
 impl ChildHost {
-    /// Logs in to the first of `placement`, which sees to the rest.
+    /// Logs in to the first of `placement`, which starts the rest.
     pub fn start(job: &Job, placement: &[HostRanks], events: &mut PendingEvents) -> Self {
         let login = job.login_command(&gasnet_base::report::host_name(), &placement[0].host);
         let mut child_host = Self {

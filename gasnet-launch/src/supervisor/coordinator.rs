@@ -222,7 +222,7 @@ impl Coordinator {
     }
 
     fn record_failure(&mut self, status: i32, text: &[u8]) {
-        // Once the ranks are released they all exit with the job's status, which is no news.
+        // Once the ranks are released they all exit with the job's status, which is no new failure.
         let is_new_failure = if self.released { self.status == 0 } else { !self.told_to_quit };
         if is_new_failure {
             self.set_failure(status, text);

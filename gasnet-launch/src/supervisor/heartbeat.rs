@@ -17,7 +17,7 @@ pub struct Heartbeat {
     interval: Duration,
     /// This end and the parent's, if the remote shell is ssh.
     connection: Option<[SocketAddr; 2]>,
-    /// Beats in a row that found the connection repeating itself.
+    /// Heartbeats in a row that found the connection retransmitting.
     missed: u32,
 }
 
@@ -32,8 +32,8 @@ impl Heartbeat {
         self.due = now + self.interval;
         let tables = ["/proc/net/tcp", "/proc/net/tcp6"].into_iter().flat_map(File::open);
         let mut rows = tables.flat_map(|table| BufReader::new(table).lines().map_while(Result::ok));
-        let repeats = self.connection.and_then(|ends| rows.find_map(|row| unanswered_repeats(&row, ends)));
-        // A connection that merely loses packets is seldom caught repeating more than once.
+        let repeats = self.connection.and_then(|ends| rows.find_map(|row| unanswered_retransmissions(&row, ends)));
+        // A link that merely loses packets is seldom found retransmitting more than once.
         self.missed = if repeats.is_some_and(|count| count > self.missed.min(1)) { self.missed + 1 } else { 0 };
         self.missed < MOST_MISSED
     }
@@ -51,7 +51,7 @@ fn parse_connection(text: &str) -> Option<[SocketAddr; 2]> {
 }
 
 /// Retransmissions and probes since the last answer, if the row of proc_net_tcp is that connection's.
-fn unanswered_repeats(row: &str, ends: [SocketAddr; 2]) -> Option<u32> {
+fn unanswered_retransmissions(row: &str, ends: [SocketAddr; 2]) -> Option<u32> {
     let fields: Vec<_> = row.split_whitespace().collect();
     let &[_, near, far, _, _, _, retransmissions, _, probes, ..] = &*fields else { return None };
     let repeats = u32::from_str_radix(retransmissions, 16).ok()? + probes.parse::<u32>().ok()?;
@@ -75,7 +75,7 @@ mod tests {
     fn the_connections_row_is_found_in_either_table() {
         let repeats = |connection, ends| {
             let row = format!("  3: {ends} 01 00000024:00000000 01:00000A3C 0000000A     0        2 4711 2");
-            unanswered_repeats(&row, parse_connection(connection).unwrap())
+            unanswered_retransmissions(&row, parse_connection(connection).unwrap())
         };
         let (version_4, version_6) = ("10.77.0.100 40000 10.77.0.2 22", "fe80::1%eth0 40000 fe80::2%eth0 22");
         let mapped = "0000000000000000FFFF000002004D0A:0016 0000000000000000FFFF000064004D0A:9C40";

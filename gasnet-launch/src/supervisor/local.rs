@@ -12,7 +12,7 @@ use super::{PendingEvents, process};
 use crate::signal_names::Named;
 use crate::wire::{ControlCommand, ControlConnection, ControlEvent, Frame, Message};
 
-/// How long the status of a rank that fell silent may take to arrive.
+/// How long the status of a rank that closed its connection may take to arrive.
 const STATUS_DELAY: Duration = Duration::from_millis(200);
 
 pub struct LocalRank {

@@ -1,4 +1,4 @@
-//! The ranks that remain after one has exited with status 0. Those that poll are probably waiting for it, in vain.
+//! The ranks that remain after one has exited with status 0. Those that poll are probably waiting for it.
 //! Those that do not may be writing their results, and the others may be waiting for them. Probes tell them apart.
 
 use std::collections::BTreeMap;
@@ -22,7 +22,7 @@ enum Activity {
 }
 
 pub enum Decision {
-    /// Probe again. The first time that the exit timeout has passed with a rank computing, this names it.
+    /// Probe again. The first time that the exit timeout has passed while a rank computes, this names it.
     Wait { awaited: Option<Rank> },
     /// Every rank only polls.
     Quit,
