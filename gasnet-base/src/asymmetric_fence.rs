@@ -15,18 +15,18 @@ const STORE_DRAIN_TIME: Duration = Duration::from_millis(20);
 static WAS_DENIED: AtomicBool = AtomicBool::new(false);
 
 /// Whether the heavy fence is quick.
-pub fn is_available() -> bool {
+pub(crate) fn is_available() -> bool {
     static IS_OFFERED: LazyLock<bool> =
         LazyLock::new(|| membarrier_query().contains_command(MembarrierCommand::PrivateExpedited));
     *IS_OFFERED && !WAS_DENIED.load(Relaxed)
 }
 
 #[inline(always)]
-pub fn light() {
+pub(crate) fn light() {
     compiler_fence(SeqCst);
 }
 
-pub fn heavy() {
+pub(crate) fn heavy() {
     // Registering can take milliseconds, so only a process that needs the barrier pays for it.
     let commands = [MembarrierCommand::RegisterPrivateExpedited, MembarrierCommand::PrivateExpedited];
     if commands.into_iter().try_for_each(membarrier).is_err() {

@@ -2,6 +2,8 @@
 //!
 //! A module imports only those before it in this order: `error`, `report`, `system`, `exit`, `settings`, `trace`.
 
+#![warn(unreachable_pub)]
+
 mod asymmetric_fence;
 pub mod biased_lock;
 pub mod bootstrap;

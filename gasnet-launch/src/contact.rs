@@ -10,10 +10,10 @@ use std::os::unix::net;
 use gasnet_base::Rank;
 
 /// Holds `RANK,SIZE,CONTACT` for a rank that `gasnetrun` started.
-pub const VARIABLE: &str = "_GASNET_TICKET";
+pub(crate) const VARIABLE: &str = "_GASNET_TICKET";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ContactInfo {
+pub(crate) struct ContactInfo {
     pub token: u128,
     /// Names an abstract socket, which leaves no file behind. Anyone on the host can see this name.
     pub socket: u128,
@@ -22,7 +22,7 @@ pub struct ContactInfo {
 }
 
 impl ContactInfo {
-    pub fn random() -> io::Result<Self> {
+    pub(crate) fn random() -> io::Result<Self> {
         let random = || {
             let mut bytes = [0; 16];
             rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
@@ -31,22 +31,22 @@ impl ContactInfo {
         Ok(Self { token: random()?, socket: random()?, addresses: Vec::new() })
     }
 
-    pub fn local_address(&self) -> io::Result<net::SocketAddr> {
+    pub(crate) fn local_address(&self) -> io::Result<net::SocketAddr> {
         net::SocketAddr::from_abstract_name(format!("gasnet-{:x}", self.socket))
     }
 
-    pub fn parse(text: &str) -> Option<Self> {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
         let mut fields = text.split(',');
         let mut number = || u128::from_str_radix(fields.next()?, 16).ok();
         let (token, socket) = (number()?, number()?);
         Some(Self { token, socket, addresses: fields.map(|field| field.parse().ok()).collect::<Option<_>>()? })
     }
 
-    pub fn for_rank(&self, rank: Rank, size: Rank) -> String {
+    pub(crate) fn for_rank(&self, rank: Rank, size: Rank) -> String {
         format!("{rank},{size},{self}")
     }
 
-    pub fn parse_for_rank(text: &str) -> Option<(Rank, Rank, Self)> {
+    pub(crate) fn parse_for_rank(text: &str) -> Option<(Rank, Rank, Self)> {
         let mut fields = text.splitn(3, ',');
         Some((fields.next()?.parse().ok()?, fields.next()?.parse().ok()?, Self::parse(fields.next()?)?))
     }

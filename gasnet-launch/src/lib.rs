@@ -4,6 +4,8 @@
 //! decides the job's status. The root is `gasnetrun`, or the original process of a program that was started
 //! directly, or a thread of rank 0 under a PMI launcher such as `srun`.
 
+#![warn(unreachable_pub)]
+
 mod contact;
 pub mod hosts;
 pub mod plan;

@@ -5,7 +5,7 @@ use std::fmt;
 use gasnet_base::settings::{Signal, Value};
 
 /// Shows a signal's number and name.
-pub struct Named(pub i32);
+pub(crate) struct Named(pub i32);
 
 impl fmt::Display for Named {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

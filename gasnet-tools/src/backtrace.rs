@@ -50,7 +50,7 @@ fn chosen_mechanisms() -> Vec<Mechanism> {
     if named.is_empty() { known.iter().map(|&(_, mechanism)| mechanism).collect() } else { named }
 }
 
-pub fn prepare() {
+pub(crate) fn prepare() {
     extern "C" fn on_signal(_: c_int, _: *mut libc::siginfo_t, _: *mut c_void) {
         disposition::keeping_errno(|| _ = gasnett_print_backtrace(libc::STDERR_FILENO));
     }

@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_char, c_int};
 
 use gasnet_base::fatal;
 
-pub type BacktraceFn = unsafe extern "C" fn(fd: c_int) -> c_int;
+pub(crate) type BacktraceFn = unsafe extern "C" fn(fd: c_int) -> c_int;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -24,7 +24,7 @@ unsafe extern "C" {
 
 /// # Safety
 /// `pointer` is null or a C string that outlives the result.
-pub unsafe fn optional_text<'a>(pointer: *const c_char) -> Option<Cow<'a, str>> {
+pub(crate) unsafe fn optional_text<'a>(pointer: *const c_char) -> Option<Cow<'a, str>> {
     // SAFETY: the caller's promise.
     (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) }.to_string_lossy())
 }
@@ -33,13 +33,13 @@ pub unsafe fn optional_text<'a>(pointer: *const c_char) -> Option<Cow<'a, str>> 
 ///
 /// # Safety
 /// As for [`optional_text`].
-pub unsafe fn name<'a>(call: &str, pointer: *const c_char) -> Cow<'a, str> {
+pub(crate) unsafe fn name<'a>(call: &str, pointer: *const c_char) -> Cow<'a, str> {
     // SAFETY: the caller's promise.
     unsafe { optional_text(pointer) }.unwrap_or_else(|| fatal!("{call}: the name is a null pointer"))
 }
 
 /// The client's own way to print a stack, and its name.
-pub fn backtracer() -> Option<(String, BacktraceFn)> {
+pub(crate) fn backtracer() -> Option<(String, BacktraceFn)> {
     // SAFETY: the C file or the client defines the global, and its name is null or a string.
     unsafe {
         let own = gasnett_backtrace_user;
@@ -48,7 +48,7 @@ pub fn backtracer() -> Option<(String, BacktraceFn)> {
 }
 
 /// Calls whatever `gasnett_print_backtrace_ifenabled` now points to.
-pub fn print_backtrace_if_enabled(fd: c_int) {
+pub(crate) fn print_backtrace_if_enabled(fd: c_int) {
     // SAFETY: the pointer is ours, or a function of the same type that the client assigned.
     unsafe {
         if let Some(print) = gasnett_print_backtrace_ifenabled {

@@ -7,7 +7,7 @@ use gasnet_base::{exit, report, system};
 
 use crate::{client, freeze};
 
-pub fn install() {
+pub(crate) fn install() {
     exit::set_crash_hook(help_debugging);
 }
 

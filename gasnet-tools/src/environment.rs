@@ -30,7 +30,7 @@ fn read<T>(name: &str, allowed: &str, parse: impl Fn(&str) -> Option<T>) -> Opti
     Some(parse(&text).unwrap_or_else(|| fatal!("{name}={text:?} is not understood; use {allowed}")))
 }
 
-pub fn yes_or_no(name: &str, default: bool) -> bool {
+pub(crate) fn yes_or_no(name: &str, default: bool) -> bool {
     let given = read(name, &bool::allowed(), bool::parse);
     let value = given.unwrap_or(default);
     display(name, if value { "yes" } else { "no" }, given.is_none());

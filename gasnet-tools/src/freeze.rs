@@ -23,7 +23,7 @@ fn on_error() -> bool {
     *WANTED.get_or_init(|| settings::FREEZE_ON_ERROR.get())
 }
 
-pub fn prepare() {
+pub(crate) fn prepare() {
     extern "C" fn on_signal(_: c_int, _: *mut libc::siginfo_t, _: *mut c_void) {
         disposition::keeping_errno(freeze);
     }
@@ -47,7 +47,7 @@ fn freeze_until_cleared(flag: &AtomicI32, flag_name: &str) {
     let continues_before = CONTINUES_SEEN.load(Relaxed);
     let clients_own = Disposition::of(libc::SIGCONT);
     disposition::catch(libc::SIGCONT, on_continue, libc::SA_RESTART);
-    // A rank on its way out has blocked every signal.
+    // An exiting rank has blocked every signal.
     disposition::unblock(libc::SIGCONT);
     flag.store(1, Relaxed);
     // SAFETY: the call takes no pointer. Yama otherwise lets only ancestors attach; the user asked for a debugger.
@@ -71,7 +71,7 @@ unsafe extern "C" fn gasnett_freezeForDebuggerNow(flag: &AtomicI32, flag_name: *
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn gasnett_freezeForDebuggerErr() {
+pub(crate) extern "C" fn gasnett_freezeForDebuggerErr() {
     if on_error() {
         freeze();
     }

@@ -3,6 +3,8 @@
 //! Every `extern "C"` function here has the safety contract of its declaration in `include/gasnetrs/tools_*.h`:
 //! pointers are valid for what the name says, and strings end in a zero byte.
 
+#![warn(unreachable_pub)]
+
 mod backtrace;
 mod bytes;
 mod client;

@@ -4,7 +4,7 @@
 use gasnet_base::settings::{parse_integer, parse_size};
 
 /// A size comes in the largest unit that divides it.
-pub fn format(value: i64, is_size: bool) -> String {
+pub(crate) fn format(value: i64, is_size: bool) -> String {
     if !is_size {
         return value.to_string();
     }
@@ -13,7 +13,7 @@ pub fn format(value: i64, is_size: bool) -> String {
 }
 
 /// A plain integer if `size_unit` is 0, and otherwise a size whose bare numbers count in that unit.
-pub fn parse(text: &str, size_unit: u64) -> Option<i64> {
+pub(crate) fn parse(text: &str, size_unit: u64) -> Option<i64> {
     let text = text.trim();
     let (sign, digits) = text.strip_prefix('-').map_or((1, text), |digits| (-1, digits));
     if size_unit == 0 {
@@ -26,7 +26,7 @@ pub fn parse(text: &str, size_unit: u64) -> Option<i64> {
 }
 
 /// Completes the sentence "use ...".
-pub fn allowed(size_unit: u64) -> &'static str {
+pub(crate) fn allowed(size_unit: u64) -> &'static str {
     if size_unit == 0 { "a whole number such as 12, -3 or 0x1f" } else { "a size such as 64K, 1.5M or 2G" }
 }
 

@@ -13,7 +13,7 @@ const BUFFER_BYTES: usize = 64 << 10;
 const LONGEST_TEXT: usize = 2000;
 const LONGEST_LINE: usize = 3 * LONGEST_TEXT;
 
-pub struct Output {
+pub(super) struct Output {
     /// `None` after a failed write.
     file: Option<File>,
     path: String,
@@ -23,7 +23,7 @@ pub struct Output {
 
 impl Output {
     /// Empties the file that the variable names. No rank writes before all have opened theirs.
-    pub fn open(variable: &SettingInfo, rank: Rank) -> Result<Self> {
+    pub(super) fn open(variable: &SettingInfo, rank: Rank) -> Result<Self> {
         let path = variable.text().replace('%', &rank.to_string());
         let stream = match &*path {
             "stdout" => Some(std::io::stdout().as_fd().try_clone_to_owned()),
@@ -41,14 +41,14 @@ impl Output {
         Ok(Self { file: Some(file), path, buffer: String::with_capacity(BUFFER_BYTES + LONGEST_LINE), is_eager })
     }
 
-    pub fn line(&mut self, fields: fmt::Arguments<'_>) {
+    pub(super) fn line(&mut self, fields: fmt::Arguments<'_>) {
         let _ = writeln!(self.buffer, "{fields}");
         if self.is_eager || self.buffer.len() > BUFFER_BYTES {
             self.flush();
         }
     }
 
-    pub fn flush(&mut self) {
+    pub(super) fn flush(&mut self) {
         if let Some(Err(cause)) = self.file.as_mut().map(|file| file.write_all(self.buffer.as_bytes())) {
             warn!(
                 "{} ends here, since it cannot be written ({}); free some space, or narrow its mask",
@@ -62,7 +62,7 @@ impl Output {
 }
 
 /// A client's text as one field: tabs and line ends become blanks.
-pub fn field(text: &str) -> impl fmt::Display {
+pub(super) fn field(text: &str) -> impl fmt::Display {
     let text = text[..text.floor_char_boundary(LONGEST_TEXT)].trim_end();
     fmt::from_fn(move |f| {
         text.chars().try_for_each(|letter| f.write_char(if letter.is_control() { ' ' } else { letter }))

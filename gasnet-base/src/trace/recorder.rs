@@ -18,7 +18,7 @@ struct Totals {
     time: Duration,
 }
 
-pub struct Recorder {
+pub(super) struct Recorder {
     rank: Rank,
     origin: Instant,
     flushed_at: Instant,
@@ -35,11 +35,11 @@ fn peer_field(peer: Option<Rank>) -> impl fmt::Display {
 }
 
 impl Recorder {
-    pub fn new(rank: Rank, outputs: [Option<Output>; 2]) -> Self {
+    pub(super) fn new(rank: Rank, outputs: [Option<Output>; 2]) -> Self {
         Self { rank, origin: Instant::now(), flushed_at: Instant::now(), outputs, totals: BTreeMap::new() }
     }
 
-    pub fn write_headers(&mut self, size: Rank) {
+    pub(super) fn write_headers(&mut self, size: Rank) {
         let origin = (SystemTime::now() - self.origin.elapsed()).duration_since(SystemTime::UNIX_EPOCH);
         let (rank, origin, host) = (self.rank, origin.unwrap_or_default().as_nanos(), report::host_name());
         for (format, output) in ["gasnet-trace", "gasnet-stats"].into_iter().zip(&mut self.outputs) {
@@ -50,7 +50,7 @@ impl Recorder {
         }
     }
 
-    pub fn trace(&mut self, thread: u32, call: Call, start: Instant, end: Instant, detail: &str) {
+    pub(super) fn trace(&mut self, thread: u32, call: Call, start: Instant, end: Instant, detail: &str) {
         let Some(output) = &mut self.outputs[Log::Trace as usize] else { return };
         let Call { name, category, peer, bytes } = call;
         let [start_ns, duration] = [start - self.origin, end - start].map(|time| time.as_nanos());
@@ -64,19 +64,19 @@ impl Recorder {
         }
     }
 
-    pub fn count(&mut self, Call { name, category, peer, bytes }: Call, time: Duration) {
+    pub(super) fn count(&mut self, Call { name, category, peer, bytes }: Call, time: Duration) {
         let totals = self.totals.entry((category as u8, name, peer)).or_default();
         *totals = Totals { calls: totals.calls + 1, bytes: totals.bytes + bytes as u64, time: totals.time + time };
     }
 
-    pub fn note(&mut self, log: Log, category: TraceCategory, thread: u32, text: &str) {
+    pub(super) fn note(&mut self, log: Log, category: TraceCategory, thread: u32, text: &str) {
         let (rank, letter, time) = (self.rank, category as u8 as char, self.origin.elapsed().as_nanos());
         if let Some(output) = &mut self.outputs[log as usize] {
             output.line(format_args!("note\t{rank}\t{letter}\t{thread}\t{time}\t{}", field(text)));
         }
     }
 
-    pub fn dump(&mut self, resets: bool) {
+    pub(super) fn dump(&mut self, resets: bool) {
         let (rank, Some(output)) = (self.rank, &mut self.outputs[Log::Stats as usize]) else { return };
         output.line(format_args!("dump\t{rank}\t{}", if resets { "reset" } else { "keep" }));
         for (&(letter, name, peer), Totals { calls, bytes, time }) in &self.totals {
@@ -90,7 +90,7 @@ impl Recorder {
     }
 
     /// Does not allocate.
-    pub fn finish(&mut self) {
+    pub(super) fn finish(&mut self) {
         self.dump(false);
         for output in self.outputs.iter_mut().flatten() {
             // Other threads, and the client's exit handlers, may still add to it.

@@ -8,7 +8,7 @@ use super::MAX_HOSTS;
 const LONGEST_NAME: usize = 300;
 
 /// The names, or what is wrong.
-pub fn expand(list: &str) -> Result<Vec<String>, String> {
+pub(super) fn expand(list: &str) -> Result<Vec<String>, String> {
     let mut in_brackets = false;
     let patterns = list.split(|character: char| {
         in_brackets = character == '[' || (in_brackets && character != ']');

@@ -11,7 +11,7 @@ use super::ProcessManager;
 const READING_LIMIT: Duration = Duration::from_millis(200);
 
 /// Hydra drops what is still in a rank's pipes when it hears of an abort.
-pub fn abort(manager: &dyn ProcessManager, status: i32) {
+pub(crate) fn abort(manager: &dyn ProcessManager, status: i32) {
     let deadline = Instant::now() + READING_LIMIT;
     [rustix::stdio::stderr(), rustix::stdio::stdout()].into_iter().for_each(|stream| await_reader(stream, deadline));
     manager.abort(status);

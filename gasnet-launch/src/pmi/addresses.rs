@@ -9,7 +9,7 @@ use crate::settings;
 /// So that the contact info fits in one PMI value.
 const MOST_ADDRESSES: usize = 12;
 
-pub fn listen() -> Result<(TcpListener, Vec<SocketAddr>)> {
+pub(super) fn listen() -> Result<(TcpListener, Vec<SocketAddr>)> {
     if let Some(name) = settings::MASTERIP.read()? {
         let refusal = |error| Error::setting(format!("GASNET_MASTERIP={name:?} is not rank 0's host: {error}"));
         let choices: Vec<_> = (name.as_str(), 0).to_socket_addrs().map_err(refusal)?.collect();

@@ -16,11 +16,11 @@ use crate::contact::{self, ContactInfo};
 use crate::rank::{JobInfo, spawn_thread};
 use crate::settings::{self, PmiVersion, Spawner};
 use crate::supervisor::PmiRanks;
-pub use abort::abort;
-pub use mpi::{finalize as finalize_mpi, is_linked as has_mpi};
+pub(crate) use abort::abort;
+pub(crate) use mpi::{finalize as finalize_mpi, is_linked as has_mpi};
 
 /// Holds the [`identity`] of the rank that this process descends from.
-pub const TAKEN_VARIABLE: &str = "_GASNET_TAKEN";
+pub(crate) const TAKEN_VARIABLE: &str = "_GASNET_TAKEN";
 const CONTACT_KEY: &std::ffi::CStr = c"gasnet-ticket";
 
 /// The job's size, and the part of it on this host, as each launcher gives them. An inner launcher comes before one
@@ -33,7 +33,7 @@ const SIZE_VARIABLES: [(&str, Option<&str>); 5] = [
     ("SLURM_STEP_NUM_TASKS", None),
 ];
 
-pub trait ProcessManager: Send + Sync {
+pub(crate) trait ProcessManager: Send + Sync {
     fn rank(&self) -> Rank;
 
     fn size(&self) -> Rank;
@@ -68,7 +68,7 @@ fn job_size() -> Option<JobSize> {
 }
 
 /// Tells this process's place under a PMI launcher from any other's.
-pub fn identity() -> Option<String> {
+pub(crate) fn identity() -> Option<String> {
     let names = ["PMIX_NAMESPACE", "PMIX_RANK", "PMI_FD", "PMI_RANK", "SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_PROCID"];
     let values = names.map(|name| given(name).unwrap_or_default()).join(",");
     (given("PMIX_RANK").is_some() || job_size().is_some())
@@ -90,7 +90,7 @@ pub fn has_launcher() -> bool {
 }
 
 /// None unless a PMI launcher started this process.
-pub fn find_job() -> Result<Option<JobInfo>> {
+pub(crate) fn find_job() -> Result<Option<JobInfo>> {
     let job_size = job_size();
     let several = job_size.as_ref().filter(|job_size| job_size.size > 1);
     let wants_fork = settings::PSHM_NODES.read()?.is_some();

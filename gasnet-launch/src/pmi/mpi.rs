@@ -40,20 +40,20 @@ fn ask(name: &CStr) -> Option<bool> {
     Some(flag != 0)
 }
 
-pub fn was_initialized() -> bool {
+pub(super) fn was_initialized() -> bool {
     ask(c"MPI_Initialized") == Some(true)
 }
 
-pub fn is_running() -> bool {
+pub(super) fn is_running() -> bool {
     was_initialized() && ask(c"MPI_Finalized") == Some(false)
 }
 
-pub fn is_linked() -> bool {
+pub(crate) fn is_linked() -> bool {
     Scope::PROGRAM.address(c"MPI_Finalize").is_some()
 }
 
 /// Clients of the original leave this to `gasnet_exit`, and `mpirun` fails a job that skips it.
-pub fn finalize(was_linked_at_init: bool) {
+pub(crate) fn finalize(was_linked_at_init: bool) {
     // Looking a symbol up allocates, which the exit of a program without MPI must not.
     if !was_linked_at_init && !loader::is_loaded(b"libmpi") {
         return;
@@ -68,7 +68,7 @@ pub fn finalize(was_linked_at_init: bool) {
     }
 }
 
-pub fn open() -> Result<Box<dyn ProcessManager>> {
+pub(super) fn open() -> Result<Box<dyn ProcessManager>> {
     if ask(c"MPI_Initialized") == Some(false) && socket::serves_one_client_only() {
         initialize(settings::MPI_THREAD.read()?);
     }

@@ -66,7 +66,7 @@ struct Pmix {
     size: Rank,
 }
 
-pub fn open() -> Result<Box<dyn ProcessManager>> {
+pub(super) fn open() -> Result<Box<dyn ProcessManager>> {
     given("PMIX_RANK").ok_or_else(|| Error::unavailable("PMIX_RANK is not set"))?;
     let name = settings::PMIX_LIBRARY.read()?;
     let unusable = |why| Error::unavailable(format!("{why}; GASNET_PMIX_LIBRARY names the launcher's own library"));

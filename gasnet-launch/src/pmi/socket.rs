@@ -53,7 +53,7 @@ fn inherited_socket() -> Option<(BorrowedFd<'static>, u64)> {
     (FileType::from_raw_mode(stat.st_mode) == FileType::Socket).then_some((socket, stat.st_ino))
 }
 
-pub fn socket_id() -> Option<u64> {
+pub(super) fn socket_id() -> Option<u64> {
     inherited_socket().map(|(_, inode)| inode)
 }
 
@@ -62,11 +62,11 @@ fn server_is_slurm() -> bool {
 }
 
 /// Slurm takes one `init` from a process, so a program's MPI could not follow ours.
-pub fn serves_one_client_only() -> bool {
+pub(super) fn serves_one_client_only() -> bool {
     server_is_slurm() && inherited_socket().is_some()
 }
 
-pub fn open(version: PmiVersion) -> Result<Box<dyn ProcessManager>> {
+pub(super) fn open(version: PmiVersion) -> Result<Box<dyn ProcessManager>> {
     let (socket, _) = inherited_socket().ok_or_else(|| Error::unavailable("PMI_FD names no socket"))?;
     let number =
         |name| given(name).and_then(|text| text.parse().ok()).ok_or(Error::failed(format!("{name} is not set")));

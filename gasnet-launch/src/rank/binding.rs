@@ -13,7 +13,7 @@ struct Start {
 
 static START: OnceLock<Start> = OnceLock::new();
 
-pub fn remember_start(by_pmi_launcher: bool) {
+pub(super) fn remember_start(by_pmi_launcher: bool) {
     let _ = START.set(Start { cpus: cpus_of(None), by_pmi_launcher });
 }
 

@@ -16,17 +16,17 @@ type Flush = unsafe extern "C" fn(unit: *const i32);
 
 /// The files that a Fortran program has open.
 #[derive(Clone, Copy)]
-pub struct FortranUnits(Flush);
+pub(super) struct FortranUnits(Flush);
 
 impl FortranUnits {
     /// None unless this process has loaded gfortran's library.
-    pub fn find() -> Option<Self> {
+    pub(super) fn find() -> Option<Self> {
         // SAFETY: this is the function's type.
         unsafe { Scope::PROGRAM.function(c"_gfortran_flush_i4") }.map(Self)
     }
 
     /// Allocates, so it suits a plain `exit` and not `gasnet_exit`.
-    pub fn flush(self, status: i32) {
+    pub(super) fn flush(self, status: i32) {
         const STANDARD_OUTPUT: i32 = 6;
         const STANDARD_ERROR: i32 = 0;
         let (working, finished) = mpsc::channel::<()>();

@@ -5,7 +5,7 @@ use std::ffi::{c_int, c_void};
 const GNU_BUILD_ID: u32 = 3;
 
 /// Exit handlers and threads run this code after the client's `dlclose`.
-pub fn keep_loaded() {
+pub(super) fn keep_loaded() {
     let mut info = std::mem::MaybeUninit::<libc::Dl_info>::zeroed();
     // SAFETY: `dladdr` fills in `info` when it succeeds, and `RTLD_NOLOAD` only finds what is already loaded.
     unsafe {
@@ -18,7 +18,7 @@ pub fn keep_loaded() {
 
 /// The version and, for a shared library, the linker's build id. Programs that hold the static archive have ids of
 /// their own, and one job may run several.
-pub fn build() -> String {
+pub(super) fn build() -> String {
     let mut id = Vec::<u8>::new();
     // SAFETY: the callback gets the vector that it expects.
     unsafe { libc::dl_iterate_phdr(Some(find_build_id), (&raw mut id).cast()) };

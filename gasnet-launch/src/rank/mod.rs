@@ -15,13 +15,13 @@ use gasnet_base::system::SignalsBlocked;
 use gasnet_base::{Error, Rank, Result, report, system};
 
 use crate::contact::{self, ContactInfo};
-use crate::wire::{ControlCommand, ControlEvent, Message};
+use crate::wire::{ControlCommand, ControlEvent, Framed};
 use crate::{pmi, settings, supervisor};
 pub use binding::warn_if_confined;
 use uplink::Uplink;
 
 /// What a rank needs to join its job.
-pub struct JobInfo {
+pub(crate) struct JobInfo {
     pub rank: Rank,
     pub size: Rank,
     pub contact: ContactInfo,
@@ -100,7 +100,7 @@ unsafe fn find_job() -> Result<Option<JobInfo>> {
     Ok(Some(JobInfo { rank, size, contact, manager: None }))
 }
 
-pub fn spawn_thread(name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
+pub(crate) fn spawn_thread(name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
     match system::spawn(std::thread::Builder::new().name(name.into()), work) {
         Ok(_) => Ok(()),
         Err(error) => {

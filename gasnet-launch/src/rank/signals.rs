@@ -27,7 +27,7 @@ unsafe extern "C" {
     fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
 }
 
-pub fn install() -> Result<()> {
+pub(super) fn install() -> Result<()> {
     let left_alone = settings::NO_CATCH_SIGNAL.read()?;
     let catch = |signal, handler: Handler, flags| {
         if !left_alone.contains(signal) {
@@ -57,13 +57,13 @@ pub fn install() -> Result<()> {
     Ok(())
 }
 
-pub fn client_handles_quit() -> bool {
+pub(super) fn client_handles_quit() -> bool {
     let current = Disposition::of(libc::SIGQUIT);
     current.is_handler() && !current.is(on_quit)
 }
 
 /// The client's `atexit` handlers are running, and may take their time.
-pub fn exit_is_left_to_libc() -> bool {
+pub(super) fn exit_is_left_to_libc() -> bool {
     LEFT_TO_LIBC.load(Relaxed)
 }
 

@@ -21,14 +21,14 @@ use super::JobInfo;
 use crate::contact::ContactInfo;
 use crate::pmi::{self, ProcessManager};
 use crate::settings;
-use crate::wire::{self, ControlCommand, ControlEvent, Message, PROTOCOL};
+use crate::wire::{self, ControlCommand, ControlEvent, Framed, PROTOCOL};
 
 /// For each of rank 0's addresses, some of which may lead nowhere from here.
 const CONNECT_LIMIT: Duration = Duration::from_secs(4);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum ExitKind {
+pub(super) enum ExitKind {
     /// Every rank exited by itself, with status 0.
     InOrder,
     /// Every rank has exited or is dead, or else the supervisor is.
@@ -37,7 +37,7 @@ pub enum ExitKind {
     Incomplete,
 }
 
-pub struct Uplink {
+pub(super) struct Uplink {
     pub rank: Rank,
     /// Unset if the job never answered this rank's exit.
     pub exit_kind: OnceLock<ExitKind>,
@@ -50,7 +50,7 @@ pub struct Uplink {
 }
 
 impl Uplink {
-    pub fn connect(job_info: JobInfo) -> Result<&'static Self> {
+    pub(super) fn connect(job_info: JobInfo) -> Result<&'static Self> {
         let socket = match (reach(&job_info.contact, job_info.rank), &job_info.manager) {
             (Err(error), Some(manager)) => {
                 // Said first, since the launcher kills this process too.
@@ -77,17 +77,17 @@ impl Uplink {
     }
 
     /// The supervisor is a thread of rank 0.
-    pub fn is_under_pmi(&self) -> bool {
+    pub(super) fn is_under_pmi(&self) -> bool {
         self.manager.is_some()
     }
 
     /// False if the supervisor is gone. Safe in a signal handler.
-    pub fn send(&self, event: &ControlEvent<'_>) -> bool {
+    pub(super) fn send(&self, event: &ControlEvent<'_>) -> bool {
         self.with_socket(|socket| send_frame(socket, event))
     }
 
     /// For a message with many fields. It allocates.
-    pub fn send_buffered(&self, event: &ControlEvent<'_>) -> bool {
+    pub(super) fn send_buffered(&self, event: &ControlEvent<'_>) -> bool {
         let frame = event.to_frame();
         self.with_socket(|socket| NoSigpipe(socket).write_all(&frame).is_ok())
     }
@@ -102,7 +102,7 @@ impl Uplink {
         sent
     }
 
-    pub fn receive(&self, frame: &mut Vec<u8>) -> io::Result<()> {
+    pub(super) fn receive(&self, frame: &mut Vec<u8>) -> io::Result<()> {
         wire::read_frame(&mut &self.socket, frame)
     }
 }

@@ -12,7 +12,7 @@ use gasnet_base::{Result, exit, system};
 use super::uplink::{ExitKind, Uplink};
 use super::{signals, spawn_thread};
 use crate::supervisor::{FAILURE_HANDLER_TIMEOUT, KILL_DELAY};
-use crate::wire::{ControlCommand, ControlEvent, Message};
+use crate::wire::{ControlCommand, ControlEvent, Framed};
 
 /// Lets a PMI launcher see rank 0's own fate before the other ranks end.
 const LOSS_DELAY: Duration = Duration::from_millis(200);
@@ -20,7 +20,7 @@ const LOSS_DELAY: Duration = Duration::from_millis(200);
 const FLUSH_LIMIT: Duration = Duration::from_secs(60);
 
 /// Returns the answers to collectives.
-pub fn start(uplink: &'static Uplink) -> Result<Receiver<Vec<u8>>> {
+pub(super) fn start(uplink: &'static Uplink) -> Result<Receiver<Vec<u8>>> {
     let (sender, answers) = mpsc::channel();
     spawn_thread("gasnet-watcher", move || watch(uplink, &sender))?;
     Ok(answers)

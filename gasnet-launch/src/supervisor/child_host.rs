@@ -13,16 +13,16 @@ use gasnet_base::Rank;
 use super::relay::LineReader;
 use super::{PendingEvents, process};
 use crate::plan::{HostRanks, Job, display_command};
-use crate::wire::{ControlConnection, ControlEvent, Frame, Message, PROTOCOL};
+use crate::wire::{ControlConnection, ControlEvent, Frame, Framed, PROTOCOL};
 
 /// An agent's first output, followed by its protocol number. What precedes it came from the shell's start-up files.
-pub const AGENT_MAGIC: &[u8] = b"\0gasnetrun agent\0";
+pub(super) const AGENT_MAGIC: &[u8] = b"\0gasnetrun agent\0";
 /// How much of the remote shell's stderr is kept for a message.
 const KEPT_STDERR: usize = 2000;
 /// How long a host may stay silent once the job has been killed, or its remote shell once the connection has closed.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub struct ChildHost {
+pub(super) struct ChildHost {
     /// Of all hosts in this subtree.
     pub ranks: Range<Rank>,
     pub shell: Option<u32>,
@@ -38,7 +38,7 @@ pub struct ChildHost {
 
 impl ChildHost {
     /// Logs in to the first of `placement`, which starts the rest.
-    pub fn start(job: &Job, placement: &[HostRanks], events: &mut PendingEvents) -> Self {
+    pub(super) fn start(job: &Job, placement: &[HostRanks], events: &mut PendingEvents) -> Self {
         let login = job.login_command(&gasnet_base::report::host_name(), &placement[0].host);
         let mut child_host = Self {
             ranks: placement[0].first..placement[placement.len() - 1].ranks().end,
@@ -75,22 +75,22 @@ impl ChildHost {
         child_host
     }
 
-    pub fn is_over(&self) -> bool {
+    pub(super) fn is_over(&self) -> bool {
         self.is_finished && self.shell.is_none()
     }
 
-    pub fn deadline(&self) -> Option<Instant> {
+    pub(super) fn deadline(&self) -> Option<Instant> {
         self.give_up_at.filter(|_| !self.is_finished)
     }
 
-    pub fn send(&mut self, frame: &Frame) {
+    pub(super) fn send(&mut self, frame: &Frame) {
         if let Some(connection) = &mut self.connection {
             connection.send(frame.clone());
         }
     }
 
     /// Passes on what the host has sent. False if it had nothing more to read.
-    pub fn serve_connection(&mut self, events: &mut PendingEvents) -> bool {
+    pub(super) fn serve_connection(&mut self, events: &mut PendingEvents) -> bool {
         let Some(mut connection) = self.connection.take() else { return false };
         connection.flush();
         let received = connection.fill();
@@ -114,13 +114,13 @@ impl ChildHost {
         received
     }
 
-    pub fn serve_errors(&mut self) {
+    pub(super) fn serve_errors(&mut self) {
         let stderr = self.errors.as_mut().map(LineReader::read_rest).unwrap_or_default();
         self.stderr.extend(stderr);
         self.stderr.drain(..self.stderr.len().saturating_sub(KEPT_STDERR));
     }
 
-    pub fn tick(&mut self, now: Instant, events: &mut PendingEvents) {
+    pub(super) fn tick(&mut self, now: Instant, events: &mut PendingEvents) {
         // This process may itself have been held up, so the connection gets one more read.
         if self.deadline().is_some_and(|due| due <= now) && !(self.serve_connection(events) && self.is_connected) {
             let cause =
@@ -129,25 +129,25 @@ impl ChildHost {
         }
     }
 
-    pub fn shell_ended(&mut self, status: ExitStatus, events: &mut PendingEvents) {
+    pub(super) fn shell_ended(&mut self, status: ExitStatus, events: &mut PendingEvents) {
         self.shell = None;
         while self.serve_connection(events) {}
         self.fail(&format!("the remote shell ended ({status})"), events);
     }
 
     /// The job is over, so a login that is still under way is of no use.
-    pub fn cancel_login(&mut self, events: &mut PendingEvents) {
+    pub(super) fn cancel_login(&mut self, events: &mut PendingEvents) {
         if !self.is_connected && !self.is_finished {
             self.mark_exited(events);
         }
     }
 
-    pub fn expect_end(&mut self) {
+    pub(super) fn expect_end(&mut self) {
         self.give_up_at = Some(Instant::now() + SHUTDOWN_TIMEOUT);
     }
 
     /// The supervisor at the other end takes this as the end of the job.
-    pub fn disconnect(&mut self) {
+    pub(super) fn disconnect(&mut self) {
         (self.connection, self.is_finished) = (None, true);
         self.shell.into_iter().for_each(process::kill);
     }

@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::signals::{Caught, INTERRUPTS};
 use super::{ChildHost, FAILURE_HANDLER_TIMEOUT, KILL_DELAY, Supervisor, Upstream};
 use crate::signal_names::Named;
-use crate::wire::{ControlCommand, Frame, Message};
+use crate::wire::{ControlCommand, Frame, Framed};
 
 impl Supervisor {
     pub(super) fn handle_command(&mut self, frame: &Frame) {

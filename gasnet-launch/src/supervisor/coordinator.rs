@@ -9,10 +9,10 @@ use gasnet_base::Rank;
 use super::round::Round;
 use super::stragglers::{Decision, Stragglers};
 use super::timing::{FAILURE_GRACE, FAILURE_HANDLER_TIMEOUT, KILL_DELAY, Timing};
-use crate::wire::{ControlCommand, ControlEvent, Message};
+use crate::wire::{ControlCommand, ControlEvent, Framed};
 
 #[derive(Debug, PartialEq)]
-pub enum Action {
+pub(super) enum RootAction {
     /// An encoded [`ControlCommand`].
     Send(Vec<u8>),
     Print {
@@ -21,7 +21,7 @@ pub enum Action {
     },
 }
 
-pub struct Coordinator {
+pub(super) struct Coordinator {
     timing: Timing,
     round: Round,
     hosts: Vec<String>,
@@ -41,11 +41,11 @@ pub struct Coordinator {
     stragglers: Option<Stragglers>,
     quit_at: Option<Instant>,
     kill_at: Option<Instant>,
-    actions: VecDeque<Action>,
+    actions: VecDeque<RootAction>,
 }
 
 impl Coordinator {
-    pub fn new(size: Rank, timing: Timing) -> Self {
+    pub(super) fn new(size: Rank, timing: Timing) -> Self {
         Self {
             timing,
             round: Round::new(size as usize),
@@ -67,20 +67,20 @@ impl Coordinator {
         }
     }
 
-    pub fn status(&self) -> i32 {
+    pub(super) fn status(&self) -> i32 {
         self.status
     }
 
-    pub fn deadline(&self) -> Option<Instant> {
+    pub(super) fn deadline(&self) -> Option<Instant> {
         self.quit_at.into_iter().chain(self.kill_at).chain(self.stragglers.as_ref().map(|rest| rest.due)).min()
     }
 
-    pub fn next_action(&mut self) -> Option<Action> {
+    pub(super) fn next_action(&mut self) -> Option<RootAction> {
         self.actions.pop_front()
     }
 
     /// Takes an encoded [`ControlEvent`].
-    pub fn handle_event(&mut self, frame: &[u8], now: Instant) {
+    pub(super) fn handle_event(&mut self, frame: &[u8], now: Instant) {
         match ControlEvent::from_frame(frame) {
             Some(ControlEvent::Joined { rank, host, build }) => self.admit(rank, host, build, now),
             Some(ControlEvent::Gather { rank, .. } | ControlEvent::Scatter { rank, .. }) => {
@@ -110,7 +110,7 @@ impl Coordinator {
             Some(ControlEvent::Missing { text }) => self.fail(text, now),
             Some(ControlEvent::Interrupted { signal, text }) => self.interrupt(signal, text, now),
             Some(ControlEvent::Output { is_stderr, bytes }) => {
-                self.actions.push_back(Action::Print { is_stderr, bytes: bytes.to_vec() });
+                self.actions.push_back(RootAction::Print { is_stderr, bytes: bytes.to_vec() });
             }
             Some(ControlEvent::Hello { .. } | ControlEvent::InputTaken {} | ControlEvent::Done {}) | None => {
                 self.abort(
@@ -121,7 +121,7 @@ impl Coordinator {
         }
     }
 
-    pub fn tick(&mut self, now: Instant) {
+    pub(super) fn tick(&mut self, now: Instant) {
         self.check_stragglers(now);
         if self.quit_at.take_if(|due| *due <= now).is_some() {
             let note = std::mem::take(&mut self.note);
@@ -208,11 +208,11 @@ impl Coordinator {
     }
 
     fn print(&mut self, text: impl Into<Vec<u8>>) {
-        self.actions.push_back(Action::Print { is_stderr: true, bytes: text.into() });
+        self.actions.push_back(RootAction::Print { is_stderr: true, bytes: text.into() });
     }
 
     fn send_command(&mut self, command: &ControlCommand<'_>) {
-        self.actions.push_back(Action::Send(command.to_frame()));
+        self.actions.push_back(RootAction::Send(command.to_frame()));
     }
 
     fn explain(&mut self, text: &[u8]) {
@@ -309,7 +309,7 @@ impl Coordinator {
         // A job that has already failed must not get past its start.
         if self.round.add(rank, frame) && self.status == 0 {
             match self.round.answer() {
-                Some(commands) => self.actions.extend(commands.into_iter().map(Action::Send)),
+                Some(commands) => self.actions.extend(commands.into_iter().map(RootAction::Send)),
                 None => self.abort(
                     "some ranks called an all-gather at start-up while others called an all-to-all, so their \
                      settings or libraries differ; run gasnet-info under this launcher to see how",

@@ -75,8 +75,8 @@ impl Simulation {
     fn collect(&mut self) {
         while let Some(action) = self.coordinator.next_action() {
             match action {
-                Action::Send(frame) => self.commands.push(frame),
-                Action::Print { bytes, .. } => self.printed += str::from_utf8(&bytes).unwrap(),
+                RootAction::Send(frame) => self.commands.push(frame),
+                RootAction::Print { bytes, .. } => self.printed += str::from_utf8(&bytes).unwrap(),
             }
         }
     }

@@ -8,14 +8,14 @@ use gasnet_base::{report, system};
 use super::relay::{self, LineReader};
 use super::{ChildHost, LocalRank, Supervisor, Upstream, listener, process};
 use crate::poller::Poller;
-use crate::wire::{ControlCommand, ControlEvent, Message};
+use crate::wire::{ControlCommand, ControlEvent, Framed};
 
 /// With this much waiting to go up, output is left in its pipes, so that a slow reader slows the ranks down.
 const MOST_BACKLOG: usize = 1 << 20;
 
 /// Ready sources are served in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Source {
+pub(super) enum PollSource {
     Signals,
     Parent,
     Listener,
@@ -28,7 +28,7 @@ pub(super) enum Source {
 }
 
 impl Supervisor {
-    pub(super) fn wait_and_serve(&mut self, poller: &mut Poller<Source>) {
+    pub(super) fn wait_and_serve(&mut self, poller: &mut Poller<PollSource>) {
         self.watch_all(poller).unwrap_or_else(|error| self.abort("epoll_ctl", &error));
         let timeout = self.deadline().map(|due| due.saturating_duration_since(Instant::now()));
         let ready = poller.wait(timeout).unwrap_or_else(|error| self.abort("epoll_wait", &error));
@@ -67,37 +67,39 @@ impl Supervisor {
         system::end_process(1)
     }
 
-    fn watch_all(&self, poller: &mut Poller<Source>) -> io::Result<()> {
+    fn watch_all(&self, poller: &mut Poller<PollSource>) -> io::Result<()> {
         let has_room = self.has_room();
-        self.listener.watch(poller, Source::Listener)?;
+        self.listener.watch(poller, PollSource::Listener)?;
         if let Some(state) = &self.process_state {
-            poller.watch(Source::Signals, state.signals.descriptor(), true, false)?;
+            poller.watch(PollSource::Signals, state.signals.descriptor(), true, false)?;
         }
         if let Some(input) = &self.input
             && let Some(pipe) = input.descriptor()
         {
-            poller.watch(Source::Input, pipe, false, input.has_backlog())?;
+            poller.watch(PollSource::Input, pipe, false, input.has_backlog())?;
         }
         if let Some(stdin) = &self.stdin {
-            poller.watch(Source::Stdin, stdin, self.wants_input && relay::may_read_stdin(), false)?;
+            poller.watch(PollSource::Stdin, stdin, self.wants_input && relay::may_read_stdin(), false)?;
         }
         if let Upstream::Parent(connection) = &self.upstream {
-            connection.watch(poller, Source::Parent, true)?;
+            connection.watch(poller, PollSource::Parent, true)?;
         }
         for (index, rank) in self.ranks.iter().enumerate() {
-            rank.connection.iter().try_for_each(|connection| connection.watch(poller, Source::Rank(index), true))?;
+            rank.connection
+                .iter()
+                .try_for_each(|connection| connection.watch(poller, PollSource::Rank(index), true))?;
             for (stream, output) in rank.outputs.iter().enumerate() {
                 if let Some(pipe) = output.descriptor() {
-                    poller.watch(Source::Output { rank: index, stream }, pipe, has_room, false)?;
+                    poller.watch(PollSource::Output { rank: index, stream }, pipe, has_room, false)?;
                 }
             }
         }
         for (index, host) in self.child_hosts.iter().enumerate() {
             if let Some(connection) = &host.connection {
-                connection.watch(poller, Source::ChildHost(index), has_room)?;
+                connection.watch(poller, PollSource::ChildHost(index), has_room)?;
             }
             if let Some(pipe) = host.errors.as_ref().and_then(LineReader::descriptor) {
-                poller.watch(Source::ShellErrors(index), pipe, true, false)?;
+                poller.watch(PollSource::ShellErrors(index), pipe, true, false)?;
             }
         }
         Ok(())
@@ -138,26 +140,26 @@ impl Supervisor {
         self.child_hosts.iter_mut().for_each(|child_host| child_host.tick(now, &mut self.events));
     }
 
-    fn serve(&mut self, source: Source) {
+    fn serve(&mut self, source: PollSource) {
         match source {
-            Source::Signals => {}
-            Source::Parent => self.serve_parent(),
-            Source::Listener => self.serve_listener(),
-            Source::Stdin => {
+            PollSource::Signals => {}
+            PollSource::Parent => self.serve_parent(),
+            PollSource::Listener => self.serve_listener(),
+            PollSource::Stdin => {
                 if let Some(chunk) = relay::read_stdin() {
                     self.wants_input = false;
                     self.handle_command(&ControlCommand::Input { bytes: &chunk }.to_frame().into());
                 }
             }
-            Source::Input => {
+            PollSource::Input => {
                 if self.input.as_mut().is_some_and(|input| input.write()) {
                     self.events.push(&ControlEvent::InputTaken {});
                 }
             }
-            Source::Rank(index) => _ = self.ranks[index].serve_connection(&mut self.events),
-            Source::Output { rank, stream } => self.ranks[rank].relay_lines(stream, &mut self.events),
-            Source::ChildHost(index) => _ = self.child_hosts[index].serve_connection(&mut self.events),
-            Source::ShellErrors(index) => self.child_hosts[index].serve_errors(),
+            PollSource::Rank(index) => _ = self.ranks[index].serve_connection(&mut self.events),
+            PollSource::Output { rank, stream } => self.ranks[rank].relay_lines(stream, &mut self.events),
+            PollSource::ChildHost(index) => _ = self.child_hosts[index].serve_connection(&mut self.events),
+            PollSource::ShellErrors(index) => self.child_hosts[index].serve_errors(),
         }
     }
 

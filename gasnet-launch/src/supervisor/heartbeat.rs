@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 /// As many as ssh misses at the other end before it gives up.
 const MOST_MISSED: u32 = 4;
 
-pub struct Heartbeat {
+pub(super) struct Heartbeat {
     pub due: Instant,
     interval: Duration,
     /// This end and the parent's, if the remote shell is ssh.
@@ -22,13 +22,13 @@ pub struct Heartbeat {
 }
 
 impl Heartbeat {
-    pub fn new(interval: Duration) -> Self {
+    pub(super) fn new(interval: Duration) -> Self {
         let connection = std::env::var("SSH_CONNECTION").ok().and_then(|text| parse_connection(&text));
         Self { due: Instant::now(), interval, connection, missed: 0 }
     }
 
     /// False if the parent's host is out of reach. Otherwise the caller writes to it.
-    pub fn beat(&mut self, now: Instant) -> bool {
+    pub(super) fn beat(&mut self, now: Instant) -> bool {
         self.due = now + self.interval;
         let tables = ["/proc/net/tcp", "/proc/net/tcp6"].into_iter().flat_map(File::open);
         let mut rows = tables.flat_map(|table| BufReader::new(table).lines().map_while(Result::ok));

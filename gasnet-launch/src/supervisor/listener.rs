@@ -11,13 +11,13 @@ use rustix::net::SocketFlags;
 
 use crate::contact::ContactInfo;
 use crate::poller::{PolledFd, Poller};
-use crate::wire::{ControlCommand, ControlConnection, ControlEvent, Message, PROTOCOL, frame_length, tune_tcp};
+use crate::wire::{ControlCommand, ControlConnection, ControlEvent, Framed, PROTOCOL, frame_length, tune_tcp};
 
 const LONGEST_HELLO: usize = 64;
 /// Silent connections kept beyond the number of ranks. Past that, the oldest is closed.
-pub const SPARE_PENDING: usize = 64;
+pub(super) const SPARE_PENDING: usize = 64;
 
-pub struct Listener {
+pub(super) struct Listener {
     pub contact: ContactInfo,
     sockets: Vec<PolledFd>,
     /// Connected, but not yet known. Oldest first.
@@ -26,7 +26,7 @@ pub struct Listener {
 }
 
 impl Listener {
-    pub fn open(ranks: Rank) -> io::Result<Self> {
+    pub(super) fn open(ranks: Rank) -> io::Result<Self> {
         let contact = ContactInfo::random()?;
         let listener = UnixListener::bind_addr(&contact.local_address()?)?;
         listener.set_nonblocking(true)?;
@@ -34,7 +34,7 @@ impl Listener {
         Ok(Self { contact, sockets: vec![PolledFd::new(listener)], pending: VecDeque::new(), most_pending })
     }
 
-    pub fn add_tcp(&mut self, listener: TcpListener) -> io::Result<()> {
+    pub(super) fn add_tcp(&mut self, listener: TcpListener) -> io::Result<()> {
         listener.set_nonblocking(true)?;
         tune_tcp(&listener)?;
         rustix::net::listen(&listener, i32::MAX)?;
@@ -42,18 +42,18 @@ impl Listener {
         Ok(())
     }
 
-    pub fn close(&mut self) {
+    pub(super) fn close(&mut self) {
         self.sockets.clear();
         self.pending.clear();
     }
 
-    pub fn watch<T: Copy + Ord>(&self, poller: &mut Poller<T>, token: T) -> io::Result<()> {
+    pub(super) fn watch<T: Copy + Ord>(&self, poller: &mut Poller<T>, token: T) -> io::Result<()> {
         self.sockets.iter().try_for_each(|socket| poller.watch(token, socket, true, false))?;
         self.pending.iter().try_for_each(|connection| connection.watch(poller, token, true))
     }
 
     /// The connections that have now shown the token. Fails if descriptors have run out.
-    pub fn admit(&mut self) -> io::Result<Vec<(Rank, ControlConnection)>> {
+    pub(super) fn admit(&mut self) -> io::Result<Vec<(Rank, ControlConnection)>> {
         for listener in &self.sockets {
             for _ in 0..SPARE_PENDING {
                 match rustix::net::accept_with(listener, SocketFlags::CLOEXEC) {
@@ -92,6 +92,6 @@ impl Listener {
     }
 }
 
-pub fn refuse(mut connection: ControlConnection, why: &str) {
+pub(super) fn refuse(mut connection: ControlConnection, why: &str) {
     connection.send(ControlCommand::Refused { why: why.as_bytes() }.to_frame());
 }

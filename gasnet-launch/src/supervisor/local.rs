@@ -10,12 +10,12 @@ use gasnet_base::system::disposition;
 use super::relay::LineReader;
 use super::{PendingEvents, process};
 use crate::signal_names::Named;
-use crate::wire::{ControlCommand, ControlConnection, ControlEvent, Frame, Message};
+use crate::wire::{ControlCommand, ControlConnection, ControlEvent, Frame, Framed};
 
 /// How long the status of a rank that closed its connection may take to arrive.
 const STATUS_DELAY: Duration = Duration::from_millis(200);
 
-pub struct LocalRank {
+pub(super) struct LocalRank {
     pub rank: Rank,
     /// The process that was started, until it is reaped. Under a PMI launcher there is none.
     pub child: Option<u32>,
@@ -32,7 +32,7 @@ pub struct LocalRank {
 }
 
 impl LocalRank {
-    pub fn new(rank: Rank, child: Option<u32>, outputs: Vec<LineReader>, host: &str) -> Self {
+    pub(super) fn new(rank: Rank, child: Option<u32>, outputs: Vec<LineReader>, host: &str) -> Self {
         let host = host.to_owned();
         Self {
             rank,
@@ -47,37 +47,37 @@ impl LocalRank {
         }
     }
 
-    pub fn has_joined(&self) -> bool {
+    pub(super) fn has_joined(&self) -> bool {
         self.has_joined
     }
 
-    pub fn is_over(&self) -> bool {
+    pub(super) fn is_over(&self) -> bool {
         self.child.is_none() && self.connection.is_none() && self.has_exited
     }
 
-    pub fn deadline(&self) -> Option<Instant> {
+    pub(super) fn deadline(&self) -> Option<Instant> {
         self.give_up_at.filter(|_| !self.has_exited)
     }
 
-    pub fn expect_by(&mut self, due: Instant) {
+    pub(super) fn expect_by(&mut self, due: Instant) {
         self.give_up_at = Some(due);
     }
 
-    pub fn accept(&mut self, mut connection: ControlConnection) {
+    pub(super) fn accept(&mut self, mut connection: ControlConnection) {
         let peer = self.child.and_then(|_| rustix::net::sockopt::socket_peercred(connection.reader()).ok());
         self.member = peer.map(|peer| peer.pid.as_raw_pid().cast_unsigned());
         connection.send(ControlCommand::Accepted {}.to_frame());
         (self.connection, self.has_joined, self.give_up_at) = (Some(connection), true, None);
     }
 
-    pub fn send(&mut self, frame: &Frame) {
+    pub(super) fn send(&mut self, frame: &Frame) {
         if let Some(connection) = &mut self.connection {
             connection.send(frame.clone());
         }
     }
 
     /// Passes on what the rank has sent. False if it had nothing more to read.
-    pub fn serve_connection(&mut self, events: &mut PendingEvents) -> bool {
+    pub(super) fn serve_connection(&mut self, events: &mut PendingEvents) -> bool {
         let Some(mut connection) = self.connection.take() else { return false };
         connection.flush();
         let received = connection.fill();
@@ -105,17 +105,17 @@ impl LocalRank {
         received
     }
 
-    pub fn relay_lines(&mut self, stream: usize, events: &mut PendingEvents) {
+    pub(super) fn relay_lines(&mut self, stream: usize, events: &mut PendingEvents) {
         events.output(stream == 1, &self.outputs[stream].read_lines());
     }
 
-    pub fn relay_rest(&mut self, events: &mut PendingEvents) {
+    pub(super) fn relay_rest(&mut self, events: &mut PendingEvents) {
         for (stream, output) in self.outputs.iter_mut().enumerate() {
             events.output(stream == 1, &output.read_rest());
         }
     }
 
-    pub fn tick(&mut self, now: Instant, events: &mut PendingEvents) {
+    pub(super) fn tick(&mut self, now: Instant, events: &mut PendingEvents) {
         match self.deadline().filter(|due| *due <= now) {
             Some(_) if self.has_joined => self.report_lost(events),
             Some(_) => {
@@ -128,7 +128,7 @@ impl LocalRank {
         }
     }
 
-    pub fn child_ended(&mut self, status: ExitStatus, events: &mut PendingEvents) {
+    pub(super) fn child_ended(&mut self, status: ExitStatus, events: &mut PendingEvents) {
         let was_the_rank = self.child.take() == self.member;
         while self.serve_connection(events) {}
         self.relay_rest(events);
@@ -159,13 +159,13 @@ impl LocalRank {
         }
     }
 
-    pub fn fail(&mut self, status: i32, cause: &str, events: &mut PendingEvents) {
+    pub(super) fn fail(&mut self, status: i32, cause: &str, events: &mut PendingEvents) {
         events.push(&ControlEvent::Failing { status, text: self.fatal(cause).as_bytes() });
         self.mark_exited(status, "", events);
     }
 
     /// A rank gets its signals through its connection, since a wrapper in front of it might die of them.
-    pub fn signal(&mut self, signal: i32) {
+    pub(super) fn signal(&mut self, signal: i32) {
         match (&mut self.connection, self.child) {
             (Some(connection), _) => connection.send(ControlCommand::Signal { signal }.to_frame()),
             (None, Some(child)) => disposition::send(child, signal),
@@ -174,7 +174,7 @@ impl LocalRank {
     }
 
     /// Asks the rank what it waits for, or answers for one that cannot.
-    pub fn ask_status(&mut self, signal: i32, events: &mut PendingEvents) {
+    pub(super) fn ask_status(&mut self, signal: i32, events: &mut PendingEvents) {
         let answer = match self.member.or(self.child) {
             _ if self.has_exited && self.connection.is_none() => "has exited".to_owned(),
             Some(pid) if process::is_stopped(pid) => format!("is stopped; `kill -CONT {pid}` on that host resumes it"),
@@ -184,7 +184,7 @@ impl LocalRank {
         events.output(true, format!("gasnet: status: {}: {answer}\n", self.name()).as_bytes());
     }
 
-    pub fn kill(&mut self, even_if_exited: bool) {
+    pub(super) fn kill(&mut self, even_if_exited: bool) {
         if even_if_exited || !self.has_exited {
             (self.connection, self.has_exited) = (None, true);
             self.child.into_iter().for_each(process::kill);

@@ -19,9 +19,9 @@ mod timing;
 use std::time::Instant;
 
 use crate::poller::{PolledFd, Poller};
-use crate::wire::{ControlConnection, ControlEvent, Frame, Message};
+use crate::wire::{ControlConnection, ControlEvent, Frame, Framed};
 use child_host::ChildHost;
-use coordinator::{Action, Coordinator};
+use coordinator::{Coordinator, RootAction};
 use heartbeat::Heartbeat;
 use listener::Listener;
 use local::LocalRank;
@@ -145,8 +145,8 @@ impl Supervisor {
                 coordinator.tick(now);
                 for action in std::iter::from_fn(|| coordinator.next_action()).collect::<Vec<_>>() {
                     match action {
-                        Action::Send(frame) => self.handle_command(&frame.into()),
-                        Action::Print { is_stderr, bytes } => self.print(is_stderr, &bytes),
+                        RootAction::Send(frame) => self.handle_command(&frame.into()),
+                        RootAction::Print { is_stderr, bytes } => self.print(is_stderr, &bytes),
                     }
                 }
             }

@@ -10,7 +10,7 @@ use rustix::process::{self, Pid, Signal, WaitOptions};
 use crate::plan::OsText;
 
 /// A command whose process cannot outlive the supervisor.
-pub fn command(words: &[OsText], own_session: bool) -> Command {
+pub(super) fn command(words: &[OsText], own_session: bool) -> Command {
     let mut command = Command::new(&words[0]);
     let supervisor = process::getpid();
     let prepare = move || {
@@ -24,35 +24,35 @@ pub fn command(words: &[OsText], own_session: bool) -> Command {
     command
 }
 
-pub fn die_with(parent: Pid) -> io::Result<()> {
+pub(super) fn die_with(parent: Pid) -> io::Result<()> {
     process::set_parent_process_death_signal(Some(Signal::KILL))?;
     if process::getppid() == Some(parent) { Ok(()) } else { Err(rustix::io::Errno::SRCH.into()) }
 }
 
 /// One child that has ended, if any has.
-pub fn reap() -> Option<(u32, ExitStatus)> {
+pub(super) fn reap() -> Option<(u32, ExitStatus)> {
     let (pid, status) = process::wait(WaitOptions::NOHANG).ok()??;
     Some((pid.as_raw_pid().cast_unsigned(), ExitStatus::from_raw(status.as_raw())))
 }
 
-pub fn is_stopped(pid: u32) -> bool {
+pub(super) fn is_stopped(pid: u32) -> bool {
     let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
     stat.rsplit_once(") ").is_some_and(|(_, fields)| fields.starts_with(['T', 't']))
 }
 
 /// Adopts whatever the ranks leave behind, so that a failed job can end it.
-pub struct Subreaper {
+pub(super) struct Subreaper {
     /// Children from before the job, such as a shell's `>(tee log)`.
     earlier_children: Vec<u32>,
 }
 
 impl Subreaper {
-    pub fn open() -> Self {
+    pub(super) fn open() -> Self {
         let _ = process::set_child_subreaper(Some(process::getpid()));
         Self { earlier_children: children() }
     }
 
-    pub fn kill_all(&self) {
+    pub(super) fn kill_all(&self) {
         // Each death may hand over another generation.
         while let Some(orphan) = children().into_iter().find(|child| !self.earlier_children.contains(child)) {
             let ended = Pid::from_raw(orphan.cast_signed()).is_some_and(|pid| {
@@ -66,7 +66,7 @@ impl Subreaper {
     }
 }
 
-pub fn kill(pid: u32) {
+pub(super) fn kill(pid: u32) {
     disposition::send(pid, libc::SIGKILL);
 }
 

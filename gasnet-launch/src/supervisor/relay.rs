@@ -17,28 +17,28 @@ const LONGEST_LINE: usize = 1 << 20;
 const PROMPT_DELAY: Duration = Duration::from_millis(500);
 
 /// Reads a pipe and hands on whole lines.
-pub struct LineReader {
+pub(super) struct LineReader {
     pipe: Option<PolledFd>,
     unfinished: Vec<u8>,
     received_at: Instant,
 }
 
 impl LineReader {
-    pub fn new(pipe: impl Into<OwnedFd>) -> Self {
+    pub(super) fn new(pipe: impl Into<OwnedFd>) -> Self {
         let pipe = PolledFd::nonblocking(pipe);
         Self { pipe: Some(pipe), unfinished: Vec::new(), received_at: Instant::now() }
     }
 
-    pub fn descriptor(&self) -> Option<&PolledFd> {
+    pub(super) fn descriptor(&self) -> Option<&PolledFd> {
         self.pipe.as_ref()
     }
 
-    pub fn deadline(&self) -> Option<Instant> {
+    pub(super) fn deadline(&self) -> Option<Instant> {
         (!self.unfinished.is_empty()).then(|| self.received_at + PROMPT_DELAY)
     }
 
     /// What is ready to be passed on. One read empties a pipe of the default size.
-    pub fn read_lines(&mut self) -> Vec<u8> {
+    pub(super) fn read_lines(&mut self) -> Vec<u8> {
         let mut chunk = Vec::with_capacity(CHUNK);
         let mut whole = 0;
         match self.pipe.as_ref().map(|pipe| rustix::io::read(pipe, spare_capacity(&mut chunk))) {
@@ -58,7 +58,7 @@ impl LineReader {
     }
 
     /// Everything so far, finished or not.
-    pub fn read_rest(&mut self) -> Vec<u8> {
+    pub(super) fn read_rest(&mut self) -> Vec<u8> {
         let mut rest = self.read_lines();
         rest.append(&mut self.unfinished);
         rest
@@ -66,33 +66,33 @@ impl LineReader {
 }
 
 /// Feeds rank 0 one chunk at a time.
-pub struct InputWriter {
+pub(super) struct InputWriter {
     pipe: Option<PolledFd>,
     unwritten: Vec<u8>,
 }
 
 impl InputWriter {
-    pub fn new(pipe: impl Into<OwnedFd>) -> Self {
+    pub(super) fn new(pipe: impl Into<OwnedFd>) -> Self {
         let pipe = PolledFd::nonblocking(pipe);
         Self { pipe: Some(pipe), unwritten: Vec::new() }
     }
 
     /// An empty chunk is the end of the file.
-    pub fn offer(&mut self, chunk: &[u8]) {
+    pub(super) fn offer(&mut self, chunk: &[u8]) {
         self.unwritten = chunk.to_vec();
         self.pipe.take_if(|_| chunk.is_empty());
     }
 
-    pub fn descriptor(&self) -> Option<&PolledFd> {
+    pub(super) fn descriptor(&self) -> Option<&PolledFd> {
         self.pipe.as_ref()
     }
 
-    pub fn has_backlog(&self) -> bool {
+    pub(super) fn has_backlog(&self) -> bool {
         !self.unwritten.is_empty()
     }
 
     /// True when the chunk has now gone.
-    pub fn write(&mut self) -> bool {
+    pub(super) fn write(&mut self) -> bool {
         match self.descriptor().filter(|_| self.has_backlog()).map(|pipe| rustix::io::write(pipe, &self.unwritten)) {
             Some(Ok(count)) => {
                 self.unwritten.drain(..count);
@@ -106,13 +106,13 @@ impl InputWriter {
 }
 
 /// A job in the background that read its terminal would be stopped.
-pub fn may_read_stdin() -> bool {
+pub(super) fn may_read_stdin() -> bool {
     // SAFETY: both calls only query this process.
     !std::io::stdin().is_terminal() || unsafe { libc::tcgetpgrp(libc::STDIN_FILENO) == libc::getpgrp() }
 }
 
 /// The next chunk of the launcher's input, empty at its end.
-pub fn read_stdin() -> Option<Vec<u8>> {
+pub(super) fn read_stdin() -> Option<Vec<u8>> {
     let mut chunk = Vec::with_capacity(CHUNK);
     match rustix::io::read(rustix::stdio::stdin(), spare_capacity(&mut chunk)) {
         Err(Errno::AGAIN | Errno::INTR) => None,
@@ -121,7 +121,7 @@ pub fn read_stdin() -> Option<Vec<u8>> {
 }
 
 /// Waits for a slow reader, unless `interrupted` comes true.
-pub fn print(is_stderr: bool, mut bytes: &[u8], interrupted: fn() -> bool) -> Result<(), Errno> {
+pub(super) fn print(is_stderr: bool, mut bytes: &[u8], interrupted: fn() -> bool) -> Result<(), Errno> {
     let stream = if is_stderr { rustix::stdio::stderr() } else { rustix::stdio::stdout() };
     while !bytes.is_empty() {
         let limit = interrupted().then(rustix::event::Timespec::default);

@@ -2,21 +2,21 @@
 
 use gasnet_base::Rank;
 
-use crate::wire::{ControlCommand, ControlEvent, Message};
+use crate::wire::{ControlCommand, ControlEvent, Framed};
 
-pub struct Round {
+pub(super) struct Round {
     /// Each rank's encoded event.
     frames: Vec<Vec<u8>>,
     arrived: usize,
 }
 
 impl Round {
-    pub fn new(size: usize) -> Self {
+    pub(super) fn new(size: usize) -> Self {
         Self { frames: vec![Vec::new(); size], arrived: 0 }
     }
 
     /// True once every rank has reported.
-    pub fn add(&mut self, rank: Rank, frame: &[u8]) -> bool {
+    pub(super) fn add(&mut self, rank: Rank, frame: &[u8]) -> bool {
         if let Some(slot) = self.frames.get_mut(rank as usize) {
             *slot = frame.to_vec();
             self.arrived += 1;
@@ -25,7 +25,7 @@ impl Round {
     }
 
     /// Begins the next round. Returns the encoded commands that answer this one, unless its events differ in kind.
-    pub fn answer(&mut self) -> Option<Vec<Vec<u8>>> {
+    pub(super) fn answer(&mut self) -> Option<Vec<Vec<u8>>> {
         let frames = std::mem::replace(self, Self::new(self.frames.len())).frames;
         let (mut parts, mut rows) = (Vec::new(), Vec::new());
         for frame in &frames {

@@ -10,21 +10,21 @@ use rustix::pipe::PipeFlags;
 
 use crate::poller::PolledFd;
 
-pub const INTERRUPTS: [c_int; 4] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT];
+pub(super) const INTERRUPTS: [c_int; 4] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT];
 
 static PIPE: AtomicI32 = AtomicI32::new(-1);
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
-pub struct Caught {
+pub(super) struct Caught {
     pub signal: c_int,
     /// The terminal sends its signals to the local ranks as well.
     pub from_terminal: bool,
 }
 
-pub struct SignalQueue(PolledFd);
+pub(super) struct SignalQueue(PolledFd);
 
 impl SignalQueue {
-    pub fn install(status_signal: c_int) -> io::Result<Self> {
+    pub(super) fn install(status_signal: c_int) -> io::Result<Self> {
         let (reader, writer) = rustix::pipe::pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)?;
         PIPE.store(writer.into_raw_fd(), Relaxed);
         disposition::ignore(libc::SIGPIPE);
@@ -39,18 +39,18 @@ impl SignalQueue {
         Ok(Self(PolledFd::new(reader)))
     }
 
-    pub fn descriptor(&self) -> &PolledFd {
+    pub(super) fn descriptor(&self) -> &PolledFd {
         &self.0
     }
 
-    pub fn next(&self) -> Option<Caught> {
+    pub(super) fn next(&self) -> Option<Caught> {
         let mut entry = [0; 2];
         rustix::io::read(&self.0, &mut entry).ok()?;
         Some(Caught { signal: entry[0].into(), from_terminal: entry[1] != 0 })
     }
 }
 
-pub fn was_interrupted() -> bool {
+pub(super) fn was_interrupted() -> bool {
     INTERRUPTED.load(Relaxed)
 }
 

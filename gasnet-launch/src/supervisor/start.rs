@@ -22,7 +22,7 @@ use crate::contact::{self, ContactInfo};
 use crate::plan::{HostRanks, Job};
 use crate::poller::PolledFd;
 use crate::settings;
-use crate::wire::{self, ControlConnection, Message, PROTOCOL};
+use crate::wire::{self, ControlConnection, Framed, PROTOCOL};
 
 /// Descriptors left for everything but ranks and hosts.
 const SPARE_DESCRIPTORS: u64 = 256 + 2 * listener::SPARE_PENDING as u64;
@@ -75,7 +75,7 @@ pub fn run_agent() -> Result<i32> {
 ///
 /// # Safety
 /// No other thread holds a lock or owns data that the calling thread uses afterwards.
-pub unsafe fn fork_ranks(size: Rank) -> Result<(Rank, ContactInfo)> {
+pub(crate) unsafe fn fork_ranks(size: Rank) -> Result<(Rank, ContactInfo)> {
     let (upstream, listener) = (root(size)?, open_listener(size, 0)?);
     let (verbose, status_signal) = (settings::SPAWN_VERBOSE.read()?, settings::STATUS_SIGNAL.read()?.0);
     let (subreaper, parent, host) = (Subreaper::open(), rustix::process::getpid(), report::host_name());
@@ -116,22 +116,22 @@ pub unsafe fn fork_ranks(size: Rank) -> Result<(Rank, ContactInfo)> {
 }
 
 /// The ranks of a PMI launcher, to be supervised by a thread of rank 0.
-pub struct PmiRanks(Supervisor);
+pub(crate) struct PmiRanks(Supervisor);
 
 impl PmiRanks {
-    pub fn expect(size: Rank, tcp: Option<TcpListener>) -> Result<Self> {
+    pub(crate) fn expect(size: Rank, tcp: Option<TcpListener>) -> Result<Self> {
         let mut listener = open_listener(size, 0)?;
         tcp.into_iter().try_for_each(|tcp| listener.add_tcp(tcp)).map_err(setup_error("listen"))?;
         let ranks = (0..size).map(|rank| LocalRank::new(rank, None, Vec::new(), "an unknown host")).collect();
         Ok(Self(Supervisor { ranks, ..Supervisor::new(root(size)?, None, listener, settings::SPAWN_VERBOSE.read()?) }))
     }
 
-    pub fn contact(&self) -> ContactInfo {
+    pub(crate) fn contact(&self) -> ContactInfo {
         self.0.listener.contact.clone()
     }
 
     /// For when every rank has the contact info.
-    pub fn supervise(mut self, join_limit: Duration) {
+    pub(crate) fn supervise(mut self, join_limit: Duration) {
         let due = Instant::now() + join_limit;
         self.0.ranks.iter_mut().for_each(|rank| rank.expect_by(due));
         self.0.run();

@@ -21,7 +21,7 @@ enum Activity {
     Polling,
 }
 
-pub enum Decision {
+pub(super) enum Decision {
     /// Probe again. The first time that the exit timeout has passed while a rank computes, this names it.
     Wait { awaited: Option<Rank> },
     /// Every rank only polls.
@@ -30,7 +30,7 @@ pub enum Decision {
     Interrupt { rank: Rank, is_stalled: bool },
 }
 
-pub struct Stragglers {
+pub(super) struct Stragglers {
     /// The rank that exited first.
     pub first: Rank,
     pub due: Instant,
@@ -46,7 +46,7 @@ pub struct Stragglers {
 }
 
 impl Stragglers {
-    pub fn new(first: Rank, ranks: impl Iterator<Item = Rank>, timing: &Timing, now: Instant) -> Self {
+    pub(super) fn new(first: Rank, ranks: impl Iterator<Item = Rank>, timing: &Timing, now: Instant) -> Self {
         let timeout = timing.exit_timeout;
         let round = (timeout / ROUNDS).max(SHORTEST_ROUND);
         Self {
@@ -63,15 +63,15 @@ impl Stragglers {
     }
 
     /// A rank has called `gasnet_exit`, which must end the job.
-    pub fn bound(&mut self) {
+    pub(super) fn bound(&mut self) {
         self.limit.get_or_insert(self.waited + self.timeout + COMPUTE_GRACE);
     }
 
-    pub fn remove(&mut self, rank: Rank) {
+    pub(super) fn remove(&mut self, rank: Rank) {
         self.ranks.remove(&rank);
     }
 
-    pub fn handle_event(&mut self, rank: Rank, has_polled: bool, is_stalled: bool) {
+    pub(super) fn handle_event(&mut self, rank: Rank, has_polled: bool, is_stalled: bool) {
         self.ranks.entry(rank).and_modify(|activity| {
             *activity = match (is_stalled, has_polled) {
                 (true, _) => Activity::Stalled,
@@ -82,7 +82,7 @@ impl Stragglers {
     }
 
     /// For when the round is due.
-    pub fn decide(&mut self, now: Instant) -> Decision {
+    pub(super) fn decide(&mut self, now: Instant) -> Decision {
         self.waited += self.round;
         let busiest = self.ranks.iter().map(|(&rank, &activity)| (activity, rank)).min();
         let busiest = busiest.filter(|&(activity, _)| activity != Activity::Polling);

@@ -8,17 +8,17 @@ use gasnet_base::{Rank, Result};
 use crate::settings;
 
 /// After a failure these three add up to less than a second.
-pub const FAILURE_GRACE: Duration = Duration::from_millis(200);
-pub const FAILURE_HANDLER_TIMEOUT: Duration = Duration::from_millis(350);
-pub const KILL_DELAY: Duration = Duration::from_millis(250);
+pub(super) const FAILURE_GRACE: Duration = Duration::from_millis(200);
+pub(crate) const FAILURE_HANDLER_TIMEOUT: Duration = Duration::from_millis(350);
+pub(crate) const KILL_DELAY: Duration = Duration::from_millis(250);
 
 /// A rank that is killed turns status 0 into a failure, so it first gets more time to flush its streams.
 const FLUSH_TIME: Duration = Duration::from_secs(3);
 /// `gasnet_exit(0)` has to end even a rank that never stops computing. Such a rank gets this much longer by default.
-pub const COMPUTE_GRACE: Duration = Duration::from_secs(15);
+pub(super) const COMPUTE_GRACE: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy, Debug)]
-pub struct Timing {
+pub(super) struct Timing {
     /// How long ranks may poll after one exited with status 0, and then how long their `SIGQUIT` handlers may take.
     pub exit_timeout: Duration,
     /// The user chose that time, so it bounds ranks that are computing too.
@@ -30,7 +30,7 @@ pub struct Timing {
 }
 
 impl Timing {
-    pub fn from_settings(size: Rank) -> Result<Self> {
+    pub(super) fn from_settings(size: Rank) -> Result<Self> {
         let given = settings::EXITTIMEOUT.read()?.map(|seconds| Duration::from_secs_f64(seconds.0));
         let scaled = settings::EXITTIMEOUT_MIN.read()?.0 + f64::from(size) * settings::EXITTIMEOUT_FACTOR.read()?.0;
         let default = Duration::from_secs_f64(scaled.min(settings::EXITTIMEOUT_MAX.read()?.0));

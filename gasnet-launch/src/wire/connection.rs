@@ -13,13 +13,13 @@ use super::frame_length;
 use crate::poller::{PolledFd, Poller};
 
 /// Shared, since a command usually goes to many connections.
-pub type Frame = Arc<Vec<u8>>;
+pub(crate) type Frame = Arc<Vec<u8>>;
 
 const LEAST_READ: usize = 4096;
 const MOST_READ: usize = 1 << 20;
 
 /// A host that stops answering is given up after 90 s. Its kernel answers for a process that is merely slow.
-pub fn tune_tcp(socket: impl AsFd) -> std::io::Result<()> {
+pub(crate) fn tune_tcp(socket: impl AsFd) -> std::io::Result<()> {
     sockopt::set_tcp_nodelay(&socket, true)?;
     sockopt::set_tcp_keepidle(&socket, Duration::from_secs(30))?;
     sockopt::set_tcp_keepintvl(&socket, Duration::from_secs(10))?;
@@ -27,7 +27,7 @@ pub fn tune_tcp(socket: impl AsFd) -> std::io::Result<()> {
     Ok(sockopt::set_socket_keepalive(&socket, true)?)
 }
 
-pub struct ControlConnection {
+pub(crate) struct ControlConnection {
     reader: PolledFd,
     /// Only where the two directions are separate pipes.
     writer: Option<PolledFd>,
@@ -42,7 +42,7 @@ pub struct ControlConnection {
 }
 
 impl ControlConnection {
-    pub fn new(reader: impl Into<OwnedFd>, writer: Option<OwnedFd>) -> Self {
+    pub(crate) fn new(reader: impl Into<OwnedFd>, writer: Option<OwnedFd>) -> Self {
         let (reader, writer) = (PolledFd::nonblocking(reader), writer.map(PolledFd::nonblocking));
         Self {
             reader,
@@ -56,7 +56,7 @@ impl ControlConnection {
         }
     }
 
-    pub fn reader(&self) -> BorrowedFd<'_> {
+    pub(crate) fn reader(&self) -> BorrowedFd<'_> {
         self.reader.as_fd()
     }
 
@@ -65,29 +65,29 @@ impl ControlConnection {
     }
 
     /// Has the poller wake for input if `may_read`, and for room if there is a backlog.
-    pub fn watch<T: Copy + Ord>(&self, poller: &mut Poller<T>, token: T, may_read: bool) -> std::io::Result<()> {
+    pub(crate) fn watch<T: Copy + Ord>(&self, poller: &mut Poller<T>, token: T, may_read: bool) -> std::io::Result<()> {
         poller.watch(token, &self.reader, may_read, self.backlog > 0 && self.writer.is_none())?;
         self.writer.iter().try_for_each(|writer| poller.watch(token, writer, false, self.backlog > 0))
     }
 
     /// Bytes that wait to be sent.
-    pub fn backlog(&self) -> usize {
+    pub(crate) fn backlog(&self) -> usize {
         self.backlog
     }
 
     /// Nothing more will arrive, though frames may still wait in the inbox.
-    pub fn is_at_end(&self) -> bool {
+    pub(crate) fn is_at_end(&self) -> bool {
         self.at_end
     }
 
-    pub fn send(&mut self, frame: impl Into<Frame>) {
+    pub(crate) fn send(&mut self, frame: impl Into<Frame>) {
         let frame = frame.into();
         self.backlog += frame.len();
         self.outbox.push_back(frame);
         self.flush();
     }
 
-    pub fn flush(&mut self) {
+    pub(crate) fn flush(&mut self) {
         while let Some(frame) = self.outbox.front() {
             let count = match rustix::io::write(self.writer(), &frame[self.sent..]) {
                 Ok(count) => count,
@@ -105,7 +105,7 @@ impl ControlConnection {
     }
 
     /// Reads once. False if nothing was there.
-    pub fn fill(&mut self) -> bool {
+    pub(crate) fn fill(&mut self) -> bool {
         let expected = frame_length(self.inbox()).unwrap_or(0);
         self.inbox.reserve(expected.clamp(LEAST_READ, MOST_READ));
         match rustix::io::read(&self.reader, spare_capacity(&mut self.inbox)) {
@@ -117,12 +117,12 @@ impl ControlConnection {
     }
 
     /// What has arrived and is not yet taken.
-    pub fn inbox(&mut self) -> &mut Vec<u8> {
+    pub(crate) fn inbox(&mut self) -> &mut Vec<u8> {
         self.inbox.drain(..std::mem::take(&mut self.taken));
         &mut self.inbox
     }
 
-    pub fn next_frame(&mut self) -> Option<Vec<u8>> {
+    pub(crate) fn next_frame(&mut self) -> Option<Vec<u8>> {
         let rest = &self.inbox[self.taken..];
         let frame = rest.get(..frame_length(rest)?)?.to_vec();
         self.taken += frame.len();
@@ -136,7 +136,7 @@ mod tests {
     use std::os::unix::net::UnixStream;
 
     use super::*;
-    use crate::wire::Message;
+    use crate::wire::Framed;
 
     #[test]
     fn frames_come_out_whole_however_they_arrive() {

@@ -6,16 +6,16 @@ mod connection;
 use gasnet_base::Rank;
 use wincode::{SchemaRead, SchemaWrite};
 
-pub(crate) use codec::{Message, frame_length, read_frame};
-pub use connection::{ControlConnection, Frame, tune_tcp};
+pub(crate) use codec::{Framed, frame_length, read_frame};
+pub(crate) use connection::{ControlConnection, Frame, tune_tcp};
 
 /// Changes whenever the fields of a message do. `Hello` and `Refused` never change. A message's tag is its
 /// position, so a new one goes last.
-pub const PROTOCOL: u32 = 2;
+pub(crate) const PROTOCOL: u32 = 2;
 
 #[derive(Clone, Debug, PartialEq, SchemaRead, SchemaWrite)]
 #[wincode(tag_encoding = "u8")]
-pub enum ControlEvent<'a> {
+pub(crate) enum ControlEvent<'a> {
     /// A rank's first message, which only its own supervisor sees.
     Hello {
         token: u128,
@@ -84,7 +84,7 @@ pub enum ControlEvent<'a> {
 
 #[derive(Clone, Debug, PartialEq, SchemaRead, SchemaWrite)]
 #[wincode(tag_encoding = "u8")]
-pub enum ControlCommand<'a> {
+pub(crate) enum ControlCommand<'a> {
     Refused {
         why: &'a [u8],
     },
@@ -143,7 +143,7 @@ mod tests {
 
         #[test]
         fn any_bytes_decode_to_no_more_than_they_hold(tag in 0..15u8, body in lengths_and_noise()) {
-            fn check<'a, T: Message<'a>>(frame: &'a [u8]) -> bool {
+            fn check<'a, T: Framed<'a>>(frame: &'a [u8]) -> bool {
                 T::from_frame(frame).is_none_or(|value| value.to_frame().len() == frame.len())
             }
             let frame = [&[0; 8][..], &[tag], &body].concat();

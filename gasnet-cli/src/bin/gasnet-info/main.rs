@@ -96,7 +96,9 @@ impl Page {
 fn print(text: &str) -> Result<()> {
     let text = if report::rank().unwrap_or(0) == 0 { text } else { "" };
     match std::io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Error::failed(format!("cannot write: {error}"))),
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(Error::failed(format!("cannot write to stdout: {error}")))
+        }
         _ => Ok(()),
     }
 }

@@ -111,7 +111,7 @@ fn add_remote_parts(job: &mut Job) -> Result<()> {
 /// As the user's shell names it, because an automounter's real path may exist only on this host.
 fn working_directory() -> Result<PathBuf> {
     let real = std::env::current_dir()
-        .map_err(|error| Error::failed(format!("cannot find the working directory: {error}")))?;
+        .map_err(|error| Error::failed(format!("cannot find the working directory: getcwd: {error}")))?;
     let named = std::env::var_os("PWD").map(PathBuf::from).filter(|named| named.is_absolute());
     Ok(named.filter(|named| named.canonicalize().is_ok_and(|resolved| resolved == real)).unwrap_or(real))
 }

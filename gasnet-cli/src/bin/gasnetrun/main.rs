@@ -76,7 +76,7 @@ unsafe fn export_choices(options: &Options) {
 fn show(text: &str) -> Result<i32> {
     match writeln!(std::io::stdout(), "{text}") {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
-            Err(Error::failed(format!("cannot write: {error}")))
+            Err(Error::failed(format!("cannot write to stdout: {error}")))
         }
         _ => Ok(0),
     }
@@ -95,7 +95,9 @@ fn own_path() -> Result<OsString> {
     match settings::SSH_REMOTE_LAUNCHER.read()? {
         Some(path) => Ok(path.into()),
         None => std::env::current_exe().map(Into::into).map_err(|error| {
-            Error::failed(format!("cannot find gasnetrun's own path: {error}; set GASNET_SSH_REMOTE_LAUNCHER"))
+            Error::failed(format!(
+                "cannot find gasnetrun's own path: readlink /proc/self/exe: {error}; set GASNET_SSH_REMOTE_LAUNCHER"
+            ))
         }),
     }
 }
