@@ -9,13 +9,19 @@ use gasnet_base::Clock;
 /// A loop that only watches the clock must end.
 const NANOS_PER_READING: u64 = 20;
 
-static NANOS: AtomicU64 = AtomicU64::new(1_000_000_000);
+const START: u64 = 1_000_000_000;
+
+static NANOS: AtomicU64 = AtomicU64::new(START);
 
 /// The coarse one ticks every 4 ms, as Linux's usually does.
 pub const SIMULATED: Clock = Clock {
     precise: || Duration::from_nanos(NANOS.load(Relaxed)),
     coarse: || Duration::from_millis(NANOS.load(Relaxed) / 4_000_000 * 4),
 };
+
+pub fn elapsed() -> Duration {
+    Duration::from_nanos(NANOS.load(Relaxed) - START)
+}
 
 pub fn advance(nanos: u64) -> u64 {
     NANOS.fetch_add(nanos, Relaxed)

@@ -1,22 +1,29 @@
-//! Streams of requests, too many to keep a letter for each. A count and a sum show that each arrives once.
+//! Streams of requests, too many to keep a record of each. A count and a sum show that each arrives once.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::time::Duration;
 
 use gasnet_base::Rank;
-use gasnet_core::Span;
-use gasnet_core::am::{Envelope, Token};
-use gasnet_core::conduit::Class;
-use gasnet_core::event::Attempt;
-use gasnet_core::object::Target;
-use gasnet_core::transport::Manner;
-use smp_conduit::Smp;
+use gasnet_core::conduit::{Class, Limits};
+use gasnet_core::progress::{CallResult, Context, SendFlags};
+use gasnet_core::protocol::am::{self, AmHeader, Handler, Token};
+use gasnet_core::topology::Target;
 
-use crate::plot::{assert_holds, span_of};
-use crate::{Caller, liveness, schedule};
+use crate::memory_model::{assert_holds, span_of};
+use crate::message_model::payload_of;
+use crate::{clock, liveness, schedule};
 
 pub const HANDLER_INDEX: u8 = 200;
-pub const HANDLER: *const () = arrive as *const ();
+
+/// A peer that returns no credit for this long may be given a queue of requests beyond the window.
+const CREDIT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The model cannot see credits, so it knows only that a young job has no such queue, nor one that counts its reply
+/// buffers.
+pub fn may_queue_beyond_window(limits: Limits) -> bool {
+    limits.reply_buffers.is_none() && clock::elapsed() >= CREDIT_TIMEOUT
+}
 
 pub struct Flood {
     pub to: Rank,
@@ -37,22 +44,28 @@ thread_local! {
     static FLOODS: RefCell<Vec<Rc<Flood>>> = const { RefCell::new(Vec::new()) };
 }
 
-extern "C" fn arrive(token: &Token<'_, Smp>, start: *mut u8, len: usize, index: i32, number: i32) {
-    let flood = FLOODS.with_borrow(|floods| floods[index as usize].clone());
-    let expected = if token.class == Class::Request { Some(flood.payload) } else { flood.reply };
-    // SAFETY: core keeps a payload for as long as its handler runs.
-    assert_holds("a flood's payload", unsafe { Span::new(start, len) }, expected.expect("a reply was sent"));
-    if token.class == Class::Request {
-        flood.begun.update(|begun| begun + 1);
-        liveness::count_request_handler();
-        if (number as u32).is_multiple_of(flood.handlers_per_turn) {
-            schedule::pause();
+pub struct FloodHandler;
+
+impl Handler for FloodHandler {
+    fn run(&self, token: &Token<'_>) {
+        let &[index, number] = token.arguments else { panic!("a flood's message has {:?}", token.arguments) };
+        let flood = FLOODS.with_borrow(|floods| floods[index as usize].clone());
+        let expected = if token.class == Class::Request { Some(flood.payload) } else { flood.reply };
+        assert_holds("a flood's payload", payload_of(token), expected.expect("a reply was sent"));
+        if token.class == Class::Request {
+            flood.begun.update(|begun| begun + 1);
+            liveness::count_request_handler();
+            if (number as u32).is_multiple_of(flood.handlers_per_turn) {
+                schedule::pause();
+            }
+            if let Some(reply) = flood.reply {
+                flood
+                    .post(token.cx, token.origin(), SendFlags::REPLY, number, reply)
+                    .expect("a blocking reply is sent");
+            }
         }
-        if let Some(reply) = flood.reply {
-            flood.post(token.caller, token.origin(), Manner::REPLY, number, reply).expect("a patient reply is sent");
-        }
+        flood.arrived[token.class as usize].update(|(count, sum)| (count + 1, sum + number as u64));
     }
-    flood.arrived[token.class as usize].update(|(count, sum)| (count + 1, sum + number as u64));
 }
 
 impl Flood {
@@ -68,16 +81,16 @@ impl Flood {
         flood
     }
 
-    pub fn send(&self, caller: &Caller, manner: Manner) -> Attempt {
-        self.post(caller, Target::primary(self.to), manner, self.sent.get() as i32 + 1, self.payload)?;
+    pub fn send(&self, cx: &Context, flags: SendFlags) -> CallResult {
+        self.post(cx, Target::primary(self.to), flags, self.sent.get() as i32 + 1, self.payload)?;
         self.sent.update(|sent| sent + 1);
         Ok(())
     }
 
     /// A rank's requests on the network never outrun the window to a peer, nor its reply buffers. Each of its threads
     /// may add one for each peer, since a thread that waits keeps its turn, and no peer is left without any.
-    pub fn check_window(&self, caller: &Caller, threads: usize) {
-        let is_remote = |flood: &&Rc<Self>| flood.from == self.from && caller.job.topology.neighbor(flood.to).is_none();
+    pub fn check_window(&self, cx: &Context, limits: Limits, threads: usize) {
+        let is_remote = |flood: &&Rc<Self>| flood.from == self.from && cx.engine.topology.neighbor(flood.to).is_none();
         let (mut to_peer, mut to_all, mut floods_in_use) = (0, 0, 0);
         FLOODS.with_borrow(|floods| {
             for flood in floods.iter().filter(is_remote) {
@@ -86,15 +99,16 @@ impl Flood {
                 (to_all, floods_in_use) = (to_all + in_flight, floods_in_use + u64::from(in_flight > 0));
             }
         });
-        let (limits, threads) = (caller.link().limits, threads as u64);
-        assert!(to_peer <= u64::from(limits.request_credits) + threads, "broken: a window bounds requests: {to_peer}");
+        let threads = threads as u64;
+        let is_within_window = to_peer <= u64::from(limits.request_credits) + threads;
+        assert!(is_within_window || may_queue_beyond_window(limits), "broken: a window bounds requests: {to_peer}");
         let most = limits.reply_buffers.map_or(u64::MAX, |buffers| u64::from(buffers) + floods_in_use * threads);
         assert!(to_all <= most, "broken: reply buffers bound requests: {to_all}");
     }
 
-    fn post(&self, caller: &Caller, target: Target, manner: Manner, number: i32, payload: &'static [u8]) -> Attempt {
+    fn post(&self, cx: &Context, target: Target, flags: SendFlags, number: i32, payload: &'static [u8]) -> CallResult {
         let arguments = &[self.index as i32, number];
-        caller.send_medium(Envelope { target, manner, handler: HANDLER_INDEX, arguments }, span_of(payload))
+        am::send_medium(cx, AmHeader { target, flags, handler: HANDLER_INDEX, arguments }, span_of(payload))
     }
 
     fn classes(&self) -> &[Cell<(u64, u64)>] {

@@ -43,7 +43,7 @@ struct ThreadState {
 }
 
 #[derive(Default)]
-struct Ledger {
+struct Tracker {
     threads: Vec<ThreadState>,
     running: usize,
     most_rounds: u64,
@@ -51,21 +51,21 @@ struct Ledger {
 }
 
 thread_local! {
-    static LEDGER: RefCell<Ledger> = RefCell::default();
+    static TRACKER: RefCell<Tracker> = RefCell::default();
 }
 
 fn with_running<T>(work: impl FnOnce(&mut ThreadState) -> T) -> Option<T> {
-    LEDGER.with_borrow_mut(|ledger| ledger.threads.get_mut(ledger.running).map(work))
+    TRACKER.with_borrow_mut(|tracker| tracker.threads.get_mut(tracker.running).map(work))
 }
 
 /// `ranks` has the rank of each thread.
 pub fn begin(ranks: impl Iterator<Item = Rank>, most_rounds: u64) {
     let threads = ranks.map(|rank| ThreadState { rank, ..ThreadState::default() }).collect();
-    LEDGER.set(Ledger { threads, most_rounds, ..Ledger::default() });
+    TRACKER.set(Tracker { threads, most_rounds, ..Tracker::default() });
 }
 
 pub fn switch_to(thread: usize) {
-    LEDGER.with_borrow_mut(|ledger| ledger.running = thread);
+    TRACKER.with_borrow_mut(|tracker| tracker.running = thread);
 }
 
 /// Whether the running thread has stopped calling the library, so that its rank's steps do not wait for it.
@@ -105,7 +105,7 @@ pub fn count_request_handler() {
 
 /// Counts the steps that ranks have finished since the last call against every deadline.
 pub fn check_deadlines() {
-    LEDGER.with_borrow_mut(|Ledger { threads, most_rounds, longest, .. }| {
+    TRACKER.with_borrow_mut(|Tracker { threads, most_rounds, longest, .. }| {
         let present = || threads.iter().filter(|thread| !thread.is_away);
         let behind = present().filter(|thread| thread.reply_polls < REPLY_POLLS_PER_STEP);
         let stepped = set_of(present().map(|thread| thread.rank)) & !set_of(behind.map(|thread| thread.rank));
@@ -127,5 +127,5 @@ pub fn check_deadlines() {
 
 /// The share of the bound that the longest operation used.
 pub fn percent_of_bound() -> u64 {
-    LEDGER.with_borrow(|ledger| 100 * ledger.longest / ledger.most_rounds)
+    TRACKER.with_borrow(|tracker| 100 * tracker.longest / tracker.most_rounds)
 }

@@ -45,8 +45,8 @@ pub enum Absence {
 pub enum CallsToAbsent {
     /// One small request, put or get from each worker, for which there must be room. Nothing else takes that room.
     WithinRoom,
-    /// IMMEDIATE requests until they are refused. Other threads may wait for room there.
-    UntilRefused,
+    /// IMMEDIATE requests until they would block. Other threads may wait for room there.
+    UntilFull,
     OnlyCollectives,
 }
 
@@ -55,22 +55,22 @@ pub enum Role {
     Worker,
     Flooder,
     /// Floods for long enough to get a lane, and then only polls, or ends if its rank has another thread.
-    Visitor,
+    BriefFlooder,
     Server,
     Absent,
 }
 
 impl Load {
-    /// For three ranks or more. A crowd is nearly all the job, flooding a neighbor.
-    pub fn new(random: &mut Rng, ranks: Rank, is_crowd: bool) -> Self {
+    /// For three ranks or more. An incast is nearly all the job, flooding a neighbor.
+    pub fn new(random: &mut Rng, ranks: Rank, is_incast: bool) -> Self {
         let mut order: Vec<Rank> = (0..ranks).collect();
         random.shuffle(&mut order);
-        let server = if !is_crowd && random.bool() { order[0] } else { 0 };
+        let server = if !is_incast && random.bool() { order[0] } else { 0 };
         order.retain(|&rank| rank != server);
-        let absent = pick(random, [0, 0, 1, 1, 1, ranks as usize / 2]).min(order.len() - 1) * usize::from(!is_crowd);
+        let absent = pick(random, [0, 0, 1, 1, 1, ranks as usize / 2]).min(order.len() - 1) * usize::from(!is_incast);
         let (absent, present) = order.split_at(absent);
         let workers = present.iter().copied().take(random.usize(1..=2)).chain(random.bool().then_some(server));
-        let near_percent = if is_crowd { 100 } else { pick(random, [0, 50, 100]) };
+        let near_percent = if is_incast { 100 } else { pick(random, [0, 50, 100]) };
         Self {
             seed: random.u64(..),
             server,
@@ -79,13 +79,13 @@ impl Load {
             absence: pick(random, [Absence::Late, Absence::Pause, Absence::Forever]),
             calls_to_absent: pick(
                 random,
-                [CallsToAbsent::WithinRoom, CallsToAbsent::UntilRefused, CallsToAbsent::OnlyCollectives],
+                [CallsToAbsent::WithinRoom, CallsToAbsent::UntilFull, CallsToAbsent::OnlyCollectives],
             ),
-            flooders: if is_crowd { 100 } else { pick(random, [0, 50, 100, 100]) },
+            flooders: if is_incast { 100 } else { pick(random, [0, 50, 100, 100]) },
             flood_len: pick(random, [0, 200, 1000, 1000]),
             handlers_per_turn: pick(random, [8, 32, u32::MAX]),
-            head_start: if is_crowd { 100 } else { pick(random, [0, 20, 100]) },
-            is_lockstep: is_crowd || random.bool(),
+            head_start: if is_incast { 100 } else { pick(random, [0, 20, 100]) },
+            is_lockstep: is_incast || random.bool(),
             // The last rank is elsewhere, since threads take turns in the network's polls.
             near: 1 | set_of((1..ranks - 1).filter(|_| random.u8(..100) < near_percent)),
             other_hosts: pick(random, [1, 3, ranks]),
@@ -105,7 +105,7 @@ impl Load {
     }
 
     /// The worker that sends a rank the last request that it answers before its absence.
-    pub fn asker(&self) -> Rank {
+    pub fn last_requester(&self) -> Rank {
         self.workers.trailing_zeros()
     }
 
@@ -116,9 +116,9 @@ impl Load {
             0 if self.workers & 1 << rank != 0 => Role::Worker,
             0 if rank == self.server => Role::Server,
             // The last of many threads find the lanes taken by threads that have ended.
-            2.. => pick(random, [Role::Visitor, Role::Visitor, Role::Visitor, Role::Flooder]),
+            2.. => pick(random, [Role::BriefFlooder, Role::BriefFlooder, Role::BriefFlooder, Role::Flooder]),
             _ if random.u8(..100) < self.flooders => Role::Flooder,
-            _ => pick(random, [Role::Visitor, Role::Server]),
+            _ => pick(random, [Role::BriefFlooder, Role::Server]),
         }
     }
 }

@@ -3,31 +3,30 @@
 //! A seed chooses the job, the network, every thread's program and the order in which threads run. All of them run
 //! on one real thread, so a seed repeats exactly.
 
-mod actor;
 mod atomics;
 mod child;
+mod client;
 mod clock;
 mod collectives;
 mod flood;
-mod letters;
 mod liveness;
 mod load;
+mod memory_model;
+mod message_model;
 mod messages;
-mod plot;
+mod program;
 mod roles;
 mod scattered;
 mod scenario;
 mod schedule;
-mod tally;
+mod simulation;
+mod totals;
 mod transfers;
-mod world;
 
 use std::process::ExitCode;
 
 use scenario::Scenario;
-use tally::Tally;
-
-type Caller = gasnet_core::Caller<smp_conduit::Smp>;
+use totals::Totals;
 
 fn main() -> ExitCode {
     let numbers: Result<Vec<u64>, _> = std::env::args().skip(1).map(|word| word.parse()).collect();
@@ -36,12 +35,12 @@ fn main() -> ExitCode {
         return ExitCode::from(2);
     };
     // Made once, for all the children.
-    std::sync::LazyLock::force(&plot::NOISE);
-    let (mut total, mut failures) = (Tally::default(), 0);
+    std::sync::LazyLock::force(&memory_model::RANDOM_BYTES);
+    let (mut total, mut failures) = (Totals::default(), 0);
     for seed in first..first + count {
         let scenario = Scenario::new(seed);
         match run(scenario) {
-            Ok(tally) => total.add(tally),
+            Ok(totals) => total.add(totals),
             Err(cause) => {
                 eprintln!("{cause}\nseed {seed} failed; repeat it with `gasnet-simulator {seed} 1`\n{scenario:?}\n");
                 failures += 1;
@@ -52,7 +51,7 @@ fn main() -> ExitCode {
     if failures == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-fn run(scenario: Scenario) -> Result<Tally, String> {
+fn run(scenario: Scenario) -> Result<Totals, String> {
     let (status, text) = child::run(|| {
         let describe_panic = std::panic::take_hook();
         // A handler cannot be unwound.
@@ -60,8 +59,8 @@ fn run(scenario: Scenario) -> Result<Tally, String> {
             describe_panic(panic);
             std::process::exit(1)
         }));
-        eprintln!("{}", world::run(scenario).encode());
+        eprintln!("{}", simulation::run(scenario).encode());
     });
-    let tally = text.lines().last().and_then(Tally::decode).filter(|_| status.success());
-    tally.ok_or_else(|| format!("{}\n{status}", text.trim()))
+    let totals = text.lines().last().and_then(Totals::decode).filter(|_| status.success());
+    totals.ok_or_else(|| format!("{}\n{status}", text.trim()))
 }

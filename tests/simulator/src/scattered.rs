@@ -1,18 +1,18 @@
-//! Random vector, indexed and strided transfers between scattered runs of a plot and contiguous local memory.
+//! Random vector, indexed and strided transfers between scattered runs of an extent and contiguous local memory.
 
 use std::ops::Range;
 
 use fastrand::Rng;
-use gasnet_core::Span;
-use gasnet_core::event::{Attempt, Category};
-use gasnet_core::object::Target;
-use gasnet_core::transport::Manner;
-use gasnet_core::vis::{Loops, Memvec, Shape, Side};
+use gasnet_core::completion::Category;
+use gasnet_core::memory::Span;
+use gasnet_core::progress::{CallResult, SendFlags};
+use gasnet_core::protocol::vis::{Loops, Memvec, Shape, Side};
+use gasnet_core::topology::Target;
 
-use crate::actor::{Actor, Pending};
-use crate::plot::noise;
+use crate::memory_model::random_bytes;
+use crate::program::{Pending, ThreadProgram};
 use crate::scenario::{length, pick};
-use crate::transfers::SCRIBBLE;
+use crate::transfers::POISON;
 
 #[derive(Clone, Copy)]
 enum Form {
@@ -21,9 +21,9 @@ enum Form {
     Strided,
 }
 
-/// Runs of one length, at equal distances within a range of a plot.
+/// Runs of one length, at equal distances within a range of an extent.
 #[derive(Clone, Copy)]
-struct Comb {
+struct EvenRuns {
     form: Form,
     start: usize,
     element: usize,
@@ -31,7 +31,7 @@ struct Comb {
     count: usize,
 }
 
-impl Comb {
+impl EvenRuns {
     fn new(random: &mut Rng, range: &Range<usize>) -> Self {
         let stride = length(random, range.len().max(1)).max(range.len() / 300).max(1);
         let form = pick(random, [Form::Vector, Form::Indexed, Form::Strided]);
@@ -43,11 +43,11 @@ impl Comb {
     }
 
     /// The lists last only for the call, as a client's may.
-    fn with_shape<T>(self, plot: Span, local: Span, is_put: bool, call: impl FnOnce(&Shape<'_>) -> T) -> T {
+    fn with_shape<T>(self, extent: Span, local: Span, is_put: bool, call: impl FnOnce(&Shape<'_>) -> T) -> T {
         fn order<T>(is_put: bool, remote: T, local: T) -> (T, T) {
             if is_put { (remote, local) } else { (local, remote) }
         }
-        let starts: Vec<_> = self.runs().map(|run| plot.address() + run.start).collect();
+        let starts: Vec<_> = self.runs().map(|run| extent.address() + run.start).collect();
         let runs: Vec<_> = starts.iter().map(|&start| Memvec { start, len: self.element }).collect();
         let (local_start, local_run) = ([local.address()], [Memvec { start: local.address(), len: local.len() }]);
         let (mut loops, remote) = (Loops::default(), if is_put { Side::Destination } else { Side::Source });
@@ -61,7 +61,7 @@ impl Comb {
                 Shape::indexed(remote, to, from)
             }
             Form::Strided => {
-                let (to, from) = order(is_put, plot.address() + self.start, local.address());
+                let (to, from) = order(is_put, extent.address() + self.start, local.address());
                 let (to_stride, from_stride) = order(is_put, self.stride as isize, self.element as isize);
                 Shape::strided(
                     &mut loops,
@@ -77,39 +77,39 @@ impl Comb {
     }
 }
 
-impl Actor<'_> {
-    pub fn put_scattered(&mut self, index: usize, range: Range<usize>, manner: Manner) -> Attempt<Pending> {
-        let (caller, comb, plot) = (self.caller, Comb::new(&mut self.random, &range), &mut self.plots[index]);
-        let data = noise(&mut self.random, comb.count * comb.element);
+impl ThreadProgram<'_> {
+    pub fn put_scattered(&mut self, index: usize, range: Range<usize>, flags: SendFlags) -> CallResult<Pending> {
+        let (client, layout, extent) = (self.client, EvenRuns::new(&mut self.random, &range), &mut self.extents[index]);
+        let data = random_bytes(&mut self.random, layout.count * layout.element);
         let (source, target, memory) =
-            (plot.local(&mut self.random, data.len()), Target::primary(plot.rank), plot.memory);
+            (extent.local(&mut self.random, data.len()), Target::primary(extent.rank), extent.memory);
         source.write(data);
-        let release = self.random_release();
-        let completion = self.start(Category::PUT, |operation| {
-            // SAFETY: the plot keeps both sides for this operation.
-            comb.with_shape(memory, source, true, |shape| unsafe {
-                caller.put_scattered(operation, target, manner, shape, release)
+        let local = self.random_local_completion();
+        let handle = self.start(Category::PUT, |completion| {
+            // SAFETY: the extent keeps both sides for this operation.
+            layout.with_shape(memory, source, true, |shape| unsafe {
+                client.job.vis.put(&client.cx, completion, target, flags, shape, local)
             })
         })?;
-        self.scribble_when_free(source, completion, release);
-        for (run, bytes) in comb.runs().zip(data.chunks(comb.element)) {
-            self.plots[index].model[run].copy_from_slice(bytes);
+        self.poison_when_free(source, &handle, local);
+        for (run, bytes) in layout.runs().zip(data.chunks(layout.element)) {
+            self.extents[index].model[run].copy_from_slice(bytes);
         }
-        Ok(Pending { completion, range, fetched: None })
+        Ok(Pending { handle, range, fetched: None })
     }
 
-    pub fn get_scattered(&mut self, index: usize, range: Range<usize>, manner: Manner) -> Attempt<Pending> {
-        let (caller, comb, plot) = (self.caller, Comb::new(&mut self.random, &range), &mut self.plots[index]);
-        let expected = comb.runs().map(|run| &plot.model[run]).collect::<Vec<_>>().concat();
-        let destination = plot.local(&mut self.random, expected.len());
-        let (target, memory) = (Target::primary(plot.rank), plot.memory);
-        destination.fill(SCRIBBLE);
-        let completion = self.start(Category::GET, |operation| {
-            // SAFETY: the plot keeps both sides for this operation.
-            comb.with_shape(memory, destination, false, |shape| unsafe {
-                caller.get_scattered(operation, target, manner, shape)
+    pub fn get_scattered(&mut self, index: usize, range: Range<usize>, flags: SendFlags) -> CallResult<Pending> {
+        let (client, layout, extent) = (self.client, EvenRuns::new(&mut self.random, &range), &mut self.extents[index]);
+        let expected = layout.runs().map(|run| &extent.model[run]).collect::<Vec<_>>().concat();
+        let destination = extent.local(&mut self.random, expected.len());
+        let (target, memory) = (Target::primary(extent.rank), extent.memory);
+        destination.fill(POISON);
+        let handle = self.start(Category::GET, |completion| {
+            // SAFETY: the extent keeps both sides for this operation.
+            layout.with_shape(memory, destination, false, |shape| unsafe {
+                client.job.vis.get(&client.cx, completion, target, flags, shape)
             })
         })?;
-        Ok(Pending { completion, range, fetched: Some((destination, expected)) })
+        Ok(Pending { handle, range, fetched: Some((destination, expected)) })
     }
 }

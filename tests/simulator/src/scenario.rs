@@ -3,12 +3,12 @@
 use fastrand::Rng;
 use gasnet_base::Rank;
 use gasnet_conduit_suite::{Behaviour, Loss};
-use gasnet_core::conduit::{DEFAULT_MAX_MEDIUM, Limits, MESSAGE_OVERHEAD};
-use gasnet_core::job::SegmentMode;
+use gasnet_core::conduit::{DEFAULT_MAX_MEDIUM, Limits, MESSAGE_OVERHEAD, RmaLimits};
+use gasnet_core::memory::SegmentMode;
 
 use crate::liveness::{self, Ranks, set_of};
 use crate::load::Load;
-use crate::plot;
+use crate::memory_model;
 
 /// What core registers for itself on a network that needs local keys.
 const BOUNCE_POOL: usize = 1 << 20;
@@ -23,7 +23,7 @@ pub struct Scenario {
     pub threads: usize,
     pub neighborhood_cap: Rank,
     pub segment_mode: SegmentMode,
-    pub plot_len: usize,
+    pub extent_len: usize,
     /// Each ends with a barrier.
     pub phases: usize,
     pub steps_per_phase: usize,
@@ -56,15 +56,16 @@ impl Scenario {
         let neighborhood_cap = random.u32(1..=2);
         // Two neighborhoods at least, since threads take turns in the network's polls.
         let ranks = random.u32(neighborhood_cap + 1..=5);
-        let plot_len = if random.u8(..10) == 0 { pick(random, [70_000, 200_000]) } else { pick(random, [600, 20_000]) };
-        let is_large = plot_len > 20_000;
+        let extent_len =
+            if random.u8(..10) == 0 { pick(random, [70_000, 200_000]) } else { pick(random, [600, 20_000]) };
+        let is_large = extent_len > 20_000;
         let mut scenario = Self {
             seed,
             ranks,
             threads: pick(random, [1, 1, 2, 3]),
             neighborhood_cap,
             segment_mode: pick(random, [SegmentMode::Fast, SegmentMode::Large, SegmentMode::Everything]),
-            plot_len,
+            extent_len,
             phases: random.usize(1..=3),
             steps_per_phase: random.usize(2..if is_large { 8 } else { 24 }),
             death: (random.u8(..10) == 0).then(|| (random.u32(..ranks), random.u64(..40))),
@@ -87,9 +88,10 @@ impl Scenario {
             (scenario.network.limits.reports_losses, scenario.network.limits.request_credits) = (false, 1);
             scenario.loss = Some(Loss { after: random.usize(..30), longest: BARE_PACKET });
         }
-        if !scenario.network.limits.registers_address_space && random.bool() {
+        if scenario.network.rma.is_some_and(|rma| !rma.registers_address_space) && random.bool() {
             // Too little for a large transfer to pin its buffer, or for a large segment to be pinned at all.
-            let segment = if scenario.segment_mode == SegmentMode::Fast { plot::segment_len(&scenario) } else { 0 };
+            let segment =
+                if scenario.segment_mode == SegmentMode::Fast { memory_model::segment_len(&scenario) } else { 0 };
             scenario.network.pin_limit = Some(BOUNCE_POOL + segment + random.usize(..150_000));
         }
         scenario
@@ -105,21 +107,21 @@ impl Scenario {
             _ => (random.u32(3..=6), pick(random, [1, 1, 2])),
         };
         // More senders than a mailbox has lanes.
-        let is_crowd = self.ranks as usize * self.threads > 17 && random.bool();
-        self.neighborhood_cap = if is_crowd { 0 } else { pick(random, [0, 0, 0, 1, 4]) };
-        while is_crowd && self.network.limits.max_message < DEFAULT_MAX_MEDIUM {
+        let is_incast = self.ranks as usize * self.threads > 17 && random.bool();
+        self.neighborhood_cap = if is_incast { 0 } else { pick(random, [0, 0, 0, 1, 4]) };
+        while is_incast && self.network.limits.max_message < DEFAULT_MAX_MEDIUM {
             self.network = network(random, self.seed);
         }
         // A packet that takes a fair part of `GASNET_PEER_TIMEOUT` to arrive would rightly count as lost.
         self.nanos_per_turn = self.nanos_per_turn.min(100_000);
         self.network.limits.request_credits = pick(random, [1, 4, 12, 100]);
-        self.plot_len = pick(random, [600, 20_000, 40_000]);
+        self.extent_len = pick(random, [600, 20_000, 40_000]);
         (self.phases, self.steps_per_phase, self.death) = (1, random.usize(1..6), None);
-        self.load = Some(Load::new(random, self.ranks, is_crowd));
+        self.load = Some(Load::new(random, self.ranks, is_incast));
     }
 
-    /// Threads that have plots.
-    pub fn actors_per_rank(&self) -> usize {
+    /// Threads that have extents.
+    pub fn programs_per_rank(&self) -> usize {
         if self.load.is_some() { 1 } else { self.threads }
     }
 
@@ -144,9 +146,9 @@ impl Scenario {
     /// The most rounds that an operation may take: a round trip for each of its packets, behind one of every other
     /// thread's, and behind a full window of a flood's. No term depends on how long a flood or an absence lasts.
     pub fn most_rounds(&self) -> u64 {
-        let Behaviour { limits, longest_delay, refusals, .. } = self.network;
-        let round_trip = 2.0 * (longest_delay as f64 + 2.0) / (1.0 - refusals);
-        let packets = 8 + self.plot_len / limits.max_message.min(limits.max_transfer);
+        let Behaviour { limits, rma, longest_delay, would_block_rate, .. } = self.network;
+        let round_trip = 2.0 * (longest_delay as f64 + 2.0) / (1.0 - would_block_rate);
+        let packets = 8 + self.extent_len / limits.max_message.min(rma.map_or(usize::MAX, |rma| rma.max_transfer));
         let threads = 4 + self.ranks as usize * self.threads;
         let window = if self.load.is_some() { limits.request_credits as usize } else { 0 };
         500 + round_trip as u64 * (packets * threads / 2 + 2 * window) as u64
@@ -166,7 +168,9 @@ fn network(random: &mut Rng, seed: u64) -> Behaviour {
         lanes: pick(random, [1, 2]),
         job_key: seed as u32,
         reports_losses: random.bool(),
-        rma_needs_target_polls: random.bool(),
+    };
+    let rma = RmaLimits {
+        needs_target_polls: random.bool(),
         max_transfer: pick(random, [4000, 66_000, 1 << 30]),
         inline_put: pick(random, [0, 64]),
         needs_local_key: random.bool(),
@@ -177,7 +181,8 @@ fn network(random: &mut Rng, seed: u64) -> Behaviour {
     Behaviour {
         seed,
         limits,
-        refusals: pick(random, [0.0, 0.1, 0.5]),
+        rma: (seed % 7 != 3).then_some(rma),
+        would_block_rate: pick(random, [0.0, 0.1, 0.5]),
         longest_delay: pick(random, [0, 4, 20]),
         buffers: pick(random, [1, 2, 32]),
         pin_limit: None,

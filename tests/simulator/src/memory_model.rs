@@ -1,39 +1,39 @@
-//! The memory model. Segments are divided into plots, each used by one thread for one operation at a time, so a
-//! plain array says what a plot must hold once its operation is complete.
+//! The memory model. Segments are divided into extents, each used by one thread for one operation at a time, so a
+//! plain array says what an extent must hold once its operation is complete.
 
 use std::ops::Range;
 use std::sync::LazyLock;
 
 use fastrand::Rng;
 use gasnet_base::{PAGE, Rank};
-use gasnet_core::Span;
+use gasnet_core::memory::Span;
 
 use crate::scenario::{Scenario, length};
-use crate::world::World;
+use crate::simulation::Simulation;
 
-pub const PLOTS_PER_PEER: usize = 2;
+pub const EXTENTS_PER_PEER: usize = 2;
 /// Bytes on each side of an operation's range that are checked too.
 const MARGIN: usize = 64;
 
-/// A segment starts with a page for atomics. Then come the plots of every thread of the job, and the buffers that
-/// go with the plots of the rank's own threads.
+/// A segment starts with a page for atomics. Then come the extents of every thread of the job, and the buffers that
+/// go with the extents of the rank's own threads.
 pub fn segment_len(scenario: &Scenario) -> usize {
-    (PAGE + 2 * plots_per_segment(scenario) * scenario.plot_len).next_multiple_of(PAGE)
+    (PAGE + 2 * extents_per_segment(scenario) * scenario.extent_len).next_multiple_of(PAGE)
 }
 
-fn plots_per_segment(scenario: &Scenario) -> usize {
-    scenario.ranks as usize * scenario.actors_per_rank() * PLOTS_PER_PEER
+fn extents_per_segment(scenario: &Scenario) -> usize {
+    scenario.ranks as usize * scenario.programs_per_rank() * EXTENTS_PER_PEER
 }
 
-pub static NOISE: LazyLock<Vec<u8>> = LazyLock::new(|| {
+pub static RANDOM_BYTES: LazyLock<Vec<u8>> = LazyLock::new(|| {
     let mut bytes = vec![0; 1 << 21];
     Rng::with_seed(0).fill(&mut bytes);
     bytes
 });
 
 /// Random bytes that never change or move.
-pub fn noise(random: &mut Rng, len: usize) -> &'static [u8] {
-    &NOISE[random.usize(..NOISE.len() - len)..][..len]
+pub fn random_bytes(random: &mut Rng, len: usize) -> &'static [u8] {
+    &RANDOM_BYTES[random.usize(..RANDOM_BYTES.len() - len)..][..len]
 }
 
 pub fn span_of(bytes: &'static [u8]) -> Span {
@@ -51,33 +51,34 @@ pub fn assert_holds(what: &str, memory: Span, expected: &[u8]) {
     }
 }
 
-pub struct Plot {
+pub struct Extent {
     pub rank: Rank,
     /// All ranks are in this process, so the model can look at it directly.
     pub memory: Span,
-    /// As large as the plot, in its user's own segment.
+    /// As large as the extent, in its user's own segment.
     pub buffer: Span,
     pub model: Vec<u8>,
-    /// As large as the plot, outside any segment.
+    /// As large as the extent, outside any segment.
     spare: Vec<u8>,
 }
 
-impl Plot {
-    pub fn all_of(world: &World, user: Rank, thread: usize) -> Vec<Self> {
-        let (Scenario { ranks, plot_len, .. }, threads) = (world.scenario, world.scenario.actors_per_rank());
-        let place = |host: Rank, first: usize, other: Rank, index: usize| {
-            let number = first + (other as usize * threads + thread) * PLOTS_PER_PEER + index;
-            // SAFETY: the range is within the host's segment, which is never freed.
-            unsafe { Span::at(world.ranks[host as usize].segment.get() + PAGE + number * plot_len, plot_len) }
+impl Extent {
+    pub fn all_of(simulation: &Simulation, user: Rank, thread: usize) -> Vec<Self> {
+        let (Scenario { ranks, extent_len, .. }, threads) =
+            (simulation.scenario, simulation.scenario.programs_per_rank());
+        let place = |owner: Rank, first: usize, other: Rank, index: usize| {
+            let number = first + (other as usize * threads + thread) * EXTENTS_PER_PEER + index;
+            // SAFETY: the range is within the owner's segment, which is never freed.
+            unsafe { Span::at(simulation.ranks[owner as usize].segment.get() + PAGE + number * extent_len, extent_len) }
         };
-        let plot = |rank, index| Self {
+        let extent = |rank, index| Self {
             rank,
             memory: place(rank, 0, user, index),
-            buffer: place(user, plots_per_segment(&world.scenario), rank, index),
+            buffer: place(user, extents_per_segment(&simulation.scenario), rank, index),
             model: Vec::new(),
             spare: Vec::new(),
         };
-        (0..ranks).flat_map(|rank| (0..PLOTS_PER_PEER).map(move |index| plot(rank, index))).collect()
+        (0..ranks).flat_map(|rank| (0..EXTENTS_PER_PEER).map(move |index| extent(rank, index))).collect()
     }
 
     pub fn range(&mut self, random: &mut Rng) -> Range<usize> {
@@ -87,19 +88,19 @@ impl Plot {
         start..start + len
     }
 
-    /// Local memory for the plot's one operation: registered or not.
+    /// Local memory for the extent's one operation: registered or not.
     pub fn local(&mut self, random: &mut Rng, len: usize) -> Span {
         let offset = random.usize(..=self.buffer.len() - len);
         if random.bool() {
             return self.buffer.part(offset, len);
         }
         self.spare.resize(self.buffer.len(), 0);
-        // SAFETY: the vector never grows again, and outlives the plot's operations.
+        // SAFETY: the vector never grows again, and outlives the extent's operations.
         unsafe { Span::new(self.spare.as_mut_ptr(), self.spare.len()) }.part(offset, len)
     }
 
     pub fn check_around(&self, range: &Range<usize>) {
         let wider = range.start.saturating_sub(MARGIN)..self.model.len().min(range.end + MARGIN);
-        assert_holds("a plot", self.memory.part(wider.start, wider.len()), &self.model[wider]);
+        assert_holds("an extent", self.memory.part(wider.start, wider.len()), &self.model[wider]);
     }
 }
