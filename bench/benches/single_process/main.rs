@@ -5,9 +5,9 @@ mod job;
 use std::hint::black_box;
 
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
-use gasnet_core::arithmetic::{DataType, Operator};
-use gasnet_core::atomic::Request;
-use gasnet_core::vis::{Fault, Loops, Memvec, Shape, Side};
+use gasnet_core::protocol::arithmetic::{DataType, Operator};
+use gasnet_core::protocol::atomic::AtomicOp;
+use gasnet_core::protocol::vis::{Loops, Memvec, Shape, ShapeError, Side};
 
 const PUT: Side = Side::Destination;
 const PIECES: usize = 1024;
@@ -17,7 +17,7 @@ fn non_contiguous_copies(criterion: &mut Criterion) {
     let (mut destination, source) = (vec![0u8; 8 << 20], vec![1u8; 8 << 20]);
     let (to, from) = (destination.as_mut_ptr() as usize, source.as_ptr() as usize);
     // SAFETY: every shape below lies within the two arrays.
-    let copy = |shape: Result<Shape<'_>, Fault>| unsafe { shape.unwrap().copy(0, 0) };
+    let copy = |shape: Result<Shape<'_>, ShapeError>| unsafe { shape.unwrap().copy(0, 0) };
     let strided = |element, levels: &[_]| {
         copy(Shape::strided(&mut Loops::default(), PUT, to, from, element, black_box(levels).iter().copied()))
     };
@@ -52,10 +52,10 @@ fn atomics(criterion: &mut Criterion) {
     let mut cell = 0u64;
     for data_type in [DataType::U64, DataType::F64] {
         for operator in [Operator::Add, Operator::Max, Operator::Get] {
-            let request = Request { data_type, operator, operands: [0; 2] };
-            criterion.bench_function(&format!("atomic/{}/{operator:?}", data_type.name()), |bencher| {
+            let op = AtomicOp { data_type, operator, operands: [0; 2] };
+            criterion.bench_function(&format!("atomic/{data_type:?}/{operator:?}"), |bencher| {
                 // SAFETY: the cell has the type's size.
-                bencher.iter(|| unsafe { black_box(request).apply((&raw mut cell).cast()) });
+                bencher.iter(|| unsafe { black_box(op).apply((&raw mut cell).cast()) });
             });
         }
     }

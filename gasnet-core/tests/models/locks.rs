@@ -4,13 +4,13 @@
 #[path = "../../../gasnet-base/src/biased_lock.rs"]
 mod biased_lock;
 
-use biased_lock::{BiasedLock, Visitor};
+use biased_lock::{BiasedLock, OwnerToken};
 
 use crate::spin_lock::SpinLock;
 use crate::{Plain, check, check_then};
 
 /// A test double for membarrier(2), which promises that the two halves act as a pair of full fences.
-mod asymmetric_fence {
+pub mod asymmetric_fence {
     use loom::sync::atomic::{Ordering::SeqCst, fence};
 
     pub fn is_available() -> bool {
@@ -25,10 +25,10 @@ mod asymmetric_fence {
 }
 
 /// Each thread of a model goes by its own.
-static VISITORS: [u32; 2] = [0; 2];
+static TOKENS: [u32; 2] = [0; 2];
 
 // SAFETY: no two threads use the same one.
-unsafe impl Visitor for u32 {}
+unsafe impl OwnerToken for u32 {}
 
 #[test]
 fn the_spin_lock_orders_its_holders() {
@@ -39,43 +39,43 @@ fn the_spin_lock_orders_its_holders() {
     check(&[wait, |lock| _ = lock.try_with(|count| count.add())]);
 }
 
-fn visit(lock: &BiasedLock<Plain>, visitor: usize) {
-    lock.with(&VISITORS[visitor], |count| count.add());
+fn add(lock: &BiasedLock<Plain>, thread: usize) {
+    lock.with(&TOKENS[thread], |count| count.add());
 }
 
-fn visit_twice(lock: &BiasedLock<Plain>) {
-    (0..2).for_each(|_| visit(lock, 0));
+fn add_twice(lock: &BiasedLock<Plain>) {
+    (0..2).for_each(|_| add(lock, 0));
 }
 
-fn try_to_visit(lock: &BiasedLock<Plain>) {
+fn try_to_add(lock: &BiasedLock<Plain>) {
     lock.try_with(|count| count.add());
 }
 
-/// The first visitor has been there before.
+/// The first thread has held it before.
 struct Owned(BiasedLock<Plain>);
 
 impl Default for Owned {
     fn default() -> Self {
         let lock = BiasedLock::default();
-        visit(&lock, 0);
+        add(&lock, 0);
         Self(lock)
     }
 }
 
 #[test]
 fn the_biased_lock_orders_its_holders_while_the_bias_begins_and_ends() {
-    check_then(&[visit_twice, |lock| visit(lock, 1)], |lock| assert_eq!(lock.try_with(|count| count.get()), Some(3)));
-    check::<Owned>(&[|owned| visit_twice(&owned.0), |owned| visit(&owned.0, 1)]);
+    check_then(&[add_twice, |lock| add(lock, 1)], |lock| assert_eq!(lock.try_with(|count| count.get()), Some(3)));
+    check::<Owned>(&[|owned| add_twice(&owned.0), |owned| add(&owned.0, 1)]);
 }
 
 #[test]
 fn a_try_never_joins_the_owner_and_leaves_the_lock_sound() {
-    check::<Owned>(&[|owned| visit_twice(&owned.0), |owned| (0..2).for_each(|_| try_to_visit(&owned.0))]);
+    check::<Owned>(&[|owned| add_twice(&owned.0), |owned| (0..2).for_each(|_| try_to_add(&owned.0))]);
     check::<Owned>(&[
-        |owned| visit(&owned.0, 0),
+        |owned| add(&owned.0, 0),
         |owned| {
-            try_to_visit(&owned.0);
-            visit(&owned.0, 1);
+            try_to_add(&owned.0);
+            add(&owned.0, 1);
         },
     ]);
 }

@@ -1,4 +1,4 @@
-//! Core's own synchronisation under loom, which tries the interleavings and reorderings that the memory model allows.
+//! The synchronisation of core and of the base crate's locks under loom, which tries the interleavings and reorderings that the memory model allows.
 //! Each model compiles the library's source file with loom's atomics.
 #![cfg(loom)]
 
@@ -10,11 +10,10 @@ mod sleep;
 #[path = "../../../gasnet-base/src/spin_lock.rs"]
 mod spin_lock;
 
-use gasnet_base::Rank;
+use locks::asymmetric_fence;
 use loom::cell::UnsafeCell;
 use loom::sync::Arc;
 use loom::thread;
-use mapped::Span;
 
 /// Plain memory. loom fails a model in which two uses of it, one of them a change, are not ordered.
 #[derive(Default)]

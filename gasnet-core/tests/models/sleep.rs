@@ -44,7 +44,7 @@ struct Rank {
     sleepers: Sleepers,
     progress: AtomicU32,
     /// A test double for the wake-up descriptor's socket.
-    bell: (Mutex<bool>, Condvar),
+    wakeup: (Mutex<bool>, Condvar),
 }
 
 impl Rank {
@@ -53,8 +53,8 @@ impl Rank {
         // The library has no fence here. A sleeper's short first nap outlasts the store instead.
         fence(SeqCst);
         self.sleepers.wake(|| {
-            *self.bell.0.lock().unwrap() = true;
-            self.bell.1.notify_all();
+            *self.wakeup.0.lock().unwrap() = true;
+            self.wakeup.1.notify_all();
         });
     }
 
@@ -65,9 +65,9 @@ impl Rank {
             seen = Some(generation);
             if may_sleep {
                 self.sleepers.sleep(generation, Duration::MAX, || {
-                    let mut has_rung = self.bell.0.lock().unwrap();
-                    while !std::mem::take(&mut *has_rung) {
-                        has_rung = self.bell.1.wait(has_rung).unwrap();
+                    let mut is_readable = self.wakeup.0.lock().unwrap();
+                    while !std::mem::take(&mut *is_readable) {
+                        is_readable = self.wakeup.1.wait(is_readable).unwrap();
                     }
                 });
             }

@@ -65,7 +65,7 @@ impl AtomicOp {
     /// # Safety
     /// `address` is valid and aligned for the type, and has only atomic accesses meanwhile.
     #[inline]
-    pub(super) unsafe fn apply(self, address: *mut u8) -> u64 {
+    pub unsafe fn apply(self, address: *mut u8) -> u64 {
         // An operation that writes nothing has no release of its own.
         std::sync::atomic::fence(Release);
         // SAFETY: the caller's promise.
