@@ -53,6 +53,11 @@ fn on_shared_memory_and_libfabric_mixed() {
     pass([3, 5, 8].map(|ranks| in_par(Network::OfiMixed, ranks)));
 }
 
+#[test]
+fn on_a_mock_conduit_with_messages_alone() {
+    pass([in_par(Network::Ofi, 2), in_par(Network::OfiMixed, 3)].map(Job::on_mock_conduit));
+}
+
 /// Emulation is slow, so most sizes get one case of each family. `tests/ibv` has the segment modes and the threads.
 #[test]
 fn on_verbs() {

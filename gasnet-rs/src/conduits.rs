@@ -33,6 +33,14 @@ static CONDUITS: &[Conduit] = &[
         settings: Some(&ofi_conduit::settings::GROUP),
         max_medium: || ofi_conduit::settings::OFI_MAX_MEDIUM.get().0,
     },
+    #[cfg(all(feature = "mock-conduit", not(feature = "ofi")))]
+    Conduit {
+        name: ConduitName::Ofi,
+        probe: Some(gasnet_mock_conduit::probe),
+        survey: None,
+        settings: None,
+        max_medium: || gasnet_mock_conduit::MAX_MEDIUM,
+    },
 ];
 
 pub(crate) fn probe_for(name: ConduitName) -> Result<Option<Probe>> {

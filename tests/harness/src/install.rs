@@ -8,7 +8,7 @@ use tempfile::TempDir;
 
 use crate::Job;
 
-const BUILD_SECONDS: u32 = 1500;
+pub(crate) const BUILD_SECONDS: u32 = 1500;
 
 #[derive(Clone, Debug)]
 pub struct Install {
@@ -42,6 +42,10 @@ pub(crate) fn lock(directory: &Path) -> File {
     file
 }
 
+pub(crate) fn profile() -> String {
+    std::env::var("GASNET_TEST_PROFILE").unwrap_or("dev".into())
+}
+
 /// The install with every conduit, in the cargo profile that `GASNET_TEST_PROFILE` names: `dev` unless set.
 /// `GASNET_TEST_PREFIX` names an existing install to test in its place.
 pub fn install() -> &'static Install {
@@ -49,7 +53,7 @@ pub fn install() -> &'static Install {
         if let Some(prefix) = std::env::var_os("GASNET_TEST_PREFIX") {
             return Install { prefix: prefix.into() };
         }
-        let profile = std::env::var("GASNET_TEST_PROFILE").unwrap_or("dev".into());
+        let profile = profile();
         Install::configured(&profile, &[&format!("--with-cargo-profile={profile}")])
     });
     &INSTALL

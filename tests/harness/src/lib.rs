@@ -12,6 +12,7 @@ mod guest;
 mod install;
 mod job;
 mod libfabric;
+mod mock;
 mod network;
 mod program;
 mod verbs;
