@@ -135,10 +135,11 @@ fn ranks_with_different_providers_are_named() {
     job.run().assert_failure().assert_says(&["the ranks differ: rank 0 on ", "provider sockets", "provider tcp"]);
 }
 
+/// The double joins no processes, and a rank's messages to itself use shared memory, so the double makes up the packet.
 #[test]
-fn a_damaged_or_truncated_packet_is_not_dispatched() {
-    for fault in ["damage", "truncate"] {
+fn a_foreign_or_short_packet_is_not_dispatched() {
+    for (fault, size) in [("foreign", "of 64 bytes"), ("runt", "of 4 bytes")] {
         let job = on(&load(), 1, Libfabric::StrictDouble, "cxi").env("DOUBLE_FAULT", fault).arg("crowd");
-        job.run().assert_failure().assert_says(&["a damaged or foreign packet", "through double0"]);
+        job.run().assert_failure().assert_says(&["a damaged or foreign packet", size, "through double0"]);
     }
 }

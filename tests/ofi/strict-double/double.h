@@ -1,7 +1,7 @@
 // A test double for libfabric, whose ranks are threads of one process. It demands the modes of a provider that cannot
 // run without its hardware, takes every liberty that they allow, and aborts when its caller breaks a rule.
 //
-// FI_PROVIDER names the provider to imitate. DOUBLE_FAULT is damage, truncate, error or silence.
+// FI_PROVIDER names the provider to imitate. DOUBLE_FAULT is foreign, runt, error or silence.
 #pragma once
 
 #include <pthread.h>

@@ -112,11 +112,17 @@ static void deliver(struct operation *send, struct operation *receive) {
   DEMAND(receive->received <= receive->local->iov_len);
   check_buffer(receive);
   memcpy(into, send->local->iov_base, receive->received);
-  if (++delivered > SPARED_MESSAGES) {
-    into[0] ^= has_fault("damage");
-    receive->received -= 16 * has_fault("truncate");
-    receive->failed = has_fault("error");
-  }
+  receive->failed = ++delivered > SPARED_MESSAGES && has_fault("error");
+  complete(receive);
+}
+
+// Delivers a packet that no rank sent, once start-up is over and the rank has a segment.
+static void deliver_stray(struct domain *domain, size_t len) {
+  const struct region *region = domain->regions, *end = region + MOST_REGIONS;
+  while (region < end && !(region->live && region->access & FI_REMOTE_WRITE)) region++;
+  if (region == end || !domain->receives) return;
+  struct operation *receive = pop(&domain->receives);
+  memset(receive->local->iov_base, 0, receive->received = len);
   complete(receive);
 }
 
@@ -167,6 +173,8 @@ static ssize_t queue_read(struct fid_cq *queue, void *room, size_t most) {
     if (unmatched || random() % 3 == 0) link = &(*link)->next;
     else run(domain, pop(link));
   }
+  if (has_fault("foreign")) deliver_stray(domain, 64);
+  if (has_fault("runt")) deliver_stray(domain, 4);
   size_t count = 0;
   for (; count < most && domain->completed && !domain->completed->failed; count++) {
     struct operation *operation = pop(&domain->completed);
