@@ -2,7 +2,7 @@
 
 use std::io;
 
-/// Reads as `ibv_create_ah: Invalid argument (os error 22)`, and keeps the cause's [`io::ErrorKind`].
+/// Reads as `name_of_call: Invalid argument (os error 22)`, and keeps the cause's [`io::ErrorKind`].
 #[cold]
 pub fn call_error(call: &str, cause: impl Into<io::Error>) -> io::Error {
     let cause = cause.into();
