@@ -146,11 +146,12 @@ impl Inbox {
     }
 
     fn deliver(&self, class: Class, batch: &[ReceivedPacket], sink: &dyn Sink) -> Result<()> {
-        for arrival in batch {
+        let bytes = |arrival: &ReceivedPacket| {
             let start = self.sge(&self.rails[arrival.rail as usize], arrival.buffer).address as *mut u8;
             // SAFETY: the adapter has filled the buffer, which is this thread's until it is posted again.
-            sink.packet(unsafe { std::slice::from_raw_parts_mut(start, arrival.len as usize) });
-        }
+            unsafe { std::slice::from_raw_parts_mut(start, arrival.len as usize) }
+        };
+        sink.packets(&mut batch.iter().map(bytes).collect::<ArrayVec<_, BATCH>>());
         for (index, rail) in (0..).zip(&self.rails) {
             let buffers = batch.iter().filter(|arrival| arrival.rail == index).map(|arrival| arrival.buffer);
             self.post(rail, class as usize, buffers)?;

@@ -52,8 +52,12 @@ impl HostProbe {
         let outcome = self.socket.as_ref().map(|socket| net::connect(socket, &address));
         match outcome {
             Some(Ok(()) | Err(Errno::INPROGRESS)) => {}
-            Some(Err(Errno::CONNREFUSED)) | None => (self.socket, self.is_silent) = (None, false),
-            Some(Err(_)) => (self.socket, self.is_silent) = (None, true),
+            Some(Err(Errno::NETUNREACH | Errno::HOSTUNREACH | Errno::NETDOWN | Errno::HOSTDOWN)) => {
+                (self.socket, self.is_silent) = (None, true);
+                self.tries_provider_port ^= true;
+            }
+            // A refusal is an answer. Any other cause, such as a local rule or no free port, is not the peer's.
+            Some(Err(_)) | None => (self.socket, self.is_silent) = (None, false),
         }
         self
     }

@@ -4,10 +4,11 @@ use std::os::fd::BorrowedFd;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use arrayvec::ArrayVec;
 use gasnet_base::{Rank, Result};
 use gasnet_core::conduit::{
-    Access, Class, LaneLock, Limits, LocalKey, NativeAtomic, Network, PinLimit, PollMask, Posted, Registration, Rma,
-    RmaLimits, Route, SendBuffer, Sink, Transfer, TryWait,
+    Access, Class, LaneLock, Limits, LocalKey, MAX_BATCH, NativeAtomic, Network, PinLimit, PollMask, Posted,
+    Registration, Rma, RmaLimits, Route, SendBuffer, Sink, Transfer, TryWait,
 };
 
 use crate::ep_state::{Batch, CqEvent, EpState};
@@ -73,12 +74,15 @@ impl OfiNetwork {
         if !lane.try_with(|state| state.collect(&mut batch)).unwrap_or(Ok(false))? {
             return Ok(false);
         }
+        let mut packets = ArrayVec::<_, MAX_BATCH>::new();
         for event in &mut batch.events {
             match event {
                 CqEvent::Completed(op_id) => sink.completed(*op_id),
-                CqEvent::Packet(buffer, len) => sink.packet(&mut buffer.bytes()[..*len]),
+                CqEvent::Packet(buffer, len) => packets.push(&mut buffer.bytes()[..*len]),
             }
         }
+        sink.packets(&mut packets);
+        drop(packets);
         if batch.has_packets {
             lane.with(|state| state.finish(&mut batch))?;
         }

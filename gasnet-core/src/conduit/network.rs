@@ -104,11 +104,15 @@ pub type Lane = usize;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct OpId(pub usize);
 
+/// The most packets in one call of [`Sink::packets`].
+pub const MAX_BATCH: usize = 32;
+
 /// Receives what a poll finds. Its methods call back into the conduit: they send, transfer and poll for replies.
 /// So a conduit holds no lock and no `&mut` while it calls them.
 pub trait Sink {
-    /// The bytes that were committed, aligned to [`super::MESSAGE_ALIGN`].
-    fn packet(&self, packet: &mut [u8]);
+    /// The bytes that were committed, each aligned to [`super::MESSAGE_ALIGN`]; at most [`MAX_BATCH`] packets. A handler
+    /// may never return, so a conduit that does not report losses passes all that it has dequeued in one call.
+    fn packets(&self, packets: &mut [&mut [u8]]);
 
     /// A put is visible to every later access by any rank, or the data of a get or an atomic has arrived.
     fn completed(&self, op_id: OpId);

@@ -70,8 +70,8 @@ impl<'a> ReachabilityTest<'a> {
 }
 
 impl Sink for ReachabilityTest<'_> {
-    fn packet(&self, _: &mut [u8]) {
-        self.pings.update(|count| count + 1);
+    fn packets(&self, packets: &mut [&mut [u8]]) {
+        self.pings.update(|count| count + packets.len());
     }
 
     fn completed(&self, _: OpId) {

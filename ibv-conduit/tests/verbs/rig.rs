@@ -41,9 +41,11 @@ impl Area {
 }
 
 impl Sink for Rig {
-    fn packet(&self, bytes: &mut [u8]) {
-        assert_eq!([bytes[0], bytes[bytes.len() - 1]], [self.rank as u8; 2], "the message is another rank's");
-        self.messages.update(|count| count + 1);
+    fn packets(&self, packets: &mut [&mut [u8]]) {
+        for bytes in packets {
+            assert_eq!([bytes[0], bytes[bytes.len() - 1]], [self.rank as u8; 2], "the message is another rank's");
+            self.messages.update(|count| count + 1);
+        }
     }
 
     fn completed(&self, _: OpId) {

@@ -159,7 +159,7 @@ unsafe impl Network for SimulatedNetwork {
                 Packet::Message(Message { len, mut words, .. }) => {
                     drop(state);
                     // SAFETY: the words are initialised, and ours until the end of this arm.
-                    sink.packet(unsafe { std::slice::from_raw_parts_mut(words.as_mut_ptr().cast(), len) });
+                    sink.packets(&mut [unsafe { std::slice::from_raw_parts_mut(words.as_mut_ptr().cast(), len) }]);
                 }
             }
         }

@@ -110,7 +110,8 @@ impl Teams {
     pub(super) fn close(&self, cx: &Context, team: &Team) -> bool {
         team.slot.0.with(cx, |slot| {
             if slot.take_if(|state| state.handle == team.handle && state.executor.is_idle()).is_some() {
-                self.free.lock().unwrap().returned.push(team.handle.wrapping_add(MAX_TEAMS as Handle));
+                // A slot whose count of uses would wrap is retired, so that no stale `Team` matches it again.
+                self.free.lock().unwrap().returned.extend(team.handle.checked_add(MAX_TEAMS as Handle));
             }
             slot.as_ref().is_none_or(|state| state.handle != team.handle)
         })

@@ -162,7 +162,8 @@ impl<'a> Flusher<'a> {
         if is_client_away {
             moved |= transport.flush(&transport.stalled, usize::MAX)?;
         }
-        if is_check {
+        // Without polls, the peers' answers go unheard through no fault of theirs.
+        if is_check && has_room {
             transport.check_peers(std::mem::replace(&mut self.has_drained, true))?;
             transport.flush(&transport.fresh, usize::MAX)?;
         }

@@ -3,7 +3,7 @@
 //! A rank whose packets are not acknowledged sends a probe. Its sequence number shows the peer whether anything before
 //! it is missing, and its answer settles the count. Time is counted in checks, so a rank that was stopped blames nobody.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Duration;
 
 use super::NetworkTransport;
@@ -73,18 +73,25 @@ impl NetworkTransport {
     /// flusher must be polling. Safe in a signal handler.
     pub(crate) fn await_missing_packets(&self) -> Option<Rank> {
         const PAUSE: Duration = Duration::from_millis(1);
-        let peers = self.peers.iter().filter_map(|peer| Some(&**peer.get()?)).filter(|_| !self.limits.reports_losses);
+        // The thread that a signal interrupted may hold a peer's lock, or the very packets, for good.
+        const ROUNDS_FOR_OTHER_THREADS: u64 = 200;
+        let peers = || self.peers.iter().filter_map(|peer| Some(&**peer.get()?));
         // Nothing from such a peer runs, so it runs out of credits, and mere disorder ends.
         let is_missing = |peer: &Peer| peer.state.try_with(|state| state.sequence.is_missing_packets());
-        let mut pauses = 0..(self.peer_timeout / 6).div_duration_f64(PAUSE) as u64;
-        let never_closes = |peer: &&Peer| loop {
-            match is_missing(peer) {
-                Some(false) => return false,
-                last if pauses.next().is_none() => return last.is_some(),
-                _ => std::thread::sleep(PAUSE),
+        let rounds =
+            if self.limits.reports_losses { 0 } else { (self.peer_timeout / 6).div_duration_f64(PAUSE) as u64 };
+        let (mut suspect, mut has_counted_all) = (None, false);
+        for round in 0..rounds {
+            suspect.take_if(|peer: &mut &Peer| is_missing(peer) == Some(false));
+            suspect = suspect.or_else(|| peers().find(|peer| is_missing(peer) == Some(true)));
+            has_counted_all |= self.uncounted_polls.load(Acquire) == 0;
+            let is_whole = suspect.is_none() && peers().all(|peer| is_missing(peer) == Some(false));
+            if is_whole || round >= ROUNDS_FOR_OTHER_THREADS && (suspect.is_none() || !has_counted_all) {
+                return None;
             }
-        };
-        { peers }.find(never_closes).map(|peer| peer.rank)
+            std::thread::sleep(PAUSE);
+        }
+        suspect.map(|peer| peer.rank)
     }
 
     fn lost_packets(&self, rank: Rank, Gap { before, missing, .. }: Gap) -> Error {

@@ -17,7 +17,7 @@ mod transfers;
 
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicUsize};
 use std::time::Duration;
 
 use crate::conduit::{Class, HostNames, Limits, Network, Rma, TryWait};
@@ -63,6 +63,8 @@ pub(crate) struct NetworkTransport {
     credits_in_use: CachePadded<AtomicU32>,
     /// Changes with each poll. Threads may lose each other's updates.
     polls: CachePadded<AtomicU32>,
+    /// Polls that may have dequeued packets and not yet counted them. Kept only if losses are not reported.
+    uncounted_polls: CachePadded<AtomicI32>,
     /// Whether some packet was missing at the last check.
     has_gap: AtomicBool,
     schedule: Schedule,
@@ -85,6 +87,7 @@ impl NetworkTransport {
             unexpected_bytes: Default::default(),
             credits_in_use: Default::default(),
             polls: Default::default(),
+            uncounted_polls: Default::default(),
             has_gap: Default::default(),
             schedule: Default::default(),
             network,

@@ -1,13 +1,15 @@
 //! From an arrived packet to its messages. Those that cannot run at once are copied, and then run peer by peer in turn.
 
 use std::cell::Cell;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{AcqRel, Relaxed};
+
+use arrayvec::ArrayVec;
 
 use super::NetworkTransport;
 use super::packet::{self, EMPTY, Flags, Packet, PacketHeader};
 use super::peer::{Peer, Unexpected};
 use super::queue::release_if_empty;
-use crate::conduit::{Class, OpId, PollMask, Sink};
+use crate::conduit::{Class, MAX_BATCH, OpId, PollMask, Sink};
 use gasnet_base::{Error, Result};
 
 /// The most messages that a poll runs from new packets, and again from the copies.
@@ -31,6 +33,13 @@ struct Poll<'a, R> {
     mask: PollMask,
     budget: Cell<usize>,
     error: Cell<Option<Error>>,
+}
+
+/// A packet that has been counted.
+struct Arrival<'a> {
+    peer: &'a Peer,
+    class: Class,
+    may_run: bool,
 }
 
 impl NetworkTransport {
@@ -60,9 +69,19 @@ impl NetworkTransport {
             moved |= poll.run_unexpected()?;
             poll.budget.set(MESSAGES_PER_POLL);
         }
-        moved |= self.network.poll(wanted, &poll)?;
+        self.note_uncounted(1);
+        let found = self.network.poll(wanted, &poll);
+        self.note_uncounted(-1);
+        moved |= found?;
         poll.error.take().map_or(Ok(()), Err)?;
         Ok(moved | self.flush(&self.stalled, RETRIES_PER_POLL)? | self.flush(&self.fresh, usize::MAX)?)
+    }
+
+    #[inline]
+    fn note_uncounted(&self, polls: i32) {
+        if !self.limits.reports_losses {
+            self.uncounted_polls.fetch_add(polls, AcqRel);
+        }
     }
 
     #[cold]
@@ -75,8 +94,8 @@ impl NetworkTransport {
 }
 
 impl<R: Receiver> Sink for Poll<'_, R> {
-    fn packet(&self, packet: &mut [u8]) {
-        if let Err(error) = self.receive(packet) {
+    fn packets(&self, packets: &mut [&mut [u8]]) {
+        if let Err(error) = self.receive(packets) {
             self.budget.set(0);
             self.error.set(self.error.take().or(Some(error)));
         }
@@ -88,7 +107,19 @@ impl<R: Receiver> Sink for Poll<'_, R> {
 }
 
 impl<R: Receiver> Poll<'_, R> {
-    fn receive(&self, packet: &mut [u8]) -> Result<()> {
+    /// Counts every packet before it runs any: one that waited behind a slow handler would look lost.
+    fn receive(&self, packets: &mut [&mut [u8]]) -> Result<()> {
+        let mut arrivals = ArrayVec::<_, MAX_BATCH>::new();
+        for packet in packets.iter() {
+            arrivals.push(self.count(packet)?);
+        }
+        self.transport.note_uncounted(-1);
+        let outcome = packets.iter_mut().zip(&arrivals).try_for_each(|(packet, arrival)| self.deliver(packet, arrival));
+        self.transport.note_uncounted(1);
+        outcome
+    }
+
+    fn count(&self, packet: &[u8]) -> Result<Arrival<'_>> {
         let transport = self.transport;
         let header = PacketHeader::read(packet, transport.limits.job_key)
             .filter(|header| (header.source as usize) < transport.host_names.len())
@@ -115,6 +146,11 @@ impl<R: Receiver> Poll<'_, R> {
                 header.sequence
             )));
         };
+        Ok(Arrival { peer, class, may_run })
+    }
+
+    fn deliver(&self, packet: &mut [u8], &Arrival { peer, class, may_run }: &Arrival) -> Result<()> {
+        let transport = self.transport;
         let most = if may_run && self.mask.admits(class) { usize::MAX } else { 0 };
         let done = self.run(peer, class, packet, EMPTY, most)?;
         if done < packet.len() {

@@ -5,7 +5,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use gasnet_base::Rank;
-use gasnet_core::conduit::{Class, Lane, Limits, MESSAGE_ALIGN, Network, OpId, PollMask, RankInfo, Rma, Route, Sink};
+use gasnet_core::conduit::{
+    Class, Lane, Limits, MAX_BATCH, MESSAGE_ALIGN, Network, OpId, PollMask, RankInfo, Rma, Route, Sink,
+};
 
 use super::Job;
 
@@ -66,15 +68,18 @@ pub struct Driver<'a> {
 struct Polling<'a>(&'a Driver<'a>, PollMask);
 
 impl Sink for Polling<'_> {
-    fn packet(&self, packet: &mut [u8]) {
+    fn packets(&self, packets: &mut [&mut [u8]]) {
         let Self(driver, mask) = *self;
-        assert!(packet.as_ptr().addr().is_multiple_of(MESSAGE_ALIGN), "a misaligned packet");
-        let message = TestMessage::decode(packet);
-        if mask.admits(message.class) {
-            driver.handle(message);
-            assert_eq!(TestMessage::decode(packet), message, "a packet changed while its handler ran");
-        } else {
-            driver.unexpected.lock().unwrap().push(message);
+        assert!(packets.len() <= MAX_BATCH, "a batch of {} packets", packets.len());
+        for packet in packets {
+            assert!(packet.as_ptr().addr().is_multiple_of(MESSAGE_ALIGN), "a misaligned packet");
+            let message = TestMessage::decode(packet);
+            if mask.admits(message.class) {
+                driver.handle(message);
+                assert_eq!(TestMessage::decode(packet), message, "a packet changed while its handler ran");
+            } else {
+                driver.unexpected.lock().unwrap().push(message);
+            }
         }
     }
 
