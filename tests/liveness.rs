@@ -100,6 +100,11 @@ fn messages_are_buffered_for_a_rank_that_does_not_poll() {
 }
 
 #[test]
+fn a_slow_handler_is_not_taken_for_a_loss() {
+    pass([job(Ofi, 2, &["a_slow_handler_is_not_taken_for_a_loss"]).settings("PEER_TIMEOUT=2")]);
+}
+
+#[test]
 fn sixty_four_ranks() {
     let cases = [BUFFERED_FROM_EACH, NINE_LARGE, MANY_SMALL, STALLED_PEERS, LATE_RANK, ALL_AT_ONCE].concat();
     pass([Smp, Ofi].map(|network| job(network, 64, &cases)));

@@ -386,6 +386,15 @@ LIVENESS_CASE(a_rank_that_only_sends_still_answers, 2) {
   }
 }
 
+/* Several packets arrive in one poll, and the first one's handler outlasts a GASNET_PEER_TIMEOUT of 2 s. */
+LIVENESS_CASE(a_slow_handler_is_not_taken_for_a_loss, 2) {
+  if (me == 0) return stall_until(DONE, 1), compute_for(50);
+  if (me != ranks - 1) return;
+  POLL_UNTIL(read_shared(STALLED));
+  for (int sent = 0; sent < 8; sent++) request(0, (request_t){6000, sent == 2 ? 4000000 : 0, NO_REPLY, SERVED});
+  add_shared(DONE, 1);
+}
+
 /* Buffering */
 
 /* The last `senders` ranks send to rank 0, and all meet outside GASNet before it polls. */

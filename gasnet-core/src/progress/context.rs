@@ -126,10 +126,15 @@ impl Context {
         reason: WaitReason,
         start: impl FnOnce(&Completion) -> CallResult,
     ) -> CallResult {
-        let event = self.events.open();
-        let outcome = start(&event);
-        self.wait_masked(mask, event.close(), reason);
-        outcome
+        abort_on_unwind(
+            #[inline(always)]
+            || {
+                let event = self.events.open();
+                let outcome = start(&event);
+                self.wait_masked(mask, event.close(), reason);
+                outcome
+            },
+        )
     }
 
     #[inline]
@@ -187,4 +192,19 @@ impl Context {
             engine.give_way(mode, mask, backoff);
         }
     }
+}
+
+/// For work that uses the caller's memory until it is done: a panic must not free that memory first.
+#[inline(always)]
+pub(crate) fn abort_on_unwind<T>(work: impl FnOnce() -> T) -> T {
+    struct Abort;
+    impl Drop for Abort {
+        fn drop(&mut self) {
+            std::process::abort()
+        }
+    }
+    let guard = Abort;
+    let result = work();
+    std::mem::forget(guard);
+    result
 }

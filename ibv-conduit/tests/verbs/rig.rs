@@ -57,7 +57,7 @@ impl Rig {
     /// Prints each rank's error, and fails if there is any. `HOSTS` may name each rank's host.
     pub fn run(ranks: Rank, body: impl Fn(Self) -> Result<()> + Sync) {
         let outcomes = gasnet_conduit_suite::run_ranks(ranks, |bootstrap| {
-            let (rank, adapter) = (bootstrap.rank(), ibv_conduit::probe(&bootstrap.position()));
+            let (rank, adapter) = (bootstrap.rank(), ibv_conduit::probe(&bootstrap.rank_info()));
             let named = std::env::var("HOSTS").map(|hosts| hosts.split(' ').map(Arc::from).collect());
             let hosts = named.unwrap_or_else(|_| bootstrap.host_names());
             let network = adapter.and_then(|adapter| adapter.connect(&bootstrap, hosts));

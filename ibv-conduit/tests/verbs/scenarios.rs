@@ -37,7 +37,7 @@ fn play() {
 }
 
 fn survey(bootstrap: &ThreadBootstrap) {
-    let survey = ibv_conduit::survey(&bootstrap.position());
+    let survey = ibv_conduit::survey(&bootstrap.rank_info());
     assert!(survey.library.contains("libibverbs") && survey.candidates.iter().all(|port| !port.reason.is_empty()));
     let chosen: Vec<_> = survey.candidates.iter().filter(|port| port.chosen).map(|port| port.name.as_str()).collect();
     println!("rank {} takes [{}]", bootstrap.rank(), chosen.join(" "));

@@ -68,7 +68,7 @@ fn a_silent_fabric_ends_the_start() {
 /// Prints the choice, as `gasnet-info` would.
 fn survey() -> Job {
     child(|| {
-        let rank_info = gasnet_conduit_suite::ThreadBootstrap::job(1)[0].position();
+        let rank_info = gasnet_conduit_suite::ThreadBootstrap::job(1)[0].rank_info();
         // SAFETY: a child runs one test, whose harness only waits.
         let survey = unsafe { ofi_conduit::survey(&rank_info) };
         survey.candidates.iter().for_each(|one| println!("{} {}", one.name, one.reason));

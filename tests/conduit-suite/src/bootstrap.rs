@@ -33,7 +33,7 @@ impl ThreadBootstrap {
     }
 
     /// All ranks are on one host, each in a neighborhood of its own.
-    pub fn position(&self) -> RankInfo {
+    pub fn rank_info(&self) -> RankInfo {
         let Self { rank, size, .. } = *self;
         RankInfo { rank, size, host_rank: rank, host_size: size, neighborhood_rank: 0, threaded: true }
     }

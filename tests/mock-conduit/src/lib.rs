@@ -121,7 +121,7 @@ unsafe impl Network for MockNetwork {
         let mut packet = Packet([0; MAX_PACKET]);
         for delivered in 0..PACKETS_PER_POLL {
             match self.receiver.recv(&mut packet.0) {
-                Ok(len) => sink.packet(&mut packet.0[..len]),
+                Ok(len) => sink.packets(&mut [&mut packet.0[..len]]),
                 Err(cause) if cause.kind() == ErrorKind::WouldBlock => return Ok(delivered > 0),
                 Err(cause) => return Err(failed("recv")(cause)),
             }

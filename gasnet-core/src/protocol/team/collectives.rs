@@ -9,7 +9,7 @@ use super::Team;
 use super::slots::{CollState, Handle, Member, TeamSlot, Teams};
 use crate::completion::{Event, SoleRef};
 use crate::memory::Span;
-use crate::progress::{ApiNames, Context, Engine, SendFlags, WaitReason};
+use crate::progress::{ApiNames, Context, Engine, SendFlags, WaitReason, abort_on_unwind};
 use crate::protocol::coll::{CollHeader, CollKind, CollTransport, Collective, CollectiveError, Executor, SyncFlags};
 use crate::protocol::message::{Kind, Message};
 
@@ -150,9 +150,11 @@ impl Team {
 
     /// Starts a collective, and waits for it.
     pub fn run(&self, cx: &Context, collective: Collective) -> gasnet_base::Result<()> {
-        let event = self.start(cx, collective).map_err(|error| Error::bad_argument(error.to_string()))?;
-        event.into_iter().for_each(|event| cx.wait(event, WaitReason::COLLECTIVE));
-        Ok(())
+        abort_on_unwind(|| {
+            let event = self.start(cx, collective).map_err(|error| Error::bad_argument(error.to_string()))?;
+            event.into_iter().for_each(|event| cx.wait(event, WaitReason::COLLECTIVE));
+            Ok(())
+        })
     }
 
     /// Waits until it has every member's value, in rank order.

@@ -64,7 +64,7 @@ fn run(
     let credits = (0..size).map(|_| (0..size).map(|_| AtomicU32::new(0)).collect()).collect();
     let job = Job { credits, ..Job::default() };
     crate::run_ranks(size, |bootstrap| {
-        let info = bootstrap.position();
+        let info = bootstrap.rank_info();
         let network = probe(&info).and_then(|adapter| adapter.connect(&bootstrap, bootstrap.host_names()));
         let network = network.unwrap_or_else(|error| panic!("{error}"));
         let rma_checks = if network.rma().is_some() { rma_checks } else { &[] };
