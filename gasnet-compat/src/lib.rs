@@ -29,6 +29,7 @@ mod state;
 mod system;
 mod team_lifecycle;
 mod teams;
+mod thread_cache;
 mod transfers;
 mod vis;
 mod windows;

@@ -15,6 +15,7 @@ use gasnet_core::runtime::Job;
 
 use crate::negotiated::Prepared;
 use crate::teams::CTeam;
+use crate::thread_cache::ThreadCache;
 
 static JOB: AtomicPtr<Job> = AtomicPtr::new(std::ptr::null_mut());
 
@@ -75,9 +76,9 @@ impl Thread {
 
 thread_local! {
     static THREAD: Cell<Option<NonNull<Thread>>> = const { Cell::new(None) };
-    /// The thread's context, one load nearer.
-    static CONTEXT: Cell<Option<NonNull<Context>>> = const { Cell::new(None) };
 }
+
+static CONTEXTS: ThreadCache<Context> = ThreadCache::new();
 
 /// A key's destructor, unlike a thread-local's, runs again if a client's own destructor calls the library, and does
 /// not run in `exit`.
@@ -99,12 +100,12 @@ pub fn with_thread<R>(work: impl FnOnce(&Thread) -> R) -> R {
 #[inline(always)]
 pub fn with_context<R>(work: impl FnOnce(&Context) -> R) -> R {
     // SAFETY: as in `with_thread`.
-    work(unsafe { CONTEXT.get().unwrap_or_else(enter_context).as_ref() })
+    work(unsafe { CONTEXTS.get().unwrap_or_else(find_context).as_ref() })
 }
 
 #[cold]
 #[inline(never)]
-fn enter_context() -> NonNull<Context> {
+fn find_context() -> NonNull<Context> {
     with_thread(|thread| NonNull::from(&*thread.cx))
 }
 
@@ -114,7 +115,7 @@ fn enter() -> NonNull<Thread> {
     let cx = job().enter();
     let (region, prepared, peer_completion) = Default::default();
     let thread = Box::leak(Box::new(Thread { implicit: cx.events.open(), cx, region, prepared, peer_completion }));
-    CONTEXT.set(Some(NonNull::from(&*thread.cx)));
+    CONTEXTS.offer(NonNull::from(&*thread.cx));
     let thread = NonNull::from(thread);
     // SAFETY: the box is taken back only by `leave`, when this thread ends.
     unsafe { libc::pthread_setspecific(*THREAD_END, thread.as_ptr().cast()) };
@@ -125,7 +126,7 @@ fn enter() -> NonNull<Thread> {
 unsafe extern "C" fn leave(thread: *mut c_void) {
     if !system::is_fork_child() {
         THREAD.set(None);
-        CONTEXT.set(None);
+        CONTEXTS.remove();
         // SAFETY: `enter` stored the box, and the thread is in no call.
         let Thread { cx, implicit, prepared, .. } = *unsafe { Box::from_raw(thread.cast::<Thread>()) };
         drop(prepared);

@@ -45,7 +45,7 @@ impl Adapter for OfiAdapter {
         ReachabilityTest::new(&network, bootstrap, timeout)
             .ping(|peer| network.main().with(|state| timeout_error(&state.endpoint, peer, timeout)))?;
         // Only now, because an injected ping would have no completion to wait for.
-        let inject_limit = if quirks.uses_tcp { 0 } else { tuning.inject_limit.min(choice.info.inject_size()) };
+        let inject_limit = tuning.inject_limit.min(choice.info.inject_size());
         network.main().with(|state| state.inject_limit = inject_limit);
         bootstrap.barrier()?;
         Ok(Box::new(network))

@@ -57,6 +57,7 @@ pub struct SendBuffer {
     len: usize,
     handle: usize,
     route: Route,
+    pub(crate) is_path_clear: bool,
 }
 
 impl SendBuffer {
@@ -67,7 +68,7 @@ impl SendBuffer {
     /// until this value comes back to it.
     #[inline]
     pub unsafe fn new(start: NonNull<u8>, len: usize, handle: usize, route: Route) -> Self {
-        Self { start, len, handle, route }
+        Self { start, len, handle, route, is_path_clear: false }
     }
 
     /// # Safety
@@ -86,6 +87,13 @@ impl SendBuffer {
     #[inline]
     pub fn route(&self) -> Route {
         self.route
+    }
+
+    /// At `commit`: whether the peer has received all earlier packets but a few small ones, so that this one, which is
+    /// small too, will find room in a socket.
+    #[inline]
+    pub fn is_path_clear(&self) -> bool {
+        self.is_path_clear
     }
 }
 

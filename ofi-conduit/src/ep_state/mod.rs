@@ -22,6 +22,7 @@ pub(crate) struct EpState {
     contexts: OpContextPool,
     /// The largest packet that is sent without a completion.
     pub inject_limit: usize,
+    uses_tcp: bool,
     /// Counts polls down after `FI_EAGAIN`, whose connection may still be in the making. Each retry renews it.
     retry_polls: u8,
     pub packets_sent: u64,
@@ -45,6 +46,7 @@ impl EpState {
             // The depth of these providers is that of one connection, and their completion queues grow.
             contexts: OpContextPool::new(depth, receives, quirks.uses_tcp),
             inject_limit: 0,
+            uses_tcp: quirks.uses_tcp,
             retry_polls: 0,
             packets_sent: 0,
         })

@@ -30,7 +30,8 @@ impl EpState {
     #[inline]
     pub(crate) fn commit(&mut self, packet: SendBuffer, len: usize) -> Result<Option<SendBuffer>> {
         let (peer, buffer) = (packet.route().peer, self.pool.reclaim(packet.handle()));
-        let is_injected = len <= self.inject_limit;
+        // Without a completion, nothing would poll for a packet that waits in the provider for room in its socket.
+        let is_injected = len <= self.inject_limit && (packet.is_path_clear() || !self.uses_tcp);
         // SAFETY: the buffer is ours during the call, and the context pool keeps it and the context until any completion.
         let is_taken = unsafe {
             match is_injected {

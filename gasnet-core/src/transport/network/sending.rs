@@ -154,6 +154,8 @@ impl NetworkTransport {
         let (sequence, ack) = state.sequence.next();
         let header = PacketHeader { source: self.rank, sequence, ack, credits, flags };
         header.write(&mut bytes_of(&mut buffer)[..len], self.limits.job_key);
+        // A probe is tracked to the end, which moves along whatever is still ahead of it.
+        buffer.is_path_clear = !state.must_probe && state.sequence.is_path_clear_for(len);
         // SAFETY: the buffer comes from this network, and the slice above shows that it is long enough.
         if let Some(declined) = unsafe { self.network.commit(buffer, len) }? {
             return Ok(Some(declined));
@@ -161,7 +163,7 @@ impl NetworkTransport {
         if credits > 0 {
             peer.owed.fetch_sub(credits.into(), Relaxed);
         }
-        state.sequence.count_sent(flags);
+        state.sequence.count_sent(flags, len);
         (state.must_send, state.must_probe, state.asked_for_credits) = (false, false, is_short_of_buffers);
         if len > EMPTY || credits > 0 {
             self.activate(peer);

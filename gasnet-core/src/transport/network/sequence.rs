@@ -2,6 +2,10 @@
 
 use super::packet::{Flags, PacketHeader};
 
+/// So many packets of this size fit in the least socket buffer.
+const FEW_PACKETS: u32 = 4;
+const SMALL_PACKET: usize = 1024;
+
 fn is_before(earlier: u32, later: u32) -> bool {
     (later.wrapping_sub(earlier) as i32) > 0
 }
@@ -13,6 +17,8 @@ pub(super) struct Sequence {
     ack_needed: u32,
     ack_received: u32,
     received: u32,
+    /// How many of the last packets sent were small, up to `FEW_PACKETS`.
+    small_in_a_row: u32,
     /// One more than the highest sequence number received.
     highest: u32,
     owes_ack: bool,
@@ -35,7 +41,13 @@ impl Sequence {
         (self.sent, self.highest)
     }
 
-    pub(super) fn count_sent(&mut self, flags: Flags) {
+    /// See [`crate::conduit::SendBuffer::is_path_clear`].
+    pub(super) fn is_path_clear_for(&self, len: usize) -> bool {
+        len <= SMALL_PACKET && self.sent.wrapping_sub(self.ack_received) <= self.small_in_a_row
+    }
+
+    pub(super) fn count_sent(&mut self, flags: Flags, len: usize) {
+        self.small_in_a_row = if len <= SMALL_PACKET { FEW_PACKETS.min(self.small_in_a_row + 1) } else { 0 };
         self.sent = self.sent.wrapping_add(1);
         self.owes_ack = false;
         if flags.contains(Flags::NEEDS_ACK) {
@@ -109,6 +121,18 @@ mod tests {
             receive(&mut counts, late.wrapping_add(2 + age));
         }
         assert_eq!(counts.check(false).map(|gap| gap.age), Some(2));
+    }
+
+    #[test]
+    fn the_path_is_clear_behind_a_few_small_packets_only() {
+        let mut counts = Sequence::default();
+        let clear = [64; 6].map(|len| (counts.is_path_clear_for(len), counts.count_sent(Flags::NEEDS_ACK, len)).0);
+        assert_eq!(clear, [true, true, true, true, true, false]);
+        counts.count_sent(Flags::NEEDS_ACK, 2000);
+        for (sequence, ack, is_clear) in [(0, 6, false), (1, 7, true)] {
+            counts.count_received(&PacketHeader { source: 0, sequence, ack, credits: 0, flags: Flags::empty() });
+            assert_eq!([64, 2000].map(|len| counts.is_path_clear_for(len)), [is_clear, false]);
+        }
     }
 
     #[test]
