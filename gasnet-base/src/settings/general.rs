@@ -4,7 +4,8 @@ use super::{Amount, Bounded, Size, Value};
 
 crate::choice! {
     /// Every conduit, whether this build has it or not. The networks are in order of preference.
-    pub enum ConduitName { Smp = "smp", Ibv = "ibv", Ofi = "ofi" }
+    /// `Mpi` and `Ucx` have no network of their own: a program that was built for one takes the best of the others.
+    pub enum ConduitName { Smp = "smp", Ibv = "ibv", Ofi = "ofi", Udp = "udp", Mpi = "mpi", Ucx = "ucx" }
 }
 
 impl ConduitName {
