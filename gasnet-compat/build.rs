@@ -30,7 +30,7 @@ fn main() -> io::Result<()> {
         ("@TRACE@", if has(&"trace") { "define GASNET_TRACE 1" } else { "undef GASNET_TRACE" }),
         ("@STATS@", if has(&"stats") { "define GASNET_STATS 1" } else { "undef GASNET_STATS" }),
         ("@PSHM@", "1"),
-        ("@CONDUITS@", &Vec::from_iter(["smp", "ibv", "ofi"].into_iter().filter(has)).join(" ")),
+        ("@CONDUITS@", &Vec::from_iter(["smp", "ibv", "ofi", "udp", "mpi", "ucx"].into_iter().filter(has)).join(" ")),
         ("@ARGUMENTS@", ""),
         ("@BUILD_ID@", concat!("gasnet-rs ", env!("CARGO_PKG_VERSION"), " cargo")),
     ];

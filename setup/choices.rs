@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::arguments::Arguments;
 use super::flags::Effect;
-use super::{CONDUITS, IBV_FEATURES, Result, SEGMENT_MODES, THREAD_MODES, files};
+use super::{AUTO_CONDUITS, CONDUITS, IBV_FEATURES, Result, SEGMENT_MODES, THREAD_MODES, files};
 
 pub struct Choices<'a> {
     pub arguments: &'a Arguments,
@@ -13,6 +13,8 @@ pub struct Choices<'a> {
     pub build: PathBuf,
     pub prefix: String,
     pub conduits: Vec<&'static str>,
+    /// The conduits that the library holds: also those that mpi and ucx choose from.
+    pub library_conduits: Vec<&'static str>,
     /// The cargo features of the ibv conduit.
     pub ibv_features: Vec<&'static str>,
     /// Those of debug, trace and stats that are on. Each is a cargo feature.
@@ -45,7 +47,11 @@ impl<'a> Choices<'a> {
         }
         let on = |name: &str, otherwise: bool| switches.get(name).copied().unwrap_or(otherwise);
 
-        let conduits: Vec<_> = CONDUITS.into_iter().filter(|name| on(name, on("auto-conduit-detect", true))).collect();
+        let is_default = |name| on("auto-conduit-detect", true) && !AUTO_CONDUITS.contains(&name);
+        let conduits: Vec<_> = CONDUITS.into_iter().filter(|name| on(name, is_default(*name))).collect();
+        let has_auto = AUTO_CONDUITS.iter().any(|name| conduits.contains(name));
+        let candidates = ["ibv", "ofi"].into_iter().filter(|name| has_auto && on(name, true));
+        let library_conduits = conduits.iter().copied().chain(candidates).collect();
         let first_conduit = *conduits.first().ok_or_else(|| no_conduit(arguments))?;
         let threaded = on("pthreads", true);
         let thread_modes: Vec<_> =
@@ -81,6 +87,7 @@ impl<'a> Choices<'a> {
             ibv_features: IBV_FEATURES.into_iter().filter(|name| on(name, true)).collect(),
             instruments: ["debug", "trace", "stats"].into_iter().filter(|name| on(name, debug)).collect(),
             conduits,
+            library_conduits,
             thread_modes,
             segment_mode,
             debug,

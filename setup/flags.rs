@@ -69,7 +69,9 @@ pub static FLAGS: &[Flag] = &[
     flag("ibv-rcv-thread ibv-snd-thread", Feature("threads sleep on the adapter, not on a timer; on")),
     flag("ibv-conn-thread", Feature("a thread accepts connections on demand; on")),
     flag("ofi", Feature("Omni-Path, Slingshot, EFA and TCP, through libfabric")),
-    flag("auto-conduit-detect", Choice("On: build every conduit that is not disabled. Off: only those enabled")),
+    flag("udp", Feature("any IP network, over TCP, with amudprun")),
+    flag("mpi ucx", Feature("the best of ibv, ofi and udp's TCP that all hosts have, under this name; off")),
+    flag("auto-conduit-detect", Choice("On: build smp, ibv, ofi and udp unless disabled. Off: only those enabled")),
     flag("default-network", Value("The conduit of gasnetcc and gasnetcxx; the first one built unless given")),
     flag("seq par parsync", Choice("Install the .pc and .mak files of this thread mode; all are on")),
     flag("pthreads", Choice("Off: leave out par and parsync")),
@@ -88,6 +90,7 @@ pub static FLAGS: &[Flag] = &[
     flag("smp-spawner", Setting("GASNET_SMP_SPAWNER")),
     flag("ibv-spawner", Setting("GASNET_IBV_SPAWNER")),
     flag("ofi-spawner", Setting("GASNET_OFI_SPAWNER")),
+    flag("ucx-spawner", Setting("GASNET_UCX_SPAWNER")),
     flag("ssh-cmd", Setting("GASNET_SSH_CMD")),
     flag("ssh-options", Setting("GASNET_SSH_OPTIONS")),
     flag("ssh-nodefile", Setting("GASNET_SSH_NODEFILE")),
@@ -104,9 +107,7 @@ pub static FLAGS: &[Flag] = &[
     flag("ofi-provider", Setting("GASNET_OFI_PROVIDER")),
     flag("ofi-max-medium", Setting("GASNET_OFI_MAX_MEDIUM")),
 
-    flag("udp", OtherNetwork("ofi serves Ethernet, with FI_PROVIDER=tcp")),
-    flag("mpi", OtherNetwork("ibv serves InfiniBand and ofi the other networks, and mpirun can start both")),
-    flag("ucx mxm", OtherNetwork("ibv serves InfiniBand")),
+    flag("mxm", OtherNetwork("ibv serves InfiniBand")),
     flag("psm", OtherNetwork("ofi serves Omni-Path, with FI_PROVIDER=psm2")),
     flag("aries gemini", OtherNetwork("ofi serves Cray networks that libfabric has a provider for")),
 
@@ -132,8 +133,8 @@ pub static FLAGS: &[Flag] = &[
     flag("ofi-num-completions ofi-thread-domain ofi-multi-cq ofi-retry-recvmsg ofi-mr-virt-addr ofi-mr-prov-key \
           ofi-mr-scalable ofi-av-map",
         Inert("the conduit adapts to the provider at run time")),
-    flag("ucx-home ucx-cflags ucx-libs ucx-ldflags ucx-rpath ucx-max-medium ucx-spawner gasnet-cspawn-cmd",
-        Inert("its conduit is not offered")),
+    flag("ucx-home ucx-cflags ucx-libs ucx-ldflags ucx-rpath ucx-max-medium", Inert("UCX is never linked")),
+    flag("gasnet-cspawn-cmd", Inert("amudprun is not offered")),
     flag("hwloc hwloc-home hwloc-cflags hwloc-libs hwloc-ldflags hwloc-rpath hwloc-utils hwloc-utils-home plpa",
         Inert("topology and affinity come from the kernel")),
     flag("backtrace backtrace-execinfo backtrace-gdb backtrace-gstack backtrace-pstack backtrace-pgdbg backtrace-idb \

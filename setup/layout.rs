@@ -139,6 +139,11 @@ impl<'a> Layout<'a> {
         let choices = self.choices;
         let either = |condition, yes: &str, no: &str| if condition { yes } else { no }.to_owned();
         let spawner = choices.defaults.get(format!("GASNET_{}_SPAWNER", conduit.to_uppercase()).as_str());
+        let usual_spawner = match conduit {
+            "smp" => "fork",
+            "mpi" => "mpi",
+            _ => "ssh",
+        };
         // One word each: pkg-config and CMake drop a repeated -Xlinker, and Chapel drops whatever begins with -W.
         let run_path = format!("--for-linker=-rpath={}/lib --for-linker=--enable-new-dtags", self.prefix);
         vec![
@@ -162,7 +167,7 @@ impl<'a> Layout<'a> {
             ("RUN_PATH", either(choices.shared, &run_path, "")),
             ("LIBRARY", either(choices.shared, SHARED_OBJECT, ARCHIVE)),
             ("SYSTEM_LIBRARIES", SYSTEM_LIBRARIES.into()),
-            ("SPAWNER", spawner.map_or(either(conduit == "smp", "fork", "ssh"), |name| name.to_lowercase())),
+            ("SPAWNER", spawner.map_or(usual_spawner.into(), |name| name.to_lowercase())),
             ("SPAWNER_FORK", either(conduit == "smp", "1", "0")),
         ]
     }

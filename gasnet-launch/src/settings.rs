@@ -47,6 +47,8 @@ gasnet_base::settings! {
     SMP_SPAWNER: Spawner = "fork", "How `gasnetrun_smp` starts ranks.";
     IBV_SPAWNER: Spawner = "ssh", "How `gasnetrun_ibv` starts ranks.";
     OFI_SPAWNER: Spawner = "ssh", "How `gasnetrun_ofi` starts ranks.";
+    MPI_SPAWNER: Spawner = "mpi", "How `gasnetrun_mpi` starts ranks.";
+    UCX_SPAWNER: Spawner = "ssh", "How `gasnetrun_ucx` starts ranks.";
     SPAWN_VERBOSE: bool = "0", "Log the start and the end of each rank.";
     SSH_NODEFILE: Option<String> = "", "A file of hosts, one a line. It comes before every other host list.";
     SSH_SERVERS: Option<String> = "", "Hosts, separated by commas or blanks.";

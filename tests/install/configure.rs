@@ -37,11 +37,10 @@ fn a_real_sites_line_works_as_typed() {
     let tree = BuildTree::new(SITE_FLAGS);
     assert_eq!(tree.outcome.stderr, "");
     tree.outcome.assert_says(&[
-        "conduits       ibv ofi\n",
+        "conduits       ibv ofi udp mpi\n",
         "GASNET_IBV_PORTS=mlx5_0+mlx5_3\n",
         "GASNET_PHYSMEM_MAX=2/3\n",
         "MPIRUN_CMD=jsrun -p %N %C\n",
-        "--enable-udp:  No such conduit here; ofi serves Ethernet",
         "--enable-pshm-sysv: No effect, because",
     ]);
     let compilers = make_expands(&tree.path("ibv-conduit/ibv-par.mak"), "$(GASNET_CC) $(GASNET_CXX) $(GASNET_LD)", &[]);
@@ -55,7 +54,7 @@ fn the_last_flag_wins_in_any_spelling() {
     let only_ofi = "--disable-auto-conduit-detect --enable-ofi --disable-seq --disable-parsync";
     for flags in [
         only_ofi,
-        "--enable-smp --enable-seq --without-smp --with-ibv=no --disable-ofi --with-ofi --enable-seq=no -disable-parsync",
+        "--enable-smp --enable-seq --without-smp --without-udp --with-ibv=no --disable-ofi --with-ofi --enable-seq=no -disable-parsync",
         "--DISABLE-auto_conduit_detect ' --enable-ofi=Probe' '' --disable-seq '--disable-parsync\r'",
     ] {
         assert_eq!(BuildTree::new(flags).packages(), "gasnet-ofi-par.pc", "{flags}");
@@ -74,7 +73,7 @@ fn the_last_flag_wins_in_any_spelling() {
 #[test]
 fn configuring_again_drops_the_old_choices() {
     let tree = BuildTree::new("");
-    let flags = words("--disable-ibv --disable-ofi --disable-pthreads");
+    let flags = words("--disable-ibv --disable-ofi --disable-udp --disable-pthreads");
     configure().args(flags).directory(tree.path("")).run().assert_status(0);
     assert_eq!(tree.packages(), "gasnet-smp-seq.pc");
 }
@@ -101,11 +100,7 @@ fn an_unknown_flag_draws_the_nearest_real_one() {
 
 #[test]
 fn a_conduit_that_we_lack_draws_the_one_for_its_network_and_fails_only_alone() {
-    for (flag, advice) in [
-        ("--enable-mxm", "ibv serves InfiniBand"),
-        ("--enable-udp", "ofi serves Ethernet"),
-        ("--enable-mpi", "ofi the other networks"),
-    ] {
+    for (flag, advice) in [("--enable-mxm", "ibv serves InfiniBand"), ("--enable-psm", "ofi serves Omni-Path")] {
         BuildTree::new(flag).outcome.assert_status(0).assert_says(&[flag, advice]);
         let alone = BuildTree::new(&format!("--disable-auto-conduit-detect {flag}"));
         alone.outcome.assert_status(1).assert_says(&[advice]);
@@ -174,6 +169,6 @@ fn a_build_tree_answers_what_upcxx_asks() {
 
     std::fs::write(tree.path("question"), "@CONDUITS@, @CXX_FAMILY@, [@EXESUFFIX@]").unwrap();
     output_of(Job::new("./config.status").env("CONFIG_FILES", "answer:question").directory(tree.path("")));
-    assert_eq!(read(tree.path("answer")), "smp ibv, GNU, []");
+    assert_eq!(read(tree.path("answer")), "smp ibv udp, GNU, []");
     output_of(Job::new("make").arg("ibv-seq.mak").directory(tree.path("ibv-conduit")));
 }

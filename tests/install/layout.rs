@@ -54,7 +54,7 @@ fn cmake_finds_the_package() {
         fs::write(directory.path().join("CMakeLists.txt"), project).unwrap();
         Job::new("cmake").arg(".").env("CMAKE_PREFIX_PATH", &install().prefix).directory(directory.path()).run()
     };
-    configure("udp").assert_failure().assert_says(&["lacks the udp conduit"]);
+    configure("ucx").assert_failure().assert_says(&["lacks the ucx conduit"]);
     configure("smp").assert_status(0);
     output_of(Job::new("make").directory(directory.path()));
     assert_counts_words(Network::Smp.job(install(), 2, &directory.path().join("example")));
@@ -62,8 +62,8 @@ fn cmake_finds_the_package() {
 
 #[test]
 fn the_wrapper_refuses_what_the_install_lacks() {
-    let wrapper = Job::new(install().bin("gasnetcc")).args(["--conduit=udp", "a.c"]);
-    wrapper.run().assert_status(2).assert_says(&["--conduit=udp", "smp ibv ofi"]);
+    let wrapper = Job::new(install().bin("gasnetcc")).args(["--conduit=ucx", "a.c"]);
+    wrapper.run().assert_status(2).assert_says(&["--conduit=ucx", "smp ibv ofi udp"]);
 }
 
 #[test]

@@ -1,0 +1,9 @@
+/* Names the mpi conduit: this program takes the best network that all its hosts have. Part of gasnetex.h. */
+#ifndef GASNETRS_CONDUIT_H
+#define GASNETRS_CONDUIT_H
+
+#define GASNET_CONDUIT_MPI 1
+#define GASNET_CONDUIT_NAME MPI
+#define GASNET_CONDUIT_NAME_STR "MPI"
+
+#endif
