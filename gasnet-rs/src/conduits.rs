@@ -33,6 +33,14 @@ static CONDUITS: &[Conduit] = &[
         settings: Some(&ofi_conduit::settings::GROUP),
         max_medium: || ofi_conduit::settings::OFI_MAX_MEDIUM.get().0,
     },
+    #[cfg(feature = "udp")]
+    Conduit {
+        name: ConduitName::Udp,
+        probe: Some(tcp_conduit::probe),
+        survey: Some(tcp_conduit::survey),
+        settings: Some(&tcp_conduit::settings::GROUP),
+        max_medium: || DEFAULT_MAX_MEDIUM,
+    },
     #[cfg(all(feature = "mock-conduit", not(feature = "ofi")))]
     Conduit {
         name: ConduitName::Ofi,
@@ -44,6 +52,9 @@ static CONDUITS: &[Conduit] = &[
 ];
 
 pub(crate) fn probe_for(name: ConduitName) -> Result<Option<Probe>> {
+    if matches!(name, ConduitName::Auto | ConduitName::Mpi | ConduitName::Ucx) {
+        return Ok(crate::auto::probe_if_any());
+    }
     CONDUITS.iter().find(|conduit| conduit.name == name).map(|conduit| conduit.probe).ok_or_else(|| {
         let (wanted, built) = (name.word(), Vec::from_iter(CONDUITS.iter().map(|conduit| conduit.name.word())));
         Error::setting(format!(

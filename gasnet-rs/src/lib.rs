@@ -1,5 +1,6 @@
 //! The table of conduits, and the start of a job. The C API and the command-line tools both begin here.
 
+mod auto;
 mod conduits;
 mod init;
 

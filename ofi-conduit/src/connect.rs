@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use gasnet_base::bootstrap::Bootstrap;
 use gasnet_base::{Error, Rank, Result};
-use gasnet_core::conduit::{Adapter, HostNames, Network, ReachabilityTest};
+use gasnet_core::conduit::{Adapter, HostNames, Network, ReachabilityTest, allow_sockets};
 
 use crate::discovery::ProviderChoice;
 use crate::ep_state::EpState;
@@ -24,7 +24,8 @@ impl Adapter for OfiAdapter {
         let quirks = choice.quirks;
         negotiation::check_ranks_match(bootstrap, &host_names, &choice.info, &tuning)?;
         if quirks.uses_tcp {
-            resource_limits::allow_sockets(bootstrap, tuning.lanes);
+            // Each lane may connect to each peer, and each peer's lanes to this rank.
+            allow_sockets(bootstrap, 2 * tuning.lanes as u64 * u64::from(bootstrap.size()));
         }
         let mut state = EpState::open(&choice, &tuning, host_names.clone())?;
         let addresses = bootstrap.all_gather(&state.endpoint.address()?)?;

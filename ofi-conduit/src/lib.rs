@@ -11,17 +11,17 @@ mod connect;
 mod discovery;
 mod ep_state;
 mod fabric;
-mod host_probe;
 mod negotiation;
 mod network;
 mod providers;
 mod resource_limits;
 pub mod settings;
 
-use gasnet_base::Result;
+use gasnet_base::{Error, Result};
 use gasnet_core::conduit::{Adapter, RankInfo, Survey};
 
 use discovery::Discovery;
+use providers::Quirks;
 
 /// Loads libfabric, and chooses a provider and a device.
 ///
@@ -30,11 +30,36 @@ use discovery::Discovery;
 /// Meanwhile no other thread may use the environment, except through [`std::env`] or these two functions.
 pub unsafe fn probe(rank_info: &RankInfo) -> Result<Box<dyn Adapter>> {
     // SAFETY: the caller's promise.
+    Ok(Box::new(unsafe { choose(rank_info) }?))
+}
+
+/// # Safety
+/// As for [`probe`].
+unsafe fn choose(rank_info: &RankInfo) -> Result<connect::OfiAdapter> {
+    // SAFETY: the caller's promise.
     let discovery = unsafe { Discovery::new(rank_info) }?;
     if settings::OFI_LIST_DEVICES.read()? && settings::OFI_LIST_DEVICES_NODES.read()?.contains(rank_info.rank) {
         gasnet_base::report::say("devices", format_args!("{}", discovery.listing()));
     }
-    Ok(Box::new(connect::OfiAdapter { choice: discovery.choose()?, tuning: settings::Tuning::read(rank_info)? }))
+    Ok(connect::OfiAdapter { choice: discovery.choose()?, tuning: settings::Tuning::read(rank_info)? })
+}
+
+/// Like [`probe`], for a provider that drives an adapter of its own, whose name it also returns. A host with no such
+/// adapter is spared the loading of libfabric.
+///
+/// # Safety
+/// As for [`probe`].
+pub unsafe fn probe_hardware(rank_info: &RankInfo) -> Result<(Box<dyn Adapter>, &'static str)> {
+    let has_devices = |class| std::fs::read_dir(class).is_ok_and(|mut devices| devices.next().is_some());
+    if !["/sys/class/infiniband", "/sys/class/cxi"].into_iter().any(has_devices) {
+        return Err(Error::unavailable("this host has no adapter for libfabric"));
+    }
+    // SAFETY: the caller's promise.
+    let adapter = unsafe { choose(rank_info) }?;
+    match *adapter.choice.quirks {
+        Quirks { is_hardware: true, name, .. } => Ok((Box::new(adapter), name)),
+        _ => Err(Error::unavailable("libfabric's best provider uses no adapter of its own")),
+    }
 }
 
 /// Every provider and device, and why each is used or not.

@@ -7,12 +7,11 @@ use std::time::Duration;
 use arrayvec::ArrayVec;
 use gasnet_base::{Rank, Result};
 use gasnet_core::conduit::{
-    Access, Class, LaneLock, Limits, LocalKey, MAX_BATCH, NativeAtomic, Network, PinLimit, PollMask, Posted,
-    Registration, Rma, RmaLimits, Route, SendBuffer, Sink, Transfer, TryWait,
+    Access, Class, HostProbes, LaneLock, Limits, LocalKey, MAX_BATCH, NativeAtomic, Network, PinLimit, PollMask,
+    Posted, Registration, Rma, RmaLimits, Route, SendBuffer, Sink, Transfer, TryWait,
 };
 
 use crate::ep_state::{Batch, CqEvent, EpState};
-use crate::host_probe::HostProbes;
 use crate::providers::Quirks;
 
 pub(crate) struct OfiNetwork {

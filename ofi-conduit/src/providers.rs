@@ -17,6 +17,8 @@ pub(crate) enum AtomicSupport {
 pub(crate) struct Quirks {
     /// As libfabric gives it.
     pub name: &'static str,
+    /// It drives an adapter of its own, and so is better than plain TCP.
+    pub is_hardware: bool,
     /// Why it is used only when asked for by name.
     pub only_by_name: Option<&'static str>,
     /// The first libfabric in which it keeps the contract, and what it does before that.
@@ -41,6 +43,7 @@ pub(crate) struct Quirks {
 
 const PLAIN: Quirks = Quirks {
     name: "",
+    is_hardware: false,
     only_by_name: None,
     since: None,
     one_stream: false,
@@ -53,17 +56,19 @@ const PLAIN: Quirks = Quirks {
     leaves_files: false,
 };
 
+const HARDWARE: Quirks = Quirks { is_hardware: true, ..PLAIN };
+
 const SOCKETS: Quirks = Quirks { one_stream: true, uses_tcp: true, wait_object: true, ..PLAIN };
 
 const UNKNOWN: Quirks = Quirks { only_by_name: Some("this conduit does not know it"), ..PLAIN };
 
 /// Best first.
 const KNOWN: &[Quirks] = &[
-    Quirks { name: "cxi", offloads_rma: true, atomics: AtomicSupport::Hardware, ..PLAIN },
-    Quirks { name: "psm2", leaves_files: true, ..PLAIN },
-    Quirks { name: "opx", leaves_files: true, ..PLAIN },
-    Quirks { name: "efa", leaves_files: true, pins: true, ..PLAIN },
-    Quirks { name: "verbs;ofi_rxm", one_stream: true, wait_object: true, pins: true, ..PLAIN },
+    Quirks { name: "cxi", offloads_rma: true, atomics: AtomicSupport::Hardware, ..HARDWARE },
+    Quirks { name: "psm2", leaves_files: true, ..HARDWARE },
+    Quirks { name: "opx", leaves_files: true, ..HARDWARE },
+    Quirks { name: "efa", leaves_files: true, pins: true, ..HARDWARE },
+    Quirks { name: "verbs;ofi_rxm", one_stream: true, wait_object: true, pins: true, ..HARDWARE },
     Quirks { name: "tcp", lanes: true, ..SOCKETS },
     // What `tcp` was called until it replaced `tcp;ofi_rxm` in libfabric 1.18.
     Quirks { name: "net", lanes: true, ..SOCKETS },

@@ -22,7 +22,7 @@ fn alone_it_shows_devices_limits_hosts_and_settings() {
     let job = job.envs([("SLURM_JOB_ID", "7"), ("SLURM_JOB_NODELIST", "n[08-10]"), ("GASNET_MAX_SEGSIZE", "1G")]);
     let found = findings(job.clone().arg("--json").run().assert_status(0));
     assert_eq!(found["format_version"], 1);
-    assert_eq!(found["build"]["conduits"], json!(["smp", "ibv", "ofi"]));
+    assert_eq!(found["build"]["conduits"], json!(["smp", "ibv", "ofi", "udp"]));
     assert!(found["build"]["features"].as_array().unwrap().contains(&json!("ibv-odp")));
     let used = |found: &Value, network: &str| {
         let devices = found["networks"][network]["devices"].as_array().unwrap().iter();
@@ -74,7 +74,7 @@ fn it_names_the_host_that_differs_or_cannot_be_reached() {
     let words =
         ["GASNET_RCV_THREAD is \"1\" on node2", "is \"0\" on node1, node3", "the hosts differ in GASNET_RCV_THREAD"];
     run("export GASNET_RCV_THREAD=1").assert_status(1).assert_says(&words);
-    run("export FI_PROVIDER=nosuch").assert_status(1).assert_says(&["ofi device is \"\" on node2", "no network works"]);
+    run("export FI_PROVIDER=nosuch").assert_success().assert_says(&["ofi device is \"\" on node2", "conduit: udp"]);
     run("ulimit -l 64").assert_success().assert_says(&["locked memory is \"65536\" on node2", "to rank 3 on node3"]);
     let outcome = where_node2(&cluster, "export FI_TCP_IFACE=lo").env("GASNET_OFI_CONNECT_TIMEOUT", "2").run();
     outcome.assert_status(1).assert_says(&["node2", "FATAL ERROR"]);

@@ -4,8 +4,8 @@ use super::{Amount, Bounded, Size, Value};
 
 crate::choice! {
     /// Every conduit, whether this build has it or not. The networks are in order of preference.
-    /// `Mpi` and `Ucx` have no network of their own: a program that was built for one takes the best of the others.
-    pub enum ConduitName { Smp = "smp", Ibv = "ibv", Ofi = "ofi", Udp = "udp", Mpi = "mpi", Ucx = "ucx" }
+    /// `Mpi`, `Ucx` and `Auto` have no network of their own: each takes the best of the others that every host has.
+    pub enum ConduitName { Smp = "smp", Ibv = "ibv", Ofi = "ofi", Udp = "udp", Mpi = "mpi", Ucx = "ucx", Auto = "auto" }
 }
 
 impl ConduitName {
@@ -52,14 +52,14 @@ crate::settings! {
         MAX_THREADS, NODEMAP_EXACT, PSHM_BARRIER_HIER, PSHM_BARRIER_RADIX, PSHM_NETWORK_DEPTH, USE_PSHM_SINGLETON,
         VIS_AMPIPE, VIS_GET_MAXCHUNK, VIS_PUT_MAXCHUNK, VIS_REMOTECONTIG,
     ];
-    CONDUIT: Option<ConduitName> = "", "The network to use in place of the one that the program was built for.";
+    CONDUIT: Option<ConduitName> = "", "The network to use in place of the one that the program was built for. `auto` is the best that every host has.";
     VERBOSEENV: bool = "0", "Print every setting at start-up.";
     QUIET: bool = "0", "Hide start-up advice.";
     MAX_SEGSIZE: SegmentCap = "0.85/H", "The largest segment.";
     SUPERNODE_MAXSIZE: u32 = "0", "The most processes that share memory; 0 is no cap, and 1 forces the network.";
     HOST_DETECT: HostDetect = "conduit", "How hosts are told apart. `conduit` uses the name and the boot id.";
     HWLOC_QUERY: BindingQuery = "thread", "Whose CPU binding chooses a network adapter.";
-    PEER_TIMEOUT: Bounded<3, 86400> = "60", "Seconds without an answer from a peer's host that end the job.";
+    PEER_TIMEOUT: Bounded<3, 86400> = "60", "Seconds without an answer from a peer's host that end the job. On udp the default is 25.";
     RCV_THREAD: bool = "0", "Run a progress thread that handles messages.";
     SND_THREAD: bool = "0", "Run a progress thread that only completes transfers.";
     THREAD_STACK_MIN: Size = "0", "The least stack of a progress thread.";

@@ -4,15 +4,18 @@
 //! atomics with messages. No conduit call waits: core owns every wait loop.
 //!
 //! The contract is [`Network`] and [`Rma`]. The rest is what conduits would otherwise each write: [`BufferPool`] and
-//! [`Mapping`], [`LaneLock`], [`Proposal`], [`ReachabilityTest`] and [`locked_memory_limit`].
+//! [`Mapping`], [`LaneLock`], [`Proposal`], [`ReachabilityTest`], [`HostProbes`], [`allow_sockets`] and
+//! [`locked_memory_limit`].
 
 mod agreement;
 mod buffer_pool;
 mod call_error;
+mod host_probe;
 mod lane_lock;
 mod locked_memory;
 mod mapping;
 mod network;
+mod open_files;
 mod reachability;
 mod rma;
 mod survey;
@@ -21,10 +24,12 @@ pub use agreement::*;
 pub use buffer_pool::*;
 pub use call_error::*;
 pub use gasnet_base::conduit::*;
+pub use host_probe::*;
 pub use lane_lock::*;
 pub use locked_memory::*;
 pub use mapping::*;
 pub use network::*;
+pub use open_files::*;
 pub use reachability::*;
 pub use rma::*;
 pub use survey::*;

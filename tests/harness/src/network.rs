@@ -11,6 +11,10 @@ pub enum Network {
     Ofi,
     /// Pairs of ranks share memory, and tcp joins the pairs.
     OfiMixed,
+    /// The TCP conduit on loopback, with shared memory off.
+    Udp,
+    /// Pairs of ranks share memory, and the TCP conduit joins the pairs.
+    UdpMixed,
     /// Soft RoCE with shared memory off. Only for [`run_in_guest`](crate::run_in_guest).
     Ibv,
     /// Pairs of ranks share memory, and soft RoCE joins the pairs. Only for the guest.
@@ -18,13 +22,14 @@ pub enum Network {
 }
 
 impl Network {
-    /// Those that need no guest.
+    /// Those that most tests run on. They need no guest.
     pub const ON_HOST: [Self; 3] = [Self::Smp, Self::Ofi, Self::OfiMixed];
 
     pub fn conduit(self) -> &'static str {
         match self {
             Self::Smp => "smp",
             Self::Ofi | Self::OfiMixed => "ofi",
+            Self::Udp | Self::UdpMixed => "udp",
             Self::Ibv | Self::IbvMixed => "ibv",
         }
     }
@@ -32,8 +37,8 @@ impl Network {
     pub fn environment(self) -> Vec<(&'static str, &'static str)> {
         let mut variables = match self {
             Self::Smp => vec![],
-            Self::Ofi | Self::Ibv => vec![("GASNET_SUPERNODE_MAXSIZE", "1")],
-            Self::OfiMixed | Self::IbvMixed => vec![("GASNET_SUPERNODE_MAXSIZE", "2")],
+            Self::Ofi | Self::Udp | Self::Ibv => vec![("GASNET_SUPERNODE_MAXSIZE", "1")],
+            Self::OfiMixed | Self::UdpMixed | Self::IbvMixed => vec![("GASNET_SUPERNODE_MAXSIZE", "2")],
         };
         if self.conduit() == "ofi" {
             variables.extend([("FI_PROVIDER", "tcp"), ("FI_TCP_IFACE", "lo")]);

@@ -1,5 +1,5 @@
-//! Asks a peer's kernel whether its host can be reached. The tcp providers would retry for a quarter of an hour, and
-//! then connect again in silence. A kernel answers even while the rank computes or is stopped.
+//! Asks a peer's kernel whether its host can be reached. TCP itself would retry for a quarter of an hour.
+//! A kernel answers even while the rank computes or is stopped.
 
 use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr};
@@ -11,20 +11,20 @@ use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType, sockopt};
 
 #[derive(Default)]
-pub(crate) struct HostProbes(HashMap<IpAddr, HostProbe>);
+pub struct HostProbes(HashMap<IpAddr, HostProbe>);
 
 /// A connection to port 0, which a kernel refuses at no cost. If a firewall hides that refusal, the next goes to the
-/// provider's own port, and is kept alive.
+/// rank's own port, and is kept alive.
 #[derive(Default)]
 struct HostProbe {
     socket: Option<OwnedFd>,
-    tries_provider_port: bool,
+    tries_rank_port: bool,
     is_silent: bool,
 }
 
 impl HostProbes {
     /// The peers whose host did not answer the last call's probe.
-    pub(crate) fn silent(&mut self, peers: &[(Rank, SocketAddr)], period: Duration) -> Vec<Rank> {
+    pub fn silent(&mut self, peers: &[(Rank, SocketAddr)], period: Duration) -> Vec<Rank> {
         let mut earlier = std::mem::take(&mut self.0);
         let mut is_silent = |address: SocketAddr| {
             let renewed = || earlier.remove(&address.ip()).unwrap_or_default().renew(address, period);
@@ -42,9 +42,9 @@ impl HostProbe {
                 return Self { is_silent: false, ..self };
             }
             self.is_silent = !matches!(error, Some(Errno::CONNREFUSED | Errno::CONNRESET));
-            self.tries_provider_port ^= self.is_silent;
+            self.tries_rank_port ^= self.is_silent;
         }
-        if !self.tries_provider_port {
+        if !self.tries_rank_port {
             address.set_port(0);
         }
         // To be out of descriptors says nothing about the peer.
@@ -54,7 +54,7 @@ impl HostProbe {
             Some(Ok(()) | Err(Errno::INPROGRESS)) => {}
             Some(Err(Errno::NETUNREACH | Errno::HOSTUNREACH | Errno::NETDOWN | Errno::HOSTDOWN)) => {
                 (self.socket, self.is_silent) = (None, true);
-                self.tries_provider_port ^= true;
+                self.tries_rank_port ^= true;
             }
             // A refusal is an answer. Any other cause, such as a local rule or no free port, is not the peer's.
             Some(Err(_)) | None => (self.socket, self.is_silent) = (None, false),
@@ -81,8 +81,8 @@ mod tests {
     fn a_host_answers_for_a_rank_that_accepts_nothing() {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap();
-        for tries_provider_port in [false, true] {
-            let mut probe = HostProbe { tries_provider_port, is_silent: true, socket: None };
+        for tries_rank_port in [false, true] {
+            let mut probe = HostProbe { tries_rank_port, is_silent: true, socket: None };
             for _ in 0..3 {
                 probe = probe.renew(address, Duration::from_millis(250));
                 std::thread::sleep(Duration::from_millis(20));

@@ -1,0 +1,387 @@
+//! The conduit's calls, over a connection to each peer that is in use.
+
+use std::collections::VecDeque;
+use std::io::{self, ErrorKind};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, OwnedFd};
+use std::ptr::NonNull;
+use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::time::Duration;
+
+use arrayvec::ArrayVec;
+use gasnet_base::settings::general::PEER_TIMEOUT;
+use gasnet_base::spin_lock::SpinLock;
+use gasnet_base::{Error, Rank, Result};
+use gasnet_core::conduit::{
+    Access, Class, HostNames, HostProbes, Limits, LocalKey, MAX_BATCH, MESSAGE_OVERHEAD, NativeAtomic, Network,
+    PinLimit, PollMask, Posted, Registration, RemoteKey, Rma, RmaLimits, Route, SendBuffer, Sink, Transfer, TryWait,
+};
+use rustix::event::Timespec;
+use rustix::event::epoll::{self, EventFlags};
+use zerocopy::IntoBytes;
+
+use crate::buffers::{FrameBuffer, FrameBuffers, OwnedPacket};
+use crate::connect::Contact;
+use crate::connection::{Connection, Poller};
+use crate::input::Arrivals;
+use crate::listener::{LISTENER_KEY, Listener};
+use crate::output::{MOST_COPIED, Output, Unanswered};
+use crate::socket;
+use crate::wire::{HEADER, Header, Hello, Kind, MAX_PACKET};
+
+/// With the checks that come before and after it, a lost host ends the job in about 30 s.
+const DEFAULT_PEER_TIMEOUT: Duration = Duration::from_secs(25);
+const EVENTS_PER_POLL: usize = 16;
+/// A connection with this backlog takes no more requests or transfers.
+const FULL_BACKLOG: usize = 64 << 10;
+/// Nor, with this one, replies. It is more than requests can fill.
+const FULL_REPLY_BACKLOG: usize = 256 << 10;
+/// On one connection. It bounds the answers that the peer must keep.
+const MOST_UNANSWERED: usize = 1024;
+/// Transfers that follow an unanswered one wait for a poll, or until there is this much to write.
+const BURST_BYTES: usize = 16 << 10;
+
+/// The connections to a peer, in the order in which they were made. There is a second only if both ranks dialled at
+/// once, or the peer is this rank. Both are read, and both ranks come to send on the one that the lower rank dialled,
+/// so that TCP's acknowledgements ride on data.
+type Connections = [OnceLock<Box<Connection>>; 2];
+
+pub(crate) struct TcpNetwork {
+    rank: Rank,
+    poller: Poller,
+    /// Its lock is also held to add a connection.
+    listener: Mutex<Listener>,
+    connections: Box<[Connections]>,
+    buffers: FrameBuffers,
+    /// Packets that were read, and did not fit their batch.
+    surplus: SpinLock<VecDeque<OwnedPacket>>,
+    host_probes: Mutex<HostProbes>,
+    peer_timeout: Duration,
+    contacts: Vec<Contact>,
+    host_names: HostNames,
+    interface: String,
+}
+
+impl TcpNetwork {
+    pub(crate) fn new(
+        rank: Rank,
+        poller: Poller,
+        listener: Listener,
+        contacts: Vec<Contact>,
+        host_names: HostNames,
+        interface: String,
+    ) -> Result<Self> {
+        let chosen_timeout = Duration::from_secs(PEER_TIMEOUT.read()?.0 as u64);
+        Ok(Self {
+            listener: listener.into(),
+            connections: contacts.iter().map(|_| Connections::default()).collect(),
+            buffers: Default::default(),
+            surplus: Default::default(),
+            host_probes: Default::default(),
+            peer_timeout: PEER_TIMEOUT.info.given().map_or(DEFAULT_PEER_TIMEOUT, |_| chosen_timeout),
+            rank,
+            poller,
+            contacts,
+            host_names,
+            interface,
+        })
+    }
+
+    fn name(&self, rank: Rank) -> String {
+        format!("rank {rank} on {} ({})", self.host_names[rank as usize], self.contacts[rank as usize].address())
+    }
+
+    pub(crate) fn name_ends(&self, peer: Rank) -> String {
+        format!("{} and {}", self.name(self.rank), self.name(peer))
+    }
+
+    /// A connection is never made again, since what it had accepted may be lost.
+    #[cold]
+    fn connection_error(&self, peer: Rank, cause: io::Error) -> Error {
+        let text = format!("the TCP connection between {} failed: {cause}", self.name_ends(peer));
+        match cause.kind() {
+            ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::ConnectionRefused => {
+                Error::peer_lost(format!("{text}; see whether rank {peer} has died, or a firewall is in the way"))
+            }
+            ErrorKind::TimedOut | ErrorKind::HostUnreachable | ErrorKind::NetworkUnreachable => Error::peer_lost(
+                format!("{text}; check the link between the two hosts, or choose another subnet with GASNET_WORKERIP"),
+            ),
+            _ => Error::failed(format!("{text}; check the addresses of puts and gets, and `ulimit -n`")),
+        }
+    }
+
+    /// The caller holds the listener's lock. A third connection from one rank is dropped.
+    fn add_connection(&self, peer: Rank, socket: OwnedFd, greeting: &[u8]) -> io::Result<()> {
+        let slots = &self.connections[peer as usize];
+        let Some(index) = slots.iter().position(|slot| slot.get().is_none()) else { return Ok(()) };
+        socket::configure(&socket, self.peer_timeout)?;
+        let connection = Connection::new(&self.poller, socket, peer, 2 * u64::from(peer) + index as u64, greeting)?;
+        slots[index].get_or_init(|| connection.into());
+        Ok(())
+    }
+
+    #[cold]
+    fn dial(&self, peer: Rank) -> io::Result<&Connection> {
+        let _adding = self.listener.lock().expect("no thread panics with the lock");
+        let (first, contact) = (&self.connections[peer as usize][0], &self.contacts[peer as usize]);
+        if first.get().is_none() {
+            let hello = Hello { token: contact.token, from: self.rank };
+            self.add_connection(peer, socket::dial(contact.address())?, hello.as_bytes())?;
+        }
+        Ok(first.get().expect("it has just been added"))
+    }
+
+    /// The connection on which this rank sends to the peer, with its output locked.
+    fn output_to(&self, peer: Rank) -> Result<(&Connection, MutexGuard<'_, Output>)> {
+        let [first, second] = &self.connections[peer as usize];
+        let first = match first.get() {
+            Some(first) => first,
+            None => self.dial(peer).map_err(|cause| self.connection_error(peer, cause))?,
+        };
+        let output = first.output();
+        // Not while a put is on its way, since a message must not overtake it.
+        match second.get().filter(|_| peer < self.rank && output.unanswered.is_empty()) {
+            Some(second) => {
+                drop(output);
+                Ok((second, second.output()))
+            }
+            None => Ok((first, output)),
+        }
+    }
+
+    #[cold]
+    fn admit(&self, key: u64) -> Result<bool> {
+        let Ok(mut listener) = self.listener.try_lock() else { return Ok(false) };
+        let admitted = listener.serve(&self.poller, key).map_err(|cause| {
+            Error::failed(format!("cannot take a TCP connection at {}: {cause}; raise `ulimit -n`", listener.address))
+        })?;
+        let found = !admitted.is_empty();
+        for (peer, socket) in admitted {
+            self.add_connection(peer, socket, &[]).map_err(|cause| self.connection_error(peer, cause))?;
+        }
+        Ok(found)
+    }
+
+    fn serve(&self, connection: &Connection, events: EventFlags, sink: &dyn Sink) -> io::Result<bool> {
+        let mut found = events.contains(EventFlags::OUT) && connection.resume_writing(&self.poller)?;
+        if events != EventFlags::OUT {
+            let mut buffer = self.buffers.take();
+            if let Some(arrivals) = connection.read(&self.poller, buffer.as_mut_bytes())? {
+                self.deliver(arrivals, buffer.as_mut_bytes(), sink);
+                found = true;
+            }
+            self.buffers.give_back(buffer);
+        }
+        Ok(found)
+    }
+
+    /// A handler may never return, so all else is out of this thread's hands before the one batch runs.
+    fn deliver(&self, arrivals: Arrivals, mut buffer: &mut [u8], sink: &dyn Sink) {
+        let Arrivals { in_buffer, mut resumed, surplus, completed } = arrivals;
+        if !surplus.is_empty() {
+            self.surplus.with(|queue| queue.extend(surplus));
+        }
+        completed.into_iter().for_each(|op_id| sink.completed(op_id));
+        let mut batch = ArrayVec::<_, MAX_BATCH>::from_iter(resumed.as_mut().map(OwnedPacket::bytes));
+        let mut passed = 0;
+        for range in in_buffer {
+            let through_packet = buffer.split_off_mut(..range.end - passed).expect("the packet is in the buffer");
+            batch.push(&mut through_packet[range.start - passed..]);
+            passed = range.end;
+        }
+        if !batch.is_empty() {
+            sink.packets(&mut batch);
+        }
+    }
+
+    fn deliver_surplus(&self, sink: &dyn Sink) -> bool {
+        let take = |queue: &mut VecDeque<_>| Vec::from_iter(queue.drain(..queue.len().min(MAX_BATCH)));
+        let mut packets = self.surplus.with(take);
+        if !packets.is_empty() {
+            sink.packets(&mut Vec::from_iter(packets.iter_mut().map(OwnedPacket::bytes)));
+        }
+        !packets.is_empty()
+    }
+
+    /// # Safety
+    /// As for [`Rma::put`] or [`Rma::get`], whichever `kind` names.
+    unsafe fn post(&self, kind: Kind, transfer: &Transfer) -> Result<Posted> {
+        let &Transfer { peer, local, remote, len, op_id, .. } = transfer;
+        let (connection, mut output) = self.output_to(peer)?;
+        if output.backlog() >= FULL_BACKLOG || output.unanswered.len() >= MOST_UNANSWERED {
+            return Ok(Posted::WouldBlock);
+        }
+        let is_in_burst = !output.unanswered.is_empty();
+        let destination = (kind == Kind::Get).then(|| (local.expose_provenance(), len));
+        output.unanswered.push_back(Unanswered { op_id, destination });
+        // SAFETY: a put's source is lent until its answer, which follows the write, unless it is short enough to copy.
+        unsafe { output.push_frame(Header::new(kind, len, remote), local) };
+        let outcome = if is_in_burst && output.backlog() < BURST_BYTES {
+            connection.watch_backlog(&self.poller, &mut output)
+        } else {
+            connection.write(&self.poller, &mut output, &[])
+        };
+        outcome.map(|()| Posted::Pending).map_err(|cause| self.connection_error(peer, cause))
+    }
+
+    /// # Safety
+    /// The reservation came from this network.
+    unsafe fn reclaim(packet: SendBuffer) -> Box<FrameBuffer> {
+        // SAFETY: its handle is the address of the box that `reserve` gave up.
+        unsafe { Box::from_raw(std::ptr::with_exposed_provenance_mut(packet.handle())) }
+    }
+}
+
+impl Drop for TcpNetwork {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+// SAFETY: each reservation is a buffer of its own. A connection is read only if it was dialled to a rank's address or
+// began with this rank's token, TCP delivers its bytes once, and an answer takes its op_id out of the queue.
+unsafe impl Network for TcpNetwork {
+    fn limits(&self) -> Limits {
+        Limits {
+            max_message: MAX_PACKET,
+            max_combined: (8 << 10) + 256,
+            combines_bursts: true,
+            request_credits: 1024,
+            credit_bytes: (8 << 10) + MESSAGE_OVERHEAD,
+            reply_buffers: None,
+            lanes: 1,
+            // No other job's packets can arrive.
+            job_key: 0,
+            reports_losses: true,
+        }
+    }
+
+    fn rma(&self) -> Option<&dyn Rma> {
+        Some(self)
+    }
+
+    fn devices(&self) -> String {
+        self.interface.clone()
+    }
+
+    fn reserve(&self, route: Route, len: usize) -> Result<Option<SendBuffer>> {
+        assert!(len <= MAX_PACKET, "a packet of {len} bytes is over the limit");
+        let full = if route.class == Class::Reply { FULL_REPLY_BACKLOG } else { FULL_BACKLOG };
+        if self.poller.has_backlog() && self.output_to(route.peer)?.1.backlog() >= full {
+            return Ok(None);
+        }
+        let frame = NonNull::from(Box::leak(self.buffers.take())).cast::<u8>();
+        // SAFETY: the buffer is initialised and aligned, has room for a header, whose size keeps that alignment, and
+        // for the packet, and only `reclaim` takes it back.
+        Ok(Some(unsafe { SendBuffer::new(frame.add(HEADER), len, frame.as_ptr().expose_provenance(), route) }))
+    }
+
+    unsafe fn commit(&self, packet: SendBuffer, len: usize) -> Result<Option<SendBuffer>> {
+        let peer = packet.route().peer;
+        // SAFETY: the caller's promise.
+        let mut buffer = unsafe { Self::reclaim(packet) };
+        let frame = &mut buffer.as_mut_bytes()[..HEADER + len];
+        frame[..HEADER].copy_from_slice(Header::new(Kind::Packet, len, 0).as_bytes());
+        let (connection, mut output) = self.output_to(peer)?;
+        connection.write(&self.poller, &mut output, frame).map_err(|cause| self.connection_error(peer, cause))?;
+        self.buffers.give_back(buffer);
+        Ok(None)
+    }
+
+    unsafe fn cancel(&self, packet: SendBuffer) {
+        // SAFETY: the caller's promise.
+        self.buffers.give_back(unsafe { Self::reclaim(packet) });
+    }
+
+    fn needs_polls(&self) -> bool {
+        self.poller.has_backlog()
+    }
+
+    /// It delivers whatever has come: core keeps the packets that the mask does not admit.
+    fn poll(&self, _: PollMask, sink: &dyn Sink) -> Result<bool> {
+        if self.deliver_surplus(sink) {
+            return Ok(true);
+        }
+        let mut events = [MaybeUninit::uninit(); EVENTS_PER_POLL];
+        let events = match epoll::wait(&self.poller.epoll, &mut events, Some(&Timespec::default())) {
+            Ok((events, _)) => events,
+            Err(rustix::io::Errno::INTR) => return Ok(false),
+            Err(cause) => {
+                return Err(Error::failed(format!("epoll_wait: {cause}; do not close the library's descriptors")));
+            }
+        };
+        let mut found = false;
+        for &mut epoll::Event { flags, data, .. } in events {
+            let key = data.u64();
+            if key >= LISTENER_KEY {
+                found |= self.admit(key)?;
+            } else if let Some(connection) = self.connections[key as usize / 2][key as usize % 2].get() {
+                let outcome = self.serve(connection, flags, sink);
+                found |= outcome.map_err(|cause| self.connection_error(connection.peer, cause))?;
+            }
+        }
+        Ok(found)
+    }
+
+    fn peer_timeout(&self) -> Option<Duration> {
+        Some(self.peer_timeout)
+    }
+
+    fn silent_hosts(&self, peers: &[Rank], period: Duration) -> Vec<Rank> {
+        let peers = Vec::from_iter(peers.iter().map(|&peer| (peer, self.contacts[peer as usize].address())));
+        self.host_probes.lock().expect("no thread panics with the lock").silent(&peers, period)
+    }
+
+    fn close(&self) {
+        self.connections.iter().flatten().filter_map(OnceLock::get).for_each(|connection| connection.say_goodbye());
+    }
+
+    fn try_wait(&self) -> Result<TryWait<'_>> {
+        let has_surplus = self.surplus.with(|queue| !queue.is_empty());
+        Ok(if has_surplus { TryWait::Busy } else { TryWait::Fd(self.poller.epoll.as_fd()) })
+    }
+}
+
+// SAFETY: a frame names exactly the remote range, an answer of another length is refused, and a transfer completes only
+// when its last byte is in place.
+unsafe impl Rma for TcpNetwork {
+    fn limits(&self) -> RmaLimits {
+        RmaLimits {
+            needs_target_polls: true,
+            max_transfer: 1 << 30,
+            inline_put: MOST_COPIED,
+            needs_local_key: false,
+            orders_put_before_message: true,
+            atomics: false,
+            registers_address_space: true,
+        }
+    }
+
+    fn pin_limit(&self) -> Option<PinLimit> {
+        None
+    }
+
+    /// Any address is a target already.
+    unsafe fn register(&self, _: *mut u8, _: usize, _: Access) -> Result<Registration> {
+        Ok(Registration { local: LocalKey(0), remote: RemoteKey::default() })
+    }
+
+    unsafe fn deregister(&self, _: LocalKey) {}
+
+    unsafe fn put(&self, transfer: &Transfer) -> Result<Posted> {
+        // SAFETY: the caller's promise.
+        unsafe { self.post(Kind::Put, transfer) }
+    }
+
+    unsafe fn get(&self, transfer: &Transfer) -> Result<Posted> {
+        // SAFETY: the caller's promise.
+        unsafe { self.post(Kind::Get, transfer) }
+    }
+
+    unsafe fn atomic(&self, _: &Transfer, _: NativeAtomic) -> Result<Posted> {
+        unreachable!("the limits offer no atomics")
+    }
+}
+
+#[cfg(test)]
+mod tests;
