@@ -54,6 +54,27 @@ fn on_shared_memory_and_libfabric_mixed() {
 }
 
 #[test]
+fn on_tcp() {
+    pass([(Network::Udp, 1), (Network::Udp, 3), (Network::UdpMixed, 5)].map(|(network, ranks)| in_par(network, ranks)));
+}
+
+#[test]
+fn on_tcp_in_the_other_modes() {
+    pass([
+        with_segment("EVERYTHING")(Network::Udp, 2).arg("--block"),
+        seq_as_c99()(Network::Udp, 2).envs([RECEIVE_THREAD]),
+        in_par(Network::Udp, 3).arg("progress.blocked_ranks_sleep_and_wake"),
+    ]);
+}
+
+#[test]
+fn on_the_best_network_of_every_host() {
+    let job = in_par(Network::UdpMixed, 3).args(["init", "transfers.to_every_rank"]);
+    let job = job.settings("MPI_SPAWNER=ssh UCX_SPAWNER=ssh");
+    pass(["auto", "mpi", "ucx"].map(|conduit| job.clone().env("GASNET_CONDUIT", conduit)));
+}
+
+#[test]
 fn on_a_mock_conduit_with_messages_alone() {
     pass([in_par(Network::Ofi, 2), in_par(Network::OfiMixed, 3)].map(Job::on_mock_conduit));
 }

@@ -1,6 +1,6 @@
 //! Nothing starves or stalls when ranks are busy, late or numerous. The cases are in `tests/conformance/liveness.c`.
 
-use gasnet_test_harness::Network::{self, Ibv, IbvMixed, Ofi, OfiMixed, Smp};
+use gasnet_test_harness::Network::{self, Ibv, IbvMixed, Ofi, OfiMixed, Smp, Udp, UdpMixed};
 use gasnet_test_harness::{Job, Program, install, run_in_guest};
 
 const FLOODED_RANK: &[&str] = &["a_flooded_rank_returns_from_its_requests", "a_flooded_rank_gets_through_barriers"];
@@ -101,7 +101,7 @@ fn messages_are_buffered_for_a_rank_that_does_not_poll() {
 
 #[test]
 fn a_slow_handler_is_not_taken_for_a_loss() {
-    pass([job(Ofi, 2, &["a_slow_handler_is_not_taken_for_a_loss"]).settings("PEER_TIMEOUT=2")]);
+    pass([job(Ofi, 2, &["a_slow_handler_is_not_taken_for_a_loss"]).settings("PEER_TIMEOUT=3")]);
 }
 
 #[test]
@@ -109,6 +109,19 @@ fn sixty_four_ranks() {
     let cases = [BUFFERED_FROM_EACH, NINE_LARGE, MANY_SMALL, STALLED_PEERS, LATE_RANK, ALL_AT_ONCE].concat();
     pass([Smp, Ofi].map(|network| job(network, 64, &cases)));
     pass([job(OfiMixed, 12, ALL_AT_ONCE)]);
+}
+
+#[test]
+fn on_tcp() {
+    let away = ["more_than_a_window_is_buffered", "a_slow_handler_is_not_taken_for_a_loss"];
+    pass([
+        job(Udp, 3, &[FLOODED_RANK, THREADS, STALLED_REQUESTER, ONLY_SENDING, NINE_LARGE, MANY_SMALL].concat()),
+        job(UdpMixed, 8, &[LARGE_AMONG_SMALL, STALLED_PEERS, LATE_RANK, ALL_AT_ONCE].concat()),
+        job(Udp, 64, &[BUFFERED_FROM_EACH, STALLED_PEERS].concat()),
+        job_in("seq", Udp, 3, COMPUTING_SENDER),
+        job_in("seq", Udp, 8, FIRST_REQUEST).arg("--unconnected"),
+        job(Udp, 2, &away).settings("PEER_TIMEOUT=3"),
+    ]);
 }
 
 #[test]

@@ -386,7 +386,7 @@ LIVENESS_CASE(a_rank_that_only_sends_still_answers, 2) {
   }
 }
 
-/* Several packets arrive in one poll, and the first one's handler outlasts a GASNET_PEER_TIMEOUT of 2 s. */
+/* Several packets arrive in one poll, and the first one's handler outlasts a GASNET_PEER_TIMEOUT of 3 s. */
 LIVENESS_CASE(a_slow_handler_is_not_taken_for_a_loss, 2) {
   if (me == 0) return stall_until(DONE, 1), compute_for(50);
   if (me != ranks - 1) return;

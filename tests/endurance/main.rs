@@ -4,7 +4,7 @@ use gasnet_test_harness::{Network, Program, conformance, install};
 
 #[test]
 fn random_traffic_from_many_threads_has_no_wrong_byte() {
-    for network in Network::ON_HOST {
+    for network in Network::ON_HOST.into_iter().chain([Network::Udp]) {
         // So short a run is still touching its buffers for the first time.
         let job = Program::new("tests/endurance/soak.c").job(network, 3).args(["4", "4", "65536"]);
         job.run().assert_success().assert_says(&["rank 2: "]);

@@ -129,3 +129,18 @@ fn a_rank_that_computes_for_longer_than_the_peer_timeout_is_waited_for() {
 fn a_rank_that_is_stopped_for_longer_than_the_peer_timeout_is_waited_for() {
     assert_waited_for("stop");
 }
+
+#[test]
+fn over_tcp_a_link_that_is_lost_ends_the_job() {
+    let cluster = Cluster::with_ssh();
+    let job = on_two_hosts(&cluster, "paced").arg("replies").settings("CONDUIT=udp PEER_TIMEOUT=3").seconds(50);
+    job_cut_by(&cluster, job, &isolate("on")).assert_failure().assert_says(&BOTH_RANKS);
+    cluster.assert_nothing_left();
+}
+
+#[test]
+fn over_tcp_a_rank_that_is_stopped_is_waited_for() {
+    let cluster = Cluster::with_ssh();
+    let job = on_two_hosts(&cluster, "paced").args(["stop", "8"]).settings("CONDUIT=udp PEER_TIMEOUT=3");
+    job.run().assert_lines(["400 answered"]);
+}

@@ -13,3 +13,4 @@ mod programs;
 mod random_kills;
 mod slurm;
 mod stragglers;
+mod tcp;

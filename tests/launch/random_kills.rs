@@ -36,6 +36,12 @@ fn with_a_network() {
 }
 
 #[test]
+fn over_tcp() {
+    let launcher = "env GASNET_CONDUIT=udp GASNET_SUPERNODE_MAXSIZE=1 gasnetrun_udp -n 4";
+    kill_at_random(&Cluster::of_one_host(), launcher, &program("ending"), 60);
+}
+
+#[test]
 fn in_a_tree_of_logins() {
     let launcher = "env GASNET_SSH_SERVERS=node[1-3] GASNET_SSH_OUT_DEGREE=2 gasnetrun_ofi -n 4";
     kill_at_random(&Cluster::with_ssh(), launcher, &program("ending"), 1200);
