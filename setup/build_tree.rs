@@ -1,5 +1,6 @@
 //! What a build directory holds beside the installed layout: its makefiles and `config.status`.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -18,8 +19,8 @@ pub fn create(choices: &Choices) -> Result {
     // Packages of an earlier configuration would name conduits that this one lacks.
     for directory in ["bin", "include", "lib"].map(|directory| choices.build.join(directory)) {
         if directory.exists() && choices.build.join("config.status").exists() {
-            let stale =
-                |file: &&PathBuf| file.file_name().is_some_and(|name| name.to_string_lossy().contains("gasnet"));
+            let is_ours = |name: &OsStr| name.to_string_lossy().contains("gasnet") || name == "amudprun";
+            let stale = |file: &&PathBuf| file.file_name().is_some_and(is_ours);
             files::list(&directory)?.iter().filter(stale).try_for_each(|file| files::remove(&directory.join(file)))?;
         }
     }
@@ -54,6 +55,10 @@ pub fn refresh(choices: &Choices) -> Result {
             include_str!("templates/build-conduit.mak").into(),
             DATA,
         )?;
+    }
+    if choices.conduits.contains(&"udp") {
+        layout.write("other/amudp/Makefile", include_str!("templates/build-amudp.mak").into(), DATA)?;
+        files::link("../../bin/gasnetrun", &choices.build.join("other/amudp/amudprun"))?;
     }
     Ok(())
 }

@@ -13,8 +13,8 @@ pub struct Choices<'a> {
     pub build: PathBuf,
     pub prefix: String,
     pub conduits: Vec<&'static str>,
-    /// The conduits that the library holds: also those that mpi and ucx choose from.
-    pub library_conduits: Vec<&'static str>,
+    /// What mpi and ucx choose from. The library holds these even if they get no files of their own.
+    pub auto_networks: Vec<&'static str>,
     /// The cargo features of the ibv conduit.
     pub ibv_features: Vec<&'static str>,
     /// Those of debug, trace and stats that are on. Each is a cargo feature.
@@ -50,8 +50,8 @@ impl<'a> Choices<'a> {
         let is_default = |name| on("auto-conduit-detect", true) && !AUTO_CONDUITS.contains(&name);
         let conduits: Vec<_> = CONDUITS.into_iter().filter(|name| on(name, is_default(*name))).collect();
         let has_auto = AUTO_CONDUITS.iter().any(|name| conduits.contains(name));
-        let candidates = ["ibv", "ofi"].into_iter().filter(|name| has_auto && on(name, true));
-        let library_conduits = conduits.iter().copied().chain(candidates).collect();
+        let optional = ["ibv", "ofi"].into_iter().filter(|name| on(name, true));
+        let auto_networks = optional.chain(["udp"]).filter(|_| has_auto).collect();
         let first_conduit = *conduits.first().ok_or_else(|| no_conduit(arguments))?;
         let threaded = on("pthreads", true);
         let thread_modes: Vec<_> =
@@ -64,9 +64,15 @@ impl<'a> Choices<'a> {
             .find_map(|given| given.name.strip_prefix("segment-"))
             .unwrap_or(SEGMENT_MODES[0]);
         let (debug, pshm) = (on("debug", false), on("pshm", true));
-        // Without a network, shared memory is the only way between ranks.
-        if !pshm && conduits != ["smp"] {
+        if !pshm && segment_mode == "everything" {
+            // Clients pass the flag in this mode only because the original demands it.
+            defaults.insert("GASNET_HIDE_NEIGHBORS", "1");
+        } else if !pshm && conduits != ["smp"] {
+            // Without a network, shared memory is the only way between ranks.
             defaults.insert("GASNET_SUPERNODE_MAXSIZE", "1");
+        }
+        if defaults.contains_key("GASNET_CSPAWN_CMD") {
+            defaults.insert("GASNET_SPAWNFN", "C");
         }
         let one_of = |name, allowed: &[&'static str], otherwise| match values.get(name) {
             None => Ok(otherwise),
@@ -87,7 +93,7 @@ impl<'a> Choices<'a> {
             ibv_features: IBV_FEATURES.into_iter().filter(|name| on(name, true)).collect(),
             instruments: ["debug", "trace", "stats"].into_iter().filter(|name| on(name, debug)).collect(),
             conduits,
-            library_conduits,
+            auto_networks,
             thread_modes,
             segment_mode,
             debug,

@@ -29,9 +29,8 @@ fn cargo(choices: &Choices, target: &Path) -> Command {
     let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
     cargo.current_dir(&choices.source).args(["build", "--profile", choices.profile, "--target-dir"]).arg(target);
     cargo.args(["--package=gasnet-compat", "--package=gasnet-cli", "--no-default-features"]);
-    cargo.args(choices.library_conduits.iter().map(|conduit| format!("--features=gasnet-compat/{conduit}")));
-    let features = choices.ibv_features.iter().chain(&choices.instruments);
-    cargo.args(features.map(|feature| format!("--features=gasnet-compat/{feature}")));
+    let features = [&choices.conduits, &choices.auto_networks, &choices.ibv_features, &choices.instruments];
+    cargo.args(features.into_iter().flatten().map(|feature| format!("--features=gasnet-compat/{feature}")));
     for (variable, default) in &choices.defaults {
         cargo.env(format!("GASNET_DEFAULT_{}", variable.trim_start_matches("GASNET_")), default);
     }

@@ -89,6 +89,9 @@ impl<'a> Layout<'a> {
         for program in PROGRAMS {
             files::copy(&programs.join(program), &bin.join(program), PROGRAM)?;
         }
+        if self.choices.conduits.contains(&"udp") {
+            files::link("gasnetrun", &bin.join("amudprun"))?;
+        }
         (self.choices.conduits.iter())
             .try_for_each(|conduit| files::link("gasnetrun", &bin.join(format!("gasnetrun_{conduit}"))))
     }

@@ -67,6 +67,9 @@ pub fn summary(choices: &Choices) -> String {
     let mut line = |label: &str, value: &str| text += &format!("  {label:<14} {value}\n");
     line("prefix", &choices.prefix);
     line("conduits", &choices.conduits.join(" "));
+    if !choices.auto_networks.is_empty() {
+        line("networks", &format!("{}, for mpi and ucx", choices.auto_networks.join(" ")));
+    }
     line("thread modes", &choices.thread_modes.join(" "));
     line("segment", choices.segment_mode);
     line("cargo profile", choices.profile);

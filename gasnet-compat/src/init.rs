@@ -92,12 +92,16 @@ unsafe extern "C" fn gasnetrs_init(
 }
 
 fn start(options: JobOptions, flags: Flags) -> Result<()> {
+    if options.conduit == ConduitName::Udp {
+        gasnet_launch::become_amudprun_if_asked()?;
+    }
     let options = || {
         gasnet_tools::init();
         Ok(JobOptions { segment_cap: segment_cap()?, ..options })
     };
     // SAFETY: the specification has a client call init first, from one thread.
     let job = unsafe { gasnet_rs::init(&[&gasnet_tools::settings::GROUP], options) }?;
+    crate::system::choose_neighborhoods(job.engine.topology)?;
     let world = CTeam::new(job, job.world.clone(), CEndpoint::add(0, 0), None, 0, None);
     state::set_job(job, Box::leak(world));
     progress::start(job, flags)

@@ -94,10 +94,11 @@ unsafe extern "C" fn gex_Segment_Destroy(segment: Option<&'static CSegment>, _fl
 
 /// Leaves the results alone if no segment is known.
 fn query_bound(call: &str, tm: Tm, rank: Rank, owner_address: Out<usize>, local_address: Out<usize>) -> usize {
-    let segment = job().engine.memory.segment_of(team(call, tm).target(call, rank));
+    let target = team(call, tm).target(call, rank);
+    let segment = job().engine.memory.segment_of(target);
     if segment.len > 0 {
         owner_address.set(segment.start);
-        local_address.set(segment.mapped.unwrap_or(0));
+        local_address.set(segment.mapped.filter(|_| !crate::system::is_hidden(target.peer)).unwrap_or(0));
     }
     segment.len
 }

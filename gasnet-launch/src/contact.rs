@@ -1,5 +1,5 @@
 //! Where a rank finds its supervisor, and the secret that admits it. This travels in the environment or through
-//! PMI, never on a command line.
+//! PMI. Only the custom spawner, which has neither, puts it on a command line.
 
 use std::fmt;
 use std::io;

@@ -6,6 +6,7 @@
 
 #![warn(unreachable_pub)]
 
+mod addresses;
 mod contact;
 pub mod hosts;
 pub mod plan;
@@ -18,4 +19,4 @@ pub mod supervisor;
 mod wire;
 
 pub use pmi::has_launcher;
-pub use rank::{join, warn_if_confined};
+pub use rank::{become_amudprun_if_asked, join, warn_if_confined};

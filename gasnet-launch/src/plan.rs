@@ -86,7 +86,8 @@ pub fn balanced(total: usize, parts: usize) -> impl Iterator<Item = Range<usize>
     (0..parts).map(move |part| start(part)..start(part + 1))
 }
 
-fn quote(word: &impl AsRef<OsStr>) -> Vec<u8> {
+/// As one word of a shell.
+pub fn quote(word: &impl AsRef<OsStr>) -> Vec<u8> {
     shlex::bytes::Quoter::new().allow_nul(true).quote(word.as_ref().as_bytes()).unwrap_or_default().into_owned()
 }
 

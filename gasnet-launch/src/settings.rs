@@ -14,6 +14,34 @@ gasnet_base::choice! {
     pub enum Spawner { Fork = "fork", Ssh = "ssh", Mpi = "mpi", Pmi = "pmi" }
 }
 
+/// The spawners of `amudprun`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum SpawnFunction {
+    Local,
+    Ssh,
+    Custom,
+}
+
+impl SpawnFunction {
+    const LETTERS: [(Self, &str); 3] = [(Self::Local, "L"), (Self::Ssh, "S"), (Self::Custom, "C")];
+
+    pub fn letter(self) -> &'static str {
+        Self::LETTERS[self as usize].1
+    }
+}
+
+impl Value for SpawnFunction {
+    fn allowed() -> String {
+        "L (local), S (ssh) or C (custom)".into()
+    }
+
+    /// Only the first letter counts.
+    fn parse(text: &str) -> Option<Self> {
+        let first = text.get(..1)?;
+        Self::LETTERS.into_iter().find_map(|(function, letter)| letter.eq_ignore_ascii_case(first).then_some(function))
+    }
+}
+
 gasnet_base::choice! {
     pub enum PmiVersion { Auto = "auto", One = "1", Two = "2", Pmix = "x" }
 }
@@ -41,7 +69,7 @@ impl Value for Seconds {
 
 gasnet_base::settings! {
     title: "Launch and exit";
-    without_effect: [];
+    without_effect: [CSPAWN_ROUTE_OUTPUT, ENV_CMD, LINEBUFFERSZ, NETWORKDEPTH, ROUTE_OUTPUT, USE_GETHOSTID];
     PSHM_NODES: Option<Bounded<1, MAX_RANKS_PER_HOST>> = "",
         "How many ranks a program forks when it is started without a launcher. One if unset.";
     SMP_SPAWNER: Spawner = "fork", "How `gasnetrun_smp` starts ranks.";
@@ -49,6 +77,10 @@ gasnet_base::settings! {
     OFI_SPAWNER: Spawner = "ssh", "How `gasnetrun_ofi` starts ranks.";
     MPI_SPAWNER: Spawner = "mpi", "How `gasnetrun_mpi` starts ranks.";
     UCX_SPAWNER: Spawner = "ssh", "How `gasnetrun_ucx` starts ranks.";
+    SPAWNFN: SpawnFunction = "S", "How `amudprun` starts ranks.";
+    CSPAWN_CMD: Option<String> = "", "The shell command with which `amudprun`'s custom spawner starts all workers.";
+    CSPAWN_SERVERS: Option<String> = "", "The hosts for `%M` in that command.";
+    WORKER_RANK: Option<String> = "", "Under the custom spawner, a worker's rank, or the name of a variable that holds it.";
     SPAWN_VERBOSE: bool = "0", "Log the start and the end of each rank.";
     SSH_NODEFILE: Option<String> = "", "A file of hosts, one a line. It comes before every other host list.";
     SSH_SERVERS: Option<String> = "", "Hosts, separated by commas or blanks.";
@@ -60,8 +92,8 @@ gasnet_base::settings! {
     SSH_OUT_DEGREE: u32 = "32", "The most connections that one host opens; 0 opens all from the launcher.";
     SSH_REMOTE_PATH: Option<String> = "", "The ranks' working directory, in place of the launcher's.";
     SSH_REMOTE_LAUNCHER: Option<String> = "", "The path of `gasnetrun` on the other hosts, if it differs.";
-    SPAWN_TIMEOUT: Seconds = "60", "How long a host may take to log in or, under `srun` or `mpirun`, to reach rank 0.";
-    MASTERIP: Option<String> = "", "Under `srun` or `mpirun`, the address at which other hosts reach rank 0.";
+    SPAWN_TIMEOUT: Seconds = "60", "How long a host may take to log in, or to reach rank 0 or the custom spawner.";
+    MASTERIP: Option<String> = "", "The address at which other hosts reach rank 0 under `srun` or `mpirun`, or the custom spawner.";
     PMI_VERSION: PmiVersion = "auto", "Under `srun` or `mpirun`, the protocol to use: PMI-1, PMI-2 or PMIx.";
     PMIX_LIBRARY: String = "libpmix.so.2", "The PMIx client library.";
     MPI_THREAD: MpiThread = "multiple", "The thread level, where GASNet has to initialise the program's MPI.";

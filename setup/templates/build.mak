@@ -29,7 +29,8 @@ dist:
 	$(srcdir)/setup/dist gasnet-rs-@VERSION@
 
 clean:
-	rm -f built built.* word_count lib/libgasnet* bin/gasnetrun* bin/gasnet-info bin/gasnet_trace
+	rm -f built built.* word_count lib/libgasnet* bin/gasnetrun* bin/amudprun other/amudp/amudprun* \
+	  bin/gasnet-info bin/gasnet_trace
 
 distclean: clean
-	rm -rf Makefile config.status config.program gasnet_config.h @CONDUIT_DIRECTORIES@ target
+	rm -rf Makefile config.status config.program gasnet_config.h @CONDUIT_DIRECTORIES@ other/amudp target

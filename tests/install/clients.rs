@@ -35,6 +35,14 @@ fn chapels_calls_work_on_ibv_with_only_the_librarys_thread() {
     judge_chapel(&run_in_guest(&chapel_jobs(Network::Ibv, "LARGE").map(|job| job.env("GASNET_MAX_SEGSIZE", "32M"))));
 }
 
+#[test]
+fn hidden_neighbors_still_share_memory() {
+    let job = Program::new(program_source("neighbors.c")).job(Network::Smp, 2);
+    assert_eq!(output_of(job.clone()), "SMP: 2 of 2 on the host, in neighborhood 0 of 1, mapped, by shared memory");
+    let hidden = output_of(job.settings("HIDE_NEIGHBORS=1"));
+    assert_eq!(hidden, "SMP: 1 of 2 on the host, in neighborhood 1 of 2, unmapped, by shared memory");
+}
+
 /// Reads a `.pc` file as Chapel 2 does: in one pass, with no variable built in.
 fn read_as_chapel(package: &str) -> HashMap<String, String> {
     let mut keys: HashMap<String, String> = HashMap::new();
@@ -91,7 +99,7 @@ fn a_fortran_program_keeps_its_redirected_output_however_it_stops() {
 #[test]
 fn upcxx_run_finds_the_conduit_in_a_stripped_program() {
     let program = Program::new(program_source("which_library.c")).flag("-fdata-sections").flag("-Wl,--gc-sections,-s");
-    for conduit in ["smp", "ibv"] {
+    for conduit in ["smp", "ibv", "udp"] {
         let content = String::from_utf8_lossy(&fs::read(program.build(conduit)).unwrap()).into_owned();
         assert_eq!(content.matches("$GASNetConduitName: ").count(), 1);
         assert!(content.contains(&format!("$GASNetConduitName: {} $", conduit.to_uppercase())));

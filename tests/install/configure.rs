@@ -71,6 +71,27 @@ fn the_last_flag_wins_in_any_spelling() {
 }
 
 #[test]
+fn mpi_and_ucx_are_built_on_request_with_the_networks_that_they_choose_from() {
+    BuildTree::new("").outcome.assert_says(&["conduits       smp ibv ofi udp\n"]);
+    for (flags, conduit, networks) in
+        [("--enable-mpi MPI_CC=mpicc", "mpi", "ibv ofi udp"), ("--enable-ucx --disable-ofi", "ucx", "ibv udp")]
+    {
+        let tree = BuildTree::new(&format!("--disable-auto-conduit-detect --disable-seq --disable-parsync {flags}"));
+        assert_eq!((tree.packages(), &*tree.outcome.stderr), (format!("gasnet-{conduit}-par.pc"), ""));
+        tree.outcome.assert_says(&[&format!("networks       {networks}, for mpi and ucx\n")]);
+    }
+}
+
+#[test]
+fn without_pshm_only_everything_mode_keeps_shared_memory() {
+    for (segment, default) in [("everything", "GASNET_HIDE_NEIGHBORS=1"), ("large", "GASNET_SUPERNODE_MAXSIZE=1")] {
+        let tree = BuildTree::new(&format!("--disable-pshm --enable-segment-{segment}"));
+        assert_eq!(tree.outcome.assert_says(&[default]).stdout.matches("  default  ").count(), 1);
+        assert!(read(tree.path("gasnet_config.h")).contains("#define GASNET_PSHM 0\n"));
+    }
+}
+
+#[test]
 fn configuring_again_drops_the_old_choices() {
     let tree = BuildTree::new("");
     let flags = words("--disable-ibv --disable-ofi --disable-udp --disable-pthreads");

@@ -75,6 +75,28 @@ fn a_clone_builds_as_chapel_does_and_can_be_swapped_in() {
 }
 
 #[test]
+fn chapels_default_build_gets_amudprun_and_hidden_neighbors() {
+    let home = scratch();
+    let chapel = Install { prefix: home.path().join("install") };
+    let build = "mkdir build; cd build
+        MPI_CC=mpicc \"$SOURCE/configure\" --prefix=\"$PREFIX\" --disable-auto-conduit-detect --enable-udp \
+            --enable-segment-everything --disable-pshm --disable-seq --enable-par --disable-parsync \
+            --with-cargo-profile=dev
+        make all; (cd other/amudp; make CC=gcc CXX=g++ amudprun-host; mv amudprun-host amudprun); make install
+        make -C other/amudp amudprun; cp other/amudp/amudprun ..";
+    output_of(build_step(home.path(), build).env("SOURCE", source_root()).env("PREFIX", &chapel.prefix));
+
+    let program = |name| Program::new(program_source(name)).against(&chapel).build("udp");
+    let launch = |launcher: PathBuf, name| Job::new(launcher).args(["-np", "2"]).arg(program(name));
+    let seen = "UDP: 1 of 2 on the host, in neighborhood 1 of 2, unmapped, by";
+    let neighbors = launch(home.path().join("amudprun"), "neighbors.c").settings("SPAWNFN=L WORKERIP=127.0.0.0");
+    assert_eq!(output_of(neighbors.clone()), format!("{seen} shared memory"));
+    assert_eq!(output_of(neighbors.settings("SUPERNODE_MAXSIZE=1")), format!("{seen} network"));
+    let calls = launch(chapel.bin("amudprun"), "chapel_calls.c").arg("run");
+    calls.run().assert_success().assert_says(&["locale 0 is done", "locale 1 is done"]);
+}
+
+#[test]
 fn the_source_package_builds_a_sites_line_without_a_network() {
     let home = tempfile::tempdir().unwrap();
     let pack = "git clone -q \"$URL\" source; source/setup/dist package; tar xzf package.tar.gz; rm -rf source origin";
@@ -85,7 +107,7 @@ fn the_source_package_builds_a_sites_line_without_a_network() {
 
     let site = Install { prefix: home.path().join("site") };
     let build = format!(
-        "cd package; ./configure {} --with-cargo-profile=dev --prefix=\"$PREFIX\"; make -j 8 all
+        "cd package; ./configure {} --enable-ucx --with-cargo-profile=dev --prefix=\"$PREFIX\"; make -j 8 all
         PATH=/usr/bin:/bin make install DESTDIR=\"$PWD/staging area\"
         test ! -e \"$PREFIX\"; mv \"staging area$PREFIX\" \"$PREFIX\"; cd ..; rm -rf package",
         shlex::try_join(words(SITE_FLAGS).iter().map(String::as_str)).unwrap()
@@ -101,6 +123,22 @@ fn the_source_package_builds_a_sites_line_without_a_network() {
     let on_ibv = on_ibv.on_verbs_double("mlx5_0;mlx5_3").run();
     assert_eq!(on_ibv.assert_success().stderr.matches("general progress thread stands in").count(), 1, "{on_ibv}");
     let dry_run = Job::new(site.bin("gasnetrun_ibv")).args(words("-t -spawner=mpi -n 6 /bin/true"));
+    dry_run.run().assert_status(0).assert_says(&["jsrun -p 6 "]);
+    assert_mpi_and_ucx_run(&site);
+}
+
+fn assert_mpi_and_ucx_run(site: &Install) {
+    for (conduit, options) in [("mpi", "-n 2 -E A -noencode-args"), ("ucx", "-n 2 -spawner=ssh")] {
+        let (name, program) = (conduit.to_uppercase(), Program::new(program_source("neighbors.c")).against(site));
+        let launch = Job::new(site.bin(&format!("gasnetrun_{conduit}"))).args(words(options));
+        let launch = launch.arg(program.build(conduit)).env("MPIRUN_CMD", "mpiexec.hydra -launcher fork -np %N %C");
+        let seen = output_of(launch.settings("SUPERNODE_MAXSIZE=1 WORKERIP=127.0.0.0"));
+        assert_eq!(seen, format!("{name}: 1 of 2 on the host, in neighborhood 1 of 2, unmapped, by network"));
+        let macros = Job::new(site.bin("gasnetcc")).arg(format!("--conduit={conduit}"));
+        let macros = output_of(macros.args(words("-E -dM -include gasnetex.h -xc /dev/null")));
+        assert!(macros.contains(&format!("#define GASNET_CONDUIT_{name} 1")));
+    }
+    let dry_run = Job::new(site.bin("gasnetrun_mpi")).args(words("-t -n 6 /bin/true"));
     dry_run.run().assert_status(0).assert_says(&["jsrun -p 6 "]);
 }
 

@@ -1,5 +1,6 @@
 //! Starting and ending jobs, with real sshd, Open MPI, MPICH and Slurm on clusters that the tests make.
 
+mod amudprun;
 mod cluster;
 mod cut_link;
 mod endings;

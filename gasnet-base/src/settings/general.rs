@@ -57,6 +57,7 @@ crate::settings! {
     QUIET: bool = "0", "Hide start-up advice.";
     MAX_SEGSIZE: SegmentCap = "0.85/H", "The largest segment.";
     SUPERNODE_MAXSIZE: u32 = "0", "The most processes that share memory; 0 is no cap, and 1 forces the network.";
+    HIDE_NEIGHBORS: bool = "0", "Tell the client that no rank shares its memory, while the library still uses it.";
     HOST_DETECT: HostDetect = "conduit", "How hosts are told apart. `conduit` uses the name and the boot id.";
     HWLOC_QUERY: BindingQuery = "thread", "Whose CPU binding chooses a network adapter.";
     PEER_TIMEOUT: Bounded<3, 86400> = "60", "Seconds without an answer from a peer's host that end the job. On udp the default is 25.";

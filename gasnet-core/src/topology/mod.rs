@@ -80,6 +80,11 @@ pub struct Grouping {
 }
 
 impl Grouping {
+    /// Each rank in a group of its own.
+    pub fn singletons(size: Rank, rank: Rank) -> Self {
+        Self::by(0..size, rank)
+    }
+
     fn by<K: Hash + Eq>(keys: impl Iterator<Item = K>, rank: Rank) -> Self {
         let mut numbers = HashMap::new();
         let mut number = |key| {

@@ -42,6 +42,16 @@ const SOURCES: [(&str, Reader); 11] = [
 
 /// None if nothing names any host.
 pub fn find() -> Result<Option<HostList>> {
+    let mut list = find_with_repeats()?;
+    if !settings::SSH_KEEPDUP.read()? {
+        let mut seen = HashSet::new();
+        list.iter_mut().for_each(|list| list.hosts.retain(|host| seen.insert(host.to_ascii_lowercase())));
+    }
+    Ok(list)
+}
+
+/// Like [`find`], with every entry.
+pub fn find_with_repeats() -> Result<Option<HostList>> {
     // Our own settings may have a default from `configure`.
     let value = |variable| match settings::GROUP.settings.iter().find(|setting| setting.name == variable) {
         Some(setting) => Some(setting.text()).filter(|text| !text.is_empty()),
@@ -51,16 +61,21 @@ pub fn find() -> Result<Option<HostList>> {
     else {
         return Ok(None);
     };
-    let refusal = |fault| Error::setting(format!("{source}={}: {fault}", quote(&text)));
-    let mut hosts = read(&text).map_err(refusal)?;
+    read_source(source, read, &text).map(Some)
+}
+
+/// The list that the variable `source` holds, with every entry.
+pub fn parse_list(source: &'static str, text: &str) -> Result<HostList> {
+    read_source(source, from_list, text)
+}
+
+fn read_source(source: &'static str, read: Reader, text: &str) -> Result<HostList> {
+    let refusal = |fault| Error::setting(format!("{source}={}: {fault}", quote(text)));
+    let hosts = read(text).map_err(refusal)?;
     if hosts.is_empty() {
         return Err(refusal("it names no host".into()));
     }
-    if !settings::SSH_KEEPDUP.read()? {
-        let mut seen = HashSet::new();
-        hosts.retain(|host| seen.insert(host.to_ascii_lowercase()));
-    }
-    Ok(Some(HostList { source, hosts }))
+    Ok(HostList { source, hosts })
 }
 
 /// The start of a user's text, for a message.

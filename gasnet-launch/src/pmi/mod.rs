@@ -2,7 +2,6 @@
 //! contact info; all else then works as under `gasnetrun`.
 
 mod abort;
-mod addresses;
 mod mpi;
 mod pmix;
 mod socket;
@@ -12,6 +11,7 @@ use std::time::Duration;
 use gasnet_base::settings::given;
 use gasnet_base::{Error, Rank, Result};
 
+use crate::addresses;
 use crate::contact::{self, ContactInfo};
 use crate::rank::{JobInfo, spawn_thread};
 use crate::settings::{self, PmiVersion, Spawner};
@@ -87,6 +87,12 @@ fn is_descendant() -> bool {
 pub fn has_launcher() -> bool {
     let under_pmi = || job_size().map_or(given("PMIX_RANK").is_some(), |job_size| job_size.size > 1);
     given(contact::VARIABLE).is_some() || (under_pmi() && !is_descendant())
+}
+
+/// Like [`has_launcher`], but a job of one rank counts too.
+pub(crate) fn is_launched() -> bool {
+    let under_pmi = ["PMIX_RANK", "PMI_RANK", "OMPI_COMM_WORLD_RANK"].into_iter().any(|name| given(name).is_some());
+    has_launcher() || (under_pmi && !is_descendant())
 }
 
 /// None unless a PMI launcher started this process.

@@ -1,19 +1,35 @@
 //! The file that this code was loaded from.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 const GNU_BUILD_ID: u32 = 3;
 
+fn file_name() -> Option<&'static CStr> {
+    let mut info = std::mem::MaybeUninit::<libc::Dl_info>::zeroed();
+    // SAFETY: `dladdr` fills in `info` when it succeeds, and the name lasts as long as this code is loaded.
+    unsafe {
+        libc::dladdr(file_name as *const c_void, info.as_mut_ptr());
+        let name = info.assume_init().dli_fname;
+        (!name.is_null()).then(|| CStr::from_ptr(name))
+    }
+}
+
 /// Exit handlers and threads run this code after the client's `dlclose`.
 pub(super) fn keep_loaded() {
-    let mut info = std::mem::MaybeUninit::<libc::Dl_info>::zeroed();
-    // SAFETY: `dladdr` fills in `info` when it succeeds, and `RTLD_NOLOAD` only finds what is already loaded.
+    let Some(name) = file_name() else { return };
+    // SAFETY: `RTLD_NOLOAD` only finds what is already loaded.
     unsafe {
-        if libc::dladdr(keep_loaded as *const c_void, info.as_mut_ptr()) != 0 {
-            libc::dlopen(info.assume_init().dli_fname, libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE);
-            libc::dlerror();
-        }
+        libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE);
+        libc::dlerror();
     }
+}
+
+/// None where the static archive was linked.
+pub(super) fn shared_library() -> Option<&'static Path> {
+    let path = Path::new(OsStr::from_bytes(file_name()?.to_bytes()));
+    (path.file_name()? == "libgasnet.so.1").then_some(path)
 }
 
 /// The version and, for a shared library, the linker's build id. Programs that hold the static archive have ids of

@@ -3,6 +3,7 @@
 mod binding;
 mod fortran;
 mod image;
+mod self_launch;
 mod signals;
 mod uplink;
 mod watcher;
@@ -18,7 +19,9 @@ use crate::contact::{self, ContactInfo};
 use crate::wire::{ControlCommand, ControlEvent, Framed};
 use crate::{pmi, settings, supervisor};
 pub use binding::warn_if_confined;
+pub use self_launch::become_amudprun_if_asked;
 use uplink::Uplink;
+pub(crate) use uplink::reach;
 
 /// What a rank needs to join its job.
 pub(crate) struct JobInfo {

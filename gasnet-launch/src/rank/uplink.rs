@@ -51,7 +51,7 @@ pub(super) struct Uplink {
 
 impl Uplink {
     pub(super) fn connect(job_info: JobInfo) -> Result<&'static Self> {
-        let socket = match (reach(&job_info.contact, job_info.rank), &job_info.manager) {
+        let socket = match (reach(&job_info.contact, job_info.rank, "rank 0"), &job_info.manager) {
             (Err(error), Some(manager)) => {
                 // Said first, since the launcher kills this process too.
                 report::say("FATAL ERROR", format_args!("{error}"));
@@ -166,8 +166,8 @@ impl Write for NoSigpipe<'_> {
     }
 }
 
-/// Tries the supervisor's local socket, then each of its addresses.
-fn reach(contact: &ContactInfo, rank: Rank) -> Result<File> {
+/// Tries the supervisor's local socket, then each of its addresses. `name` is the supervisor's, for messages.
+pub(crate) fn reach(contact: &ContactInfo, rank: Rank, name: &str) -> Result<File> {
     let local = || {
         let socket = UnixStream::connect_addr(&contact.local_address()?)?;
         // On a host other than the supervisor's, anybody could have taken its name.
@@ -195,7 +195,7 @@ fn reach(contact: &ContactInfo, rank: Rank) -> Result<File> {
         }
     }
     Err(Error::failed(format!(
-        "cannot reach rank 0 ({}); allow TCP between the hosts, or set GASNET_MASTERIP to an address of its host",
+        "cannot reach {name} ({}); allow TCP between the hosts, or set GASNET_MASTERIP to an address of its host",
         failures.join("; ")
     )))
 }

@@ -1,5 +1,5 @@
 //! A remote shell to another host's supervisor, whose stdin and stdout carry all that passes between the two.
-//! No host ever has to connect back.
+//! No host ever has to connect back, but for a worker of the custom spawner.
 
 use std::io;
 use std::ops::Range;
@@ -41,16 +41,9 @@ impl ChildHost {
     pub(super) fn start(job: &Job, placement: &[HostRanks], events: &mut PendingEvents) -> Self {
         let login = job.login_command(&gasnet_base::report::host_name(), &placement[0].host);
         let mut child_host = Self {
-            ranks: placement[0].first..placement[placement.len() - 1].ranks().end,
-            shell: None,
-            connection: None,
-            errors: None,
-            host: placement[0].host.clone(),
             command: display_command(&login),
-            stderr: Vec::new(),
-            is_connected: false,
-            is_finished: false,
             give_up_at: Some(Instant::now() + Duration::from_millis(job.login_limit_ms)),
+            ..Self::unconnected(placement)
         };
         events.log(format_args!("running {}", child_host.command));
         let spawn = || {
@@ -73,6 +66,27 @@ impl ChildHost {
             Err(error) => child_host.fail(&format!("{error}; GASNET_SSH_CMD names the remote shell"), events),
         }
         child_host
+    }
+
+    /// Gives a worker that has connected its job.
+    pub(super) fn adopt(job: &Job, own: HostRanks, mut connection: ControlConnection) -> Self {
+        connection.send((job.clone(), vec![own.clone()]).to_frame());
+        Self { connection: Some(connection), is_connected: true, ..Self::unconnected(&[own]) }
+    }
+
+    fn unconnected(placement: &[HostRanks]) -> Self {
+        Self {
+            ranks: placement[0].first..placement[placement.len() - 1].ranks().end,
+            shell: None,
+            connection: None,
+            errors: None,
+            host: placement[0].host.clone(),
+            command: String::new(),
+            stderr: Vec::new(),
+            is_connected: false,
+            is_finished: false,
+            give_up_at: None,
+        }
     }
 
     pub(super) fn is_over(&self) -> bool {

@@ -15,6 +15,7 @@ mod signals;
 mod start;
 mod stragglers;
 mod timing;
+mod workers;
 
 use std::time::Instant;
 
@@ -22,6 +23,7 @@ use crate::poller::{PolledFd, Poller};
 use crate::wire::{ControlConnection, ControlEvent, Frame, Framed};
 use child_host::ChildHost;
 use coordinator::{Coordinator, RootAction};
+use event_loop::PollSource;
 use heartbeat::Heartbeat;
 use listener::Listener;
 use local::LocalRank;
@@ -32,6 +34,7 @@ use signals::SignalQueue;
 pub(crate) use start::{PmiRanks, fork_ranks};
 pub use start::{run_agent, run_local, run_remote};
 pub(crate) use timing::{FAILURE_HANDLER_TIMEOUT, KILL_DELAY};
+pub use workers::{run_custom, run_worker};
 
 /// Where events go.
 enum Upstream {
@@ -91,8 +94,16 @@ impl Supervisor {
     }
 
     /// Returns the job's status, where it is known here.
-    fn run(mut self) -> i32 {
-        let mut poller = Poller::new().unwrap_or_else(|error| self.abort("epoll_create1", &error));
+    fn run(self) -> i32 {
+        let poller = self.new_poller();
+        self.run_with(poller)
+    }
+
+    fn new_poller(&self) -> Poller<PollSource> {
+        Poller::new().unwrap_or_else(|error| self.abort("epoll_create1", &error))
+    }
+
+    fn run_with(mut self, mut poller: Poller<PollSource>) -> i32 {
         self.reap_children();
         self.dispatch_events();
         while !self.is_over() {

@@ -3,6 +3,7 @@
 use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
+use std::time::{Duration, Instant};
 
 use gasnet_base::system::disposition;
 use rustix::process::{self, Pid, Signal, WaitOptions};
@@ -33,6 +34,15 @@ pub(super) fn die_with(parent: Pid) -> io::Result<()> {
 pub(super) fn reap() -> Option<(u32, ExitStatus)> {
     let (pid, status) = process::wait(WaitOptions::NOHANG).ok()??;
     Some((pid.as_raw_pid().cast_unsigned(), ExitStatus::from_raw(status.as_raw())))
+}
+
+/// Gives a child some time to end, unless it has been reaped.
+pub(super) fn await_end(pid: u32, limit: Duration) {
+    let due = Instant::now() + limit;
+    let is_running = || matches!(process::waitpid(Pid::from_raw(pid.cast_signed()), WaitOptions::NOHANG), Ok(None));
+    while is_running() && Instant::now() < due {
+        std::thread::sleep(Duration::from_millis(2));
+    }
 }
 
 pub(super) fn is_stopped(pid: u32) -> bool {

@@ -1,4 +1,4 @@
-//! The five places where a supervisor runs.
+//! The places where a supervisor runs, but for those of the custom spawner.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -37,8 +37,7 @@ pub fn run_local(job: &Job) -> Result<i32> {
 /// `gasnetrun` with ranks behind remote shells.
 pub fn run_remote(job: &Job, placement: &[HostRanks]) -> Result<i32> {
     let mut supervisor = for_own_process(root(job.size)?, 0, job.subtrees(placement).count(), job)?;
-    supervisor.stdin = Some(PolledFd::new(rustix::stdio::stdin().try_clone_to_owned().map_err(setup_error("dup"))?));
-    supervisor.wants_input = true;
+    supervisor.relay_stdin()?;
     supervisor.start_child_hosts(job, placement);
     Ok(supervisor.run())
 }
@@ -57,12 +56,23 @@ pub fn run_agent() -> Result<i32> {
     let (frame, connection) = handshake().map_err(|error| Error::failed(format!("{no_job} ({error})")))?;
     let (job, placement) = <(Job, Vec<HostRanks>)>::from_frame(&frame).ok_or_else(|| Error::failed(no_job))?;
     let (own, others) = placement.split_first().ok_or_else(|| Error::failed(no_job))?;
-    let mut supervisor = for_own_process(Upstream::Parent(connection), own.count, job.subtrees(others).count(), &job)?;
-    supervisor.heartbeat = Some(Heartbeat::new(Duration::from_secs(job.alive_seconds)));
+    serve_parent(connection, &job, own, others, Some(Heartbeat::new(Duration::from_secs(job.alive_seconds))))
+}
+
+/// Starts this host's ranks, and logs in to the `others`.
+pub(super) fn serve_parent(
+    parent: ControlConnection,
+    job: &Job,
+    own: &HostRanks,
+    others: &[HostRanks],
+    heartbeat: Option<Heartbeat>,
+) -> Result<i32> {
+    let mut supervisor = for_own_process(Upstream::Parent(parent), own.count, job.subtrees(others).count(), job)?;
+    supervisor.heartbeat = heartbeat;
     let entered = std::env::set_current_dir(job.directory.as_ref());
-    supervisor.start_child_hosts(&job, others);
+    supervisor.start_child_hosts(job, others);
     match entered {
-        Ok(()) => supervisor.start_ranks(&job, own, true),
+        Ok(()) => supervisor.start_ranks(job, own, true),
         Err(error) => {
             let cure = "launch from a directory that every host has, or set GASNET_SSH_REMOTE_PATH";
             supervisor.fail_unstarted(own, 1, &format!("cannot enter {:?}: {error}; {cure}", job.directory.as_ref()));
@@ -138,11 +148,11 @@ impl PmiRanks {
     }
 }
 
-fn setup_error<E: std::fmt::Display>(call: &'static str) -> impl Fn(E) -> Error {
+pub(super) fn setup_error<E: std::fmt::Display>(call: &'static str) -> impl Fn(E) -> Error {
     move |error| Error::failed(format!("cannot set up the job's supervisor: {call}: {error}"))
 }
 
-fn root(size: Rank) -> Result<Upstream> {
+pub(super) fn root(size: Rank) -> Result<Upstream> {
     Ok(Upstream::Root(Box::new(Coordinator::new(size, Timing::from_settings(size)?))))
 }
 
@@ -151,13 +161,20 @@ fn open_listener(ranks: Rank, child_hosts: usize) -> Result<Listener> {
     Listener::open(ranks).map_err(setup_error("bind to a Unix socket"))
 }
 
-fn for_own_process(upstream: Upstream, ranks: Rank, child_hosts: usize, job: &Job) -> Result<Supervisor> {
+pub(super) fn for_own_process(upstream: Upstream, ranks: Rank, child_hosts: usize, job: &Job) -> Result<Supervisor> {
     let signals = SignalQueue::install(job.status_signal).map_err(setup_error("pipe2"))?;
     let process_state = ProcessState { signals, subreaper: Subreaper::open(), status_signal: job.status_signal };
     Ok(Supervisor::new(upstream, Some(process_state), open_listener(ranks, child_hosts)?, job.verbose))
 }
 
 impl Supervisor {
+    /// For a root whose rank 0 is behind another supervisor.
+    pub(super) fn relay_stdin(&mut self) -> Result<()> {
+        self.stdin = Some(PolledFd::new(rustix::stdio::stdin().try_clone_to_owned().map_err(setup_error("dup"))?));
+        self.wants_input = true;
+        Ok(())
+    }
+
     fn start_child_hosts(&mut self, job: &Job, placement: &[HostRanks]) {
         self.child_hosts =
             job.subtrees(placement).map(|subtree| ChildHost::start(job, subtree, &mut self.events)).collect();

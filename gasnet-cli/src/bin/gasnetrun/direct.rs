@@ -22,22 +22,10 @@ pub fn launch(options: &Options, list: Option<HostList>) -> Result<i32> {
         .iter()
         .any(|setting| setting.given().is_some());
     let is_local = list.is_none() || (placement.iter().all(is_here) && !asks_for_login);
-    let mut job = Job {
-        size: options.ranks,
-        command: options.command.iter().map(Into::into).collect(),
-        environment: Vec::new(),
-        directory: OsText::default(),
-        remote_shell: Vec::new(),
-        logs_in_to_self: asks_for_login,
-        launcher: OsText::default(),
-        out_degree: settings::SSH_OUT_DEGREE.read()?,
-        login_limit_ms: (settings::SPAWN_TIMEOUT.read()?.0 * 1e3) as u64,
-        alive_seconds: settings::SSH_ALIVE_INTERVAL.read()?.0 as u64,
-        status_signal: settings::STATUS_SIGNAL.read()?.0,
-        verbose: settings::SPAWN_VERBOSE.read()?,
-    };
+    let mut job = Job { logs_in_to_self: asks_for_login, ..local_job(options)? };
     if !is_local {
-        add_remote_parts(&mut job)?;
+        add_surroundings(&mut job)?;
+        add_remote_shell(&mut job)?;
     }
     let describe = || {
         let mut lines = vec![format!("program: {}", display_command(&job.command))];
@@ -55,6 +43,23 @@ pub fn launch(options: &Options, list: Option<HostList>) -> Result<i32> {
         true if is_local => supervisor::run_local(&job),
         true => supervisor::run_remote(&job, &placement),
     }
+}
+
+pub fn local_job(options: &Options) -> Result<Job> {
+    Ok(Job {
+        size: options.ranks,
+        command: options.command.iter().map(Into::into).collect(),
+        environment: Vec::new(),
+        directory: OsText::default(),
+        remote_shell: Vec::new(),
+        logs_in_to_self: false,
+        launcher: OsText::default(),
+        out_degree: settings::SSH_OUT_DEGREE.read()?,
+        login_limit_ms: (settings::SPAWN_TIMEOUT.read()?.0 * 1e3) as u64,
+        alive_seconds: settings::SSH_ALIVE_INTERVAL.read()?.0 as u64,
+        status_signal: settings::STATUS_SIGNAL.read()?.0,
+        verbose: settings::SPAWN_VERBOSE.read()?,
+    })
 }
 
 /// Consecutive ranks on each host, the first hosts taking the remainder.
@@ -85,7 +90,8 @@ fn place(options: &Options, list: Option<&HostList>) -> Result<Vec<HostRanks>> {
     }
 }
 
-fn add_remote_parts(job: &mut Job) -> Result<()> {
+/// What a rank on another host does not inherit.
+pub fn add_surroundings(job: &mut Job) -> Result<()> {
     let directory = match settings::SSH_REMOTE_PATH.read()? {
         Some(path) => PathBuf::from(path),
         None => working_directory()?,
@@ -97,6 +103,10 @@ fn add_remote_parts(job: &mut Job) -> Result<()> {
         .collect();
     job.environment.extend(directory.is_absolute().then(|| ("PWD".into(), directory.clone().into())));
     job.directory = directory.into();
+    Ok(())
+}
+
+fn add_remote_shell(job: &mut Job) -> Result<()> {
     job.launcher = crate::own_path()?.into();
     let program = settings::SSH_CMD.read()?;
     let is_openssh = Path::new(&program).ends_with("ssh") || Path::new(&program).ends_with("oarsh");
@@ -109,7 +119,7 @@ fn add_remote_parts(job: &mut Job) -> Result<()> {
 }
 
 /// As the user's shell names it, because an automounter's real path may exist only on this host.
-fn working_directory() -> Result<PathBuf> {
+pub fn working_directory() -> Result<PathBuf> {
     let real = std::env::current_dir()
         .map_err(|error| Error::failed(format!("cannot find the working directory: getcwd: {error}")))?;
     let named = std::env::var_os("PWD").map(PathBuf::from).filter(|named| named.is_absolute());

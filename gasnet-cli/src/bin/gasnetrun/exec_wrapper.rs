@@ -43,6 +43,6 @@ pub fn deliver(packed: &[OsString]) -> Error {
     Error::failed(format!("cannot run {program:?}: {}", command.args(words).exec()))
 }
 
-fn encode(tag: &str, word: &OsStr) -> OsString {
+pub fn encode(tag: &str, word: &OsStr) -> OsString {
     format!("{tag}{}", percent_encode(word.as_bytes(), RISKY)).into()
 }

@@ -1,5 +1,7 @@
-//! `gasnetrun`, which is also installed as `gasnetrun_CONDUIT` for each conduit.
+//! `gasnetrun`, which is also installed as `gasnetrun_CONDUIT` for each conduit, and as `amudprun`.
 
+mod amudprun;
+mod custom;
 mod direct;
 mod exec_wrapper;
 mod options;
@@ -22,6 +24,8 @@ fn main() -> ExitCode {
     let outcome = match arguments.first().and_then(|first| first.to_str()) {
         Some(plan::AGENT_FLAG) => supervisor::run_agent(),
         Some(exec_wrapper::FLAG) => Err(exec_wrapper::deliver(&arguments[1..])),
+        Some(custom::WORKER_FLAG) => custom::work(&arguments[1..]),
+        _ if amudprun::is_named(&own_name) => amudprun::run(arguments),
         _ => run(&own_name.to_string_lossy(), arguments),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| {

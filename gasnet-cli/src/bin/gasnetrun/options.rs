@@ -42,7 +42,7 @@ pub enum Request {
     Version,
 }
 
-type Count = Bounded<1, MAX_RANKS>;
+pub type Count = Bounded<1, MAX_RANKS>;
 
 pub fn parse(arguments: Vec<OsString>) -> Result<Request> {
     read(&mut lexopt::Parser::from_args(arguments))
@@ -73,6 +73,8 @@ fn read(parser: &mut lexopt::Parser) -> Result<Request, lexopt::Error> {
             "spawner" => options.spawner = Some(value(&name, &text()?)?),
             "v" => options.verbosity += 1,
             "k" => options.verbosity = options.verbosity.max(1),
+            // Arguments and variables always arrive unchanged.
+            "encode" | "noencode" => {}
             "t" => options.dry_run = true,
             "h" | "help" => return Ok(Request::Help),
             "version" => return Ok(Request::Version),
@@ -92,12 +94,12 @@ fn read(parser: &mut lexopt::Parser) -> Result<Request, lexopt::Error> {
 fn take_single_dash_word(parser: &mut lexopt::Parser) -> Option<(String, Option<String>)> {
     let mut rest = parser.try_raw_args()?;
     let text = rest.peek()?.to_str()?.strip_prefix('-')?;
-    let word = ["np", "spawner", "help"].into_iter().find(|word| text.starts_with(word))?;
+    let word = ["np", "spawner", "help", "encode", "noencode"].into_iter().find(|word| text.starts_with(word))?;
     let attached = Some(text[word.len()..].trim_start_matches('=').to_owned()).filter(|text| !text.is_empty());
     rest.next();
     Some((word.to_owned(), attached))
 }
 
-fn value<T: Value>(option: &str, text: &str) -> Result<T, String> {
+pub fn value<T: Value>(option: &str, text: &str) -> Result<T, String> {
     T::parse(text.trim()).ok_or_else(|| format!("-{option} {text:?} is not understood: use {}", T::allowed()))
 }

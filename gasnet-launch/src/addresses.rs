@@ -1,4 +1,5 @@
-//! Where other hosts may reach rank 0. Its host name is not asked, since that often resolves to a loopback address.
+//! Where other hosts may reach the root supervisor. Its host name is not asked, since that often resolves to a
+//! loopback address.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs};
 
@@ -9,9 +10,10 @@ use crate::settings;
 /// So that the contact info fits in one PMI value.
 const MOST_ADDRESSES: usize = 12;
 
-pub(super) fn listen() -> Result<(TcpListener, Vec<SocketAddr>)> {
+pub(crate) fn listen() -> Result<(TcpListener, Vec<SocketAddr>)> {
     if let Some(name) = settings::MASTERIP.read()? {
-        let refusal = |error| Error::setting(format!("GASNET_MASTERIP={name:?} is not rank 0's host: {error}"));
+        let refusal =
+            |error| Error::setting(format!("GASNET_MASTERIP={name:?} is not an address of this host: {error}"));
         let choices: Vec<_> = (name.as_str(), 0).to_socket_addrs().map_err(refusal)?.collect();
         let listener = TcpListener::bind(&*choices).map_err(refusal)?;
         let address = listener.local_addr().map_err(listen_error("getsockname"))?;
