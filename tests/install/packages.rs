@@ -121,7 +121,7 @@ fn the_source_package_builds_a_sites_line_without_a_network() {
     assert_counts_words(verbose).assert_says(&["mlx5_0+mlx5_3"]);
     let on_ibv = Network::Ibv.job(&site, 1, &Program::new("tests/ibv/memory.c").against(&site).build("ibv")).arg("1");
     let on_ibv = on_ibv.on_verbs_double("mlx5_0;mlx5_3").run();
-    assert_eq!(on_ibv.assert_success().stderr.matches("general progress thread stands in").count(), 1, "{on_ibv}");
+    assert_eq!(on_ibv.assert_success().stderr.matches("polls between short sleeps").count(), 1, "{on_ibv}");
     let dry_run = Job::new(site.bin("gasnetrun_ibv")).args(words("-t -spawner=mpi -n 6 /bin/true"));
     dry_run.run().assert_status(0).assert_says(&["jsrun -p 6 "]);
     assert_mpi_and_ucx_run(&site);
