@@ -1,5 +1,7 @@
 //! The conduit's calls, over a connection to each peer that is in use.
 
+mod favorite;
+
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
 use std::mem::MaybeUninit;
@@ -20,6 +22,7 @@ use rustix::event::Timespec;
 use rustix::event::epoll::{self, EventFlags};
 use zerocopy::IntoBytes;
 
+use self::favorite::Favorite;
 use crate::buffers::{FrameBuffer, FrameBuffers, OwnedPacket};
 use crate::connect::Contact;
 use crate::connection::{Connection, Poller};
@@ -52,6 +55,7 @@ pub(crate) struct TcpNetwork {
     /// Its lock is also held to add a connection.
     listener: Mutex<Listener>,
     connections: Box<[Connections]>,
+    favorite: Favorite,
     buffers: FrameBuffers,
     /// Packets that were read, and did not fit their batch.
     surplus: SpinLock<VecDeque<OwnedPacket>>,
@@ -75,6 +79,7 @@ impl TcpNetwork {
         Ok(Self {
             listener: listener.into(),
             connections: contacts.iter().map(|_| Connections::default()).collect(),
+            favorite: Favorite::new(),
             buffers: Default::default(),
             surplus: Default::default(),
             host_probes: Default::default(),
@@ -162,11 +167,18 @@ impl TcpNetwork {
         Ok(found)
     }
 
-    fn serve(&self, connection: &Connection, events: EventFlags, sink: &dyn Sink) -> io::Result<bool> {
-        let mut found = events.contains(EventFlags::OUT) && connection.resume_writing(&self.poller)?;
+    /// Acts on the events of one of the poller's keys.
+    fn serve(&self, key: u64, events: EventFlags, sink: &dyn Sink) -> Result<bool> {
+        if key >= LISTENER_KEY {
+            return self.admit(key);
+        }
+        let Some(connection) = self.connections[key as usize / 2][key as usize % 2].get() else { return Ok(false) };
+        let failed = |cause| self.connection_error(connection.peer, cause);
+        let mut found = events.contains(EventFlags::OUT) && connection.resume_writing(&self.poller).map_err(failed)?;
         if events != EventFlags::OUT {
             let mut buffer = self.buffers.take();
-            if let Some(arrivals) = connection.read(&self.poller, buffer.as_mut_bytes())? {
+            if let Some(arrivals) = connection.read(&self.poller, buffer.as_mut_bytes()).map_err(failed)? {
+                self.favorite.note_arrival(key);
                 self.deliver(arrivals, buffer.as_mut_bytes(), sink);
                 found = true;
             }
@@ -302,6 +314,9 @@ unsafe impl Network for TcpNetwork {
         if self.deliver_surplus(sink) {
             return Ok(true);
         }
+        if let Some(key) = self.favorite.guess().filter(|_| !self.poller.has_backlog()) {
+            return self.serve(key, EventFlags::IN, sink);
+        }
         let mut events = [MaybeUninit::uninit(); EVENTS_PER_POLL];
         let events = match epoll::wait(&self.poller.epoll, &mut events, Some(&Timespec::default())) {
             Ok((events, _)) => events,
@@ -310,17 +325,9 @@ unsafe impl Network for TcpNetwork {
                 return Err(Error::failed(format!("epoll_wait: {cause}; do not close the library's descriptors")));
             }
         };
-        let mut found = false;
-        for &mut epoll::Event { flags, data, .. } in events {
-            let key = data.u64();
-            if key >= LISTENER_KEY {
-                found |= self.admit(key)?;
-            } else if let Some(connection) = self.connections[key as usize / 2][key as usize % 2].get() {
-                let outcome = self.serve(connection, flags, sink);
-                found |= outcome.map_err(|cause| self.connection_error(connection.peer, cause))?;
-            }
-        }
-        Ok(found)
+        events.iter().try_fold(false, |found, &epoll::Event { flags, data, .. }| {
+            Ok(found | self.serve(data.u64(), flags, sink)?)
+        })
     }
 
     fn peer_timeout(&self) -> Option<Duration> {
