@@ -2,8 +2,8 @@
 
 use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Mutex, MutexGuard};
 
 use gasnet_base::Rank;
@@ -12,7 +12,7 @@ use zerocopy::IntoBytes;
 
 use crate::input::{Arrivals, Input, OutputAccess};
 use crate::output::Output;
-use crate::socket::failed;
+use crate::socket::{self, failed};
 use crate::wire::{Header, Kind};
 
 /// All of a rank's sockets, so that one system call finds those with work.
@@ -46,6 +46,8 @@ pub(crate) struct Connection {
     pub peer: Rank,
     socket: OwnedFd,
     key: u64,
+    /// Since the last call of `is_stalled`.
+    was_heard: AtomicBool,
     input: Mutex<Input>,
     output: Mutex<Output>,
 }
@@ -65,7 +67,7 @@ impl Connection {
         poller.add(&socket, key)?;
         let mut output = Output::default();
         output.push(greeting);
-        Ok(Self { peer, socket, key, input: Default::default(), output: output.into() })
+        Ok(Self { peer, socket, key, was_heard: false.into(), input: Default::default(), output: output.into() })
     }
 
     pub(crate) fn output(&self) -> MutexGuard<'_, Output> {
@@ -122,12 +124,19 @@ impl Connection {
             }
             Err(cause) => return Err(cause),
         };
+        self.was_heard.store(true, Relaxed);
         let mut output = LazyOutput(self, None);
         let arrivals = input.parse(&mut buffer[..len], &mut output)?;
         if let Some(output) = &mut output.1 {
             self.write(poller, output, &[])?;
         }
         Ok(Some(arrivals))
+    }
+
+    /// Whether data waits for the peer, and nothing has come from it since the last call.
+    pub(crate) fn is_stalled(&self) -> bool {
+        !self.was_heard.swap(false, Relaxed)
+            && (self.output().backlog() > 0 || socket::has_unacknowledged(&self.socket))
     }
 
     /// The job has ended, so nothing waits for a lock or for room.

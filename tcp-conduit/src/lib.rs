@@ -2,13 +2,14 @@
 //!
 //! `interfaces` chooses this rank's address, and `connect` builds the `network`. That has a `connection` to each peer
 //! that it has used, which it dialled or its `listener` admitted. A connection carries the frames of `wire`, which its
-//! `output` writes and its `input` reads.
+//! `output` writes and its `input` reads. `host_watch` finds a host that has gone silent.
 
 #![warn(unreachable_pub)]
 
 mod buffers;
 mod connect;
 mod connection;
+mod host_watch;
 mod input;
 mod interfaces;
 mod listener;

@@ -39,18 +39,24 @@ pub(crate) fn dial(address: SocketAddr) -> io::Result<OwnedFd> {
     }
 }
 
-/// Keepalives end an idle connection whose other host is silent for `timeout`; core watches the busy ones.
-/// `TCP_USER_TIMEOUT` would also end one whose window stays closed, as that of a rank which computes does.
+/// Keepalives end an idle connection whose other host is silent for `timeout`.
 pub(crate) fn configure(socket: &OwnedFd, timeout: Duration) -> io::Result<()> {
     const PROBES: u32 = 4;
     const LONGEST_INTERVAL: Duration = Duration::from_secs(i16::MAX as u64);
-    let interval = Duration::from_secs((timeout / (PROBES + 1)).as_secs().max(1)).min(LONGEST_INTERVAL);
+    let interval = Duration::from_secs((timeout / (PROBES + 1)).as_secs().max(2)).min(LONGEST_INTERVAL);
     sockopt::set_tcp_nodelay(socket, true)
         .and_then(|()| sockopt::set_tcp_keepidle(socket, interval))
         .and_then(|()| sockopt::set_tcp_keepintvl(socket, interval))
         .and_then(|()| sockopt::set_tcp_keepcnt(socket, PROBES))
         .and_then(|()| sockopt::set_socket_keepalive(socket, true))
         .map_err(failed("setsockopt"))
+}
+
+/// Whether the other host has yet to acknowledge something that the kernel took.
+pub(crate) fn has_unacknowledged(socket: &OwnedFd) -> bool {
+    let mut bytes: libc::c_int = 0;
+    // SAFETY: this request writes one int.
+    unsafe { libc::ioctl(socket.as_raw_fd(), libc::TIOCOUTQ, &raw mut bytes) == 0 && bytes > 0 }
 }
 
 pub(crate) fn part(start: *const u8, len: usize) -> libc::iovec {

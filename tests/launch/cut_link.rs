@@ -138,6 +138,15 @@ fn over_tcp_a_link_that_is_lost_ends_the_job() {
     cluster.assert_nothing_left();
 }
 
+/// Each rank has data in flight, which suppresses keepalives. Those of a spare connection take longer, and say less.
+#[test]
+fn over_tcp_a_link_that_is_lost_under_puts_ends_the_job() {
+    let cluster = Cluster::with_ssh();
+    let job = on_two_hosts(&cluster, "putting").settings("CONDUIT=udp PEER_TIMEOUT=3").seconds(50);
+    job_cut_by(&cluster, job, &isolate("on")).assert_failure().assert_says(&BOTH_RANKS).assert_says(&["no answer"]);
+    cluster.assert_nothing_left();
+}
+
 #[test]
 fn over_tcp_a_rank_that_is_stopped_is_waited_for() {
     let cluster = Cluster::with_ssh();

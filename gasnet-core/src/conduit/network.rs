@@ -185,11 +185,6 @@ pub unsafe trait Network: Send + Sync {
     /// another at work returns at once. Packets that `mask` does not admit may be left; if not, core copies them.
     fn poll(&self, mask: PollMask, sink: &dyn Sink) -> Result<bool>;
 
-    /// What takes the place of `GASNET_PEER_TIMEOUT`, for a network that has a default of its own.
-    fn peer_timeout(&self) -> Option<Duration> {
-        None
-    }
-
     /// Called once in each `period` with the peers that leave packets unacknowledged. Returns those whose host gave no
     /// sign of life since the last call. The host of a rank that computes, or is stopped, still answers.
     fn silent_hosts(&self, _peers: &[Rank], _period: Duration) -> Vec<Rank> {

@@ -15,8 +15,8 @@ use gasnet_base::settings::general::PEER_TIMEOUT;
 use gasnet_base::spin_lock::SpinLock;
 use gasnet_base::{Error, Rank, Result};
 use gasnet_core::conduit::{
-    Access, Class, HostNames, HostProbes, Limits, LocalKey, MAX_BATCH, MESSAGE_OVERHEAD, NativeAtomic, Network,
-    PinLimit, PollMask, Posted, Registration, RemoteKey, Rma, RmaLimits, Route, SendBuffer, Sink, Transfer, TryWait,
+    Access, Class, HostNames, Limits, LocalKey, MAX_BATCH, MESSAGE_OVERHEAD, NativeAtomic, Network, PinLimit, PollMask,
+    Posted, Registration, RemoteKey, Rma, RmaLimits, Route, SendBuffer, Sink, Transfer, TryWait,
 };
 use rustix::event::Timespec;
 use rustix::event::epoll::{self, EventFlags};
@@ -26,13 +26,14 @@ use self::favorite::Favorite;
 use crate::buffers::{FrameBuffer, FrameBuffers, OwnedPacket};
 use crate::connect::Contact;
 use crate::connection::{Connection, Poller};
+use crate::host_watch::{HostWatch, TIMER_KEY};
 use crate::input::Arrivals;
 use crate::listener::{LISTENER_KEY, Listener};
 use crate::output::{MOST_COPIED, Output, Unanswered};
 use crate::socket;
 use crate::wire::{HEADER, Header, Hello, Kind, MAX_PACKET};
 
-/// With the checks that come before and after it, a lost host ends the job in about 30 s.
+/// With the time that it takes to suspect one, a lost host ends the job in about 30 s.
 const DEFAULT_PEER_TIMEOUT: Duration = Duration::from_secs(25);
 const EVENTS_PER_POLL: usize = 16;
 /// A connection with this backlog takes no more requests or transfers.
@@ -59,7 +60,7 @@ pub(crate) struct TcpNetwork {
     buffers: FrameBuffers,
     /// Packets that were read, and did not fit their batch.
     surplus: SpinLock<VecDeque<OwnedPacket>>,
-    host_probes: Mutex<HostProbes>,
+    host_watch: Mutex<HostWatch>,
     peer_timeout: Duration,
     contacts: Vec<Contact>,
     host_names: HostNames,
@@ -76,14 +77,17 @@ impl TcpNetwork {
         interface: String,
     ) -> Result<Self> {
         let chosen_timeout = Duration::from_secs(PEER_TIMEOUT.read()?.0 as u64);
+        let peer_timeout = PEER_TIMEOUT.info.given().map_or(DEFAULT_PEER_TIMEOUT, |_| chosen_timeout);
+        let host_watch = HostWatch::start(&poller, peer_timeout)
+            .map_err(|cause| Error::failed(format!("cannot watch the other hosts: {cause}; see `ulimit -n`")))?;
         Ok(Self {
             listener: listener.into(),
             connections: contacts.iter().map(|_| Connections::default()).collect(),
             favorite: Favorite::new(),
             buffers: Default::default(),
             surplus: Default::default(),
-            host_probes: Default::default(),
-            peer_timeout: PEER_TIMEOUT.info.given().map_or(DEFAULT_PEER_TIMEOUT, |_| chosen_timeout),
+            host_watch: host_watch.into(),
+            peer_timeout,
             rank,
             poller,
             contacts,
@@ -167,10 +171,31 @@ impl TcpNetwork {
         Ok(found)
     }
 
+    fn all_connections(&self) -> impl Iterator<Item = &Connection> {
+        self.connections.iter().flatten().filter_map(|slot| Some(&**slot.get()?))
+    }
+
+    #[cold]
+    fn check_hosts(&self) -> Result<()> {
+        let Ok(mut watch) = self.host_watch.try_lock() else { return Ok(()) };
+        let suspects = self.all_connections().filter(|connection| connection.is_stalled());
+        let suspects = suspects.map(|&Connection { peer, .. }| (peer, self.contacts[peer as usize].address()));
+        watch.check(suspects).map_or(Ok(()), |peer| {
+            Err(Error::peer_lost(format!(
+                "no answer over TCP between {} for {} s; check the link between the two hosts, or raise \
+                 GASNET_PEER_TIMEOUT",
+                self.name_ends(peer),
+                self.peer_timeout.as_secs()
+            )))
+        })
+    }
+
     /// Acts on the events of one of the poller's keys.
     fn serve(&self, key: u64, events: EventFlags, sink: &dyn Sink) -> Result<bool> {
-        if key >= LISTENER_KEY {
-            return self.admit(key);
+        match key {
+            TIMER_KEY => return self.check_hosts().map(|()| false),
+            LISTENER_KEY.. => return self.admit(key),
+            _ => {}
         }
         let Some(connection) = self.connections[key as usize / 2][key as usize % 2].get() else { return Ok(false) };
         let failed = |cause| self.connection_error(connection.peer, cause);
@@ -330,17 +355,8 @@ unsafe impl Network for TcpNetwork {
         })
     }
 
-    fn peer_timeout(&self) -> Option<Duration> {
-        Some(self.peer_timeout)
-    }
-
-    fn silent_hosts(&self, peers: &[Rank], period: Duration) -> Vec<Rank> {
-        let peers = Vec::from_iter(peers.iter().map(|&peer| (peer, self.contacts[peer as usize].address())));
-        self.host_probes.lock().expect("no thread panics with the lock").silent(&peers, period)
-    }
-
     fn close(&self) {
-        self.connections.iter().flatten().filter_map(OnceLock::get).for_each(|connection| connection.say_goodbye());
+        self.all_connections().for_each(Connection::say_goodbye);
     }
 
     fn try_wait(&self) -> Result<TryWait<'_>> {

@@ -77,7 +77,7 @@ impl NetworkTransport {
             rma: network.rma(),
             tracks_transfers: !limits.reports_losses
                 || network.rma().is_some_and(|rma| rma.limits().needs_target_polls),
-            peer_timeout: network.peer_timeout().unwrap_or(Duration::from_secs(PEER_TIMEOUT.read()?.0 as u64)),
+            peer_timeout: Duration::from_secs(PEER_TIMEOUT.read()?.0 as u64),
             peers: host_names.iter().map(|_| OnceLock::new()).collect(),
             fresh: Default::default(),
             stalled: Default::default(),
