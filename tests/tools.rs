@@ -10,15 +10,15 @@ const ABORTED: i32 = 128 + 6;
 const OWN_BACKTRACE: &str = "the client's own backtrace";
 
 fn behaviour() -> Program {
-    Program::new("tests/toolkit/behaviour.c")
+    Program::new("tests/tools/behaviour.c")
 }
 
 fn alone(trouble: &str) -> Job {
-    Job::new(Program::new("tests/toolkit/trouble.c").flag("-DGASNET_DEBUG").build_with_tools_only()).arg(trouble)
+    Job::new(Program::new("tests/tools/trouble.c").flag("-DGASNET_DEBUG").build_with_tools_only()).arg(trouble)
 }
 
 fn in_a_job(ranks: u32, trouble: &str) -> Job {
-    Program::new("tests/toolkit/trouble.c").flag("-DIN_A_JOB").job(Network::Smp, ranks).arg(trouble)
+    Program::new("tests/tools/trouble.c").flag("-DIN_A_JOB").job(Network::Smp, ranks).arg(trouble)
 }
 
 #[test]
