@@ -391,7 +391,7 @@ LIVENESS_CASE(a_slow_handler_is_not_taken_for_a_loss, 2) {
   if (me == 0) return stall_until(DONE, 1), compute_for(50);
   if (me != ranks - 1) return;
   POLL_UNTIL(read_shared(STALLED));
-  for (int sent = 0; sent < 8; sent++) request(0, (request_t){6000, sent == 2 ? 4000000 : 0, NO_REPLY, SERVED});
+  for (int sent = 0; sent < 8; sent++) request(0, (request_t){6000, sent == 2 ? 4000000u : 0, NO_REPLY, SERVED});
   add_shared(DONE, 1);
 }
 
