@@ -70,7 +70,8 @@ fn message(parts: &[libc::iovec]) -> libc::msghdr {
     message
 }
 
-fn outcome(call: &str, returned: isize) -> io::Result<Option<usize>> {
+/// The calls are bare, since the C library's are cancellation points, which cost two locked instructions each.
+fn outcome(call: &str, returned: libc::c_long) -> io::Result<Option<usize>> {
     match usize::try_from(returned).map_err(|_| io::Error::last_os_error()) {
         Ok(len) => Ok(Some(len)),
         Err(cause) if matches!(cause.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => Ok(None),
@@ -84,8 +85,8 @@ pub(crate) fn send(socket: &OwnedFd, parts: &[libc::iovec]) -> io::Result<Option
     // SAFETY: the kernel only reads the parts, and refuses an address that is not mapped.
     let returned = unsafe {
         match parts {
-            [only] => libc::send(socket, only.iov_base, only.iov_len, flags),
-            _ => libc::sendmsg(socket, &message(parts), flags),
+            [only] => libc::syscall(libc::SYS_sendto, socket, only.iov_base, only.iov_len, flags, 0usize, 0usize),
+            _ => libc::syscall(libc::SYS_sendmsg, socket, &message(parts), flags),
         }
     };
     outcome("send", returned)
@@ -99,8 +100,10 @@ pub(crate) unsafe fn receive(socket: &OwnedFd, parts: &[libc::iovec]) -> io::Res
     // SAFETY: the caller's promise.
     let returned = unsafe {
         match parts {
-            [only] => libc::recv(socket.as_raw_fd(), only.iov_base, only.iov_len, 0),
-            _ => libc::recvmsg(socket.as_raw_fd(), &mut message(parts), 0),
+            [only] => {
+                libc::syscall(libc::SYS_recvfrom, socket.as_raw_fd(), only.iov_base, only.iov_len, 0, 0usize, 0usize)
+            }
+            _ => libc::syscall(libc::SYS_recvmsg, socket.as_raw_fd(), &mut message(parts), 0),
         }
     };
     outcome("recv", returned)
