@@ -35,9 +35,9 @@ impl Value for SpawnFunction {
         "L (local), S (ssh) or C (custom)".into()
     }
 
-    /// Only the first letter counts.
+    /// Only the first letter of a word counts, so `local` and `ssh` work.
     fn parse(text: &str) -> Option<Self> {
-        let first = text.get(..1)?;
+        let first = text.get(..1).filter(|_| text.bytes().all(|byte| byte.is_ascii_alphabetic()))?;
         Self::LETTERS.into_iter().find_map(|(function, letter)| letter.eq_ignore_ascii_case(first).then_some(function))
     }
 }

@@ -5,10 +5,11 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use arrayvec::ArrayVec;
+use gasnet_base::system::HostProbes;
 use gasnet_base::{Rank, Result};
 use gasnet_core::conduit::{
-    Access, Class, HostProbes, LaneLock, Limits, LocalKey, MAX_BATCH, NativeAtomic, Network, PinLimit, PollMask,
-    Posted, Registration, Rma, RmaLimits, Route, SendBuffer, Sink, Transfer, TryWait,
+    Access, Class, LaneLock, Limits, LocalKey, MAX_BATCH, NativeAtomic, Network, PinLimit, PollMask, Posted,
+    Registration, Rma, RmaLimits, Route, SendBuffer, Sink, Transfer, TryWait,
 };
 
 use crate::ep_state::{Batch, CqEvent, EpState};

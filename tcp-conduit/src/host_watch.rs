@@ -9,7 +9,7 @@ use std::os::fd::OwnedFd;
 use std::time::Duration;
 
 use gasnet_base::Rank;
-use gasnet_core::conduit::HostProbes;
+use gasnet_base::system::HostProbes;
 use rustix::time::{self, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags};
 
 use crate::connection::Poller;

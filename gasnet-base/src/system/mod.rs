@@ -2,6 +2,7 @@
 
 pub mod descriptors;
 pub mod disposition;
+mod host_probe;
 pub mod loader;
 pub mod memory;
 mod process;
@@ -9,6 +10,7 @@ pub mod streams;
 mod threads;
 
 pub use disposition::SignalsBlocked;
+pub use host_probe::HostProbes;
 pub use process::{die_by_signal, end_process, is_fork_child, mark_as_rank};
 pub use threads::{adopting_threads, spawn};
 

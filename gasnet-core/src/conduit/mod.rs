@@ -4,13 +4,12 @@
 //! atomics with messages. No conduit call waits: core owns every wait loop.
 //!
 //! The contract is [`Network`] and [`Rma`]. The rest is what conduits would otherwise each write: [`BufferPool`] and
-//! [`Mapping`], [`LaneLock`], [`Proposal`], [`ReachabilityTest`], [`HostProbes`], [`allow_sockets`] and
+//! [`Mapping`], [`LaneLock`], [`Proposal`], [`ReachabilityTest`], [`allow_sockets`] and
 //! [`locked_memory_limit`].
 
 mod agreement;
 mod buffer_pool;
 mod call_error;
-mod host_probe;
 mod lane_lock;
 mod locked_memory;
 mod mapping;
@@ -24,7 +23,6 @@ pub use agreement::*;
 pub use buffer_pool::*;
 pub use call_error::*;
 pub use gasnet_base::conduit::*;
-pub use host_probe::*;
 pub use lane_lock::*;
 pub use locked_memory::*;
 pub use mapping::*;

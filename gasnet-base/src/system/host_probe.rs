@@ -6,9 +6,10 @@ use std::net::{IpAddr, SocketAddr};
 use std::os::fd::OwnedFd;
 use std::time::Duration;
 
-use gasnet_base::Rank;
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType, sockopt};
+
+use crate::Rank;
 
 #[derive(Default)]
 pub struct HostProbes(HashMap<IpAddr, HostProbe>);
