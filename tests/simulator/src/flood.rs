@@ -17,7 +17,7 @@ use crate::{clock, liveness, schedule};
 pub const HANDLER_INDEX: u8 = 200;
 
 /// A peer that returns no credit for this long may be given a queue of requests beyond the window.
-const CREDIT_TIMEOUT: Duration = Duration::from_secs(5);
+const CREDIT_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// The model cannot see credits, so it knows only that a young job has no such queue, nor one that counts its reply
 /// buffers.

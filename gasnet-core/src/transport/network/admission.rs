@@ -34,7 +34,8 @@ impl NetworkTransport {
         if route.class == Class::Reply || self.limits.reply_buffers.is_some() {
             return None;
         }
-        let is_away = now >= *state.out_of_credits_since.get_or_insert(now) + self.check_period();
+        // A peer that polls returns what it owes at each of its checks, however many ranks flood it.
+        let is_away = now >= *state.out_of_credits_since.get_or_insert(now) + 3 * self.check_period();
         (is_away && queue.bytes() < MOST_REQUEST_BYTES && !self.is_over_total(queue)).then(|| {
             let mut packet = Packet::zeroed(len, route.lane);
             packet.turn = Some(state.credits.next_turn());
