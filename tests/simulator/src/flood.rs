@@ -87,6 +87,13 @@ impl Flood {
         Ok(())
     }
 
+    /// Whether an endless flood should pause. A queue beyond the window takes a million small requests, which a seed
+    /// has no time to run.
+    pub fn is_far_ahead(&self, cx: &Context) -> bool {
+        let is_remote = cx.engine.topology.neighbor(self.to).is_none();
+        is_remote && clock::elapsed() >= CREDIT_TIMEOUT && self.sent.get().saturating_sub(self.begun.get()) > 100
+    }
+
     /// A rank's requests on the network never outrun the window to a peer, nor its reply buffers. Each of its threads
     /// may add one for each peer, since a thread that waits keeps its turn, and no peer is left without any.
     pub fn check_window(&self, cx: &Context, limits: Limits, threads: usize) {

@@ -313,7 +313,8 @@ impl LoadProgram<'_> {
     }
 
     fn keep_busy(&mut self) {
-        let Some((flood, flags)) = &self.flood else { return self.program.poll() };
+        let flood = self.flood.as_ref().filter(|(flood, _)| !flood.is_far_ahead(&self.program.client.cx));
+        let Some((flood, flags)) = flood else { return self.program.poll() };
         let (promise, peer) = match flags.immediate {
             true => ("an IMMEDIATE call returns", self.program.rank),
             false => ("a request gets room in its turn", flood.to),

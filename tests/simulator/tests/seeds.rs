@@ -22,6 +22,11 @@ fn lost_credits_end_the_job() {
 }
 
 #[test]
+fn a_server_so_slow_that_it_seems_absent_runs_every_request() {
+    assert!(simulate(10371, 1).starts_with("1 of 1 seeds"));
+}
+
+#[test]
 fn a_seed_repeats_exactly() {
     assert_eq!(simulate(1000, 60), simulate(1000, 60));
 }
