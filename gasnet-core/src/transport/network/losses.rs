@@ -21,9 +21,8 @@ impl NetworkTransport {
         self.peer_timeout / CHECKS_PER_TIMEOUT
     }
 
-    /// `has_drained` says that the conduit has been emptied of every class since the last check. Returns whether some
-    /// peer needs another check.
-    pub(super) fn check_peers(&self, has_drained: bool) -> Result<bool> {
+    /// `has_drained` says that the conduit has been emptied of every class since the last check.
+    pub(super) fn check_peers(&self, has_drained: bool) -> Result<()> {
         let (mut quiet, mut has_gap) = (Vec::new(), false);
         for rank in self.active.take(usize::MAX) {
             let peer = self.peer(rank);
@@ -44,7 +43,7 @@ impl NetworkTransport {
                 return Err(self.lost_host(rank));
             }
         }
-        Ok(!self.active.is_empty())
+        Ok(())
     }
 
     /// Returns the peer's gap, and whether it has left a probe unanswered.
