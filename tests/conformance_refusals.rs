@@ -88,7 +88,7 @@ fn malformed_settings_are_refused_with_what_is_allowed() {
     for (variable, value, allowed) in
         [("GASNET_MAX_SEGSIZE", "1X", "/H"), ("GASNET_SUPERNODE_MAXSIZE", "abc", "number")]
     {
-        refused_with(attach().job(Network::Smp, 2).arg("4096").env(variable, value), &[variable, value, allowed])
+        refused_with(attach().job(Network::Udp, 2).arg("4096").env(variable, value), &[variable, value, allowed])
             .unwrap();
     }
 }

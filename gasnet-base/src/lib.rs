@@ -19,6 +19,7 @@ pub mod trace;
 
 pub use clock::Clock;
 pub use error::{Error, ErrorKind, Result};
+pub use gasnet_values::choice;
 
 /// A process's position in the job or in a team.
 pub type Rank = u32;

@@ -1,5 +1,6 @@
 //! The settings of start-up and exit.
 
+pub use gasnet_base::settings::Spawner;
 use gasnet_base::settings::general::ConduitName;
 use gasnet_base::settings::{Bounded, Signal, Value, parse_real};
 
@@ -9,10 +10,6 @@ pub use crate::signal_names::SignalSet;
 pub const MAX_RANKS: i64 = 1 << 20;
 /// The most ranks that one supervisor starts.
 pub const MAX_RANKS_PER_HOST: i64 = 4096;
-
-gasnet_base::choice! {
-    pub enum Spawner { Fork = "fork", Ssh = "ssh", Mpi = "mpi", Pmi = "pmi" }
-}
 
 /// The spawners of `amudprun`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -46,8 +43,32 @@ gasnet_base::choice! {
     pub enum PmiVersion { Auto = "auto", One = "1", Two = "2", Pmix = "x" }
 }
 
-gasnet_base::choice! {
-    pub enum MpiThread { Single = "single", Funneled = "funneled", Serialized = "serialized", Multiple = "multiple" }
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum MpiThread {
+    Single,
+    Funneled,
+    Serialized,
+    Multiple,
+}
+
+impl Value for MpiThread {
+    fn allowed() -> String {
+        "single, funneled, serialized or multiple, with or without MPI_THREAD_ before it".into()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        match text.to_ascii_uppercase().trim_start_matches("MPI_").trim_start_matches("THREAD_") {
+            "SINGLE" => Some(Self::Single),
+            "FUNNELED" => Some(Self::Funneled),
+            "SERIALIZED" => Some(Self::Serialized),
+            "MULTIPLE" => Some(Self::Multiple),
+            _ => None,
+        }
+    }
+
+    fn substitute(_: &str) -> Option<String> {
+        Some(String::new())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -65,13 +86,19 @@ impl Value for Seconds {
     fn parse(text: &str) -> Option<Self> {
         parse_real(text).filter(|seconds| (0.0..=Self::MOST).contains(seconds)).map(Self)
     }
+
+    fn substitute(text: &str) -> Option<String> {
+        let seconds = parse_real(text).or(text.parse().ok())?;
+        (seconds > Self::MOST).then(|| Self::MOST.to_string())
+    }
 }
 
 gasnet_base::settings! {
     title: "Launch and exit";
-    without_effect: [CSPAWN_ROUTE_OUTPUT, ENV_CMD, LINEBUFFERSZ, NETWORKDEPTH, ROUTE_OUTPUT, USE_GETHOSTID];
+    without_effect: [CSPAWN_ROUTE_OUTPUT, ENVCMD, ENV_CMD, LINEBUFFERSZ, NETWORKDEPTH, ROUTE_OUTPUT, USE_GETHOSTID];
     PSHM_NODES: Option<Bounded<1, MAX_RANKS_PER_HOST>> = "",
-        "How many ranks a program forks when it is started without a launcher. One if unset.";
+        "How many ranks a program forks when it is started without a launcher. One if unset.",
+        else |text| (text == "0").then(String::new);
     SMP_SPAWNER: Spawner = "fork", "How `gasnetrun_smp` starts ranks.";
     IBV_SPAWNER: Spawner = "ssh", "How `gasnetrun_ibv` starts ranks.";
     OFI_SPAWNER: Spawner = "ssh", "How `gasnetrun_ofi` starts ranks.";
@@ -119,7 +146,9 @@ pub fn spawner_for(conduit: Option<ConduitName>) -> gasnet_base::Result<Spawner>
     setting.check().map(|()| Spawner::parse(&setting.text()).expect("the setting holds a spawner"))
 }
 
-/// Refuses a malformed value now, rather than in the middle of an exit.
+/// Refuses a malformed value of a setting that every job uses: once, and not in the middle of an exit.
 pub fn check_all() -> gasnet_base::Result<()> {
-    GROUP.settings.iter().try_for_each(|setting| setting.check())
+    let exits = [&EXITTIMEOUT.info, &EXITTIMEOUT_MIN.info, &EXITTIMEOUT_FACTOR.info, &EXITTIMEOUT_MAX.info];
+    let others = [&CATCH_EXIT.info, &NO_CATCH_SIGNAL.info, &STATUS_SIGNAL.info, &FS_SYNC.info, &SPAWN_VERBOSE.info];
+    exits.into_iter().chain(others).try_for_each(|setting| setting.check())
 }

@@ -42,4 +42,9 @@ impl Value for SignalSet {
         let items = text.split([',', ' ']).filter(|item| !item.is_empty());
         items.map(Signal::parse).collect::<Option<_>>().map(Self::Only)
     }
+
+    /// Leaves out what is no signal, or is never caught.
+    fn substitute(text: &str) -> Option<String> {
+        Some(Vec::from_iter(text.split([',', ' ']).filter(|item| Signal::parse(item).is_some())).join(","))
+    }
 }

@@ -1,7 +1,7 @@
 //! The conduits of this build. A new conduit gets a line in [`CONDUITS`].
 
-use gasnet_base::settings::Group;
-use gasnet_base::settings::general::ConduitName;
+use gasnet_base::settings::general::{CONDUIT, ConduitName};
+use gasnet_base::settings::{Group, Value};
 use gasnet_base::{Error, Result};
 use gasnet_core::conduit::{DEFAULT_MAX_MEDIUM, Probe, RankInfo, Survey};
 
@@ -11,6 +11,7 @@ struct Conduit {
     probe: Option<Probe>,
     survey: Option<unsafe fn(&RankInfo) -> Survey>,
     settings: Option<&'static Group>,
+    /// A malformed setting is refused only when its conduit starts.
     max_medium: fn() -> usize,
 }
 
@@ -23,7 +24,7 @@ static CONDUITS: &[Conduit] = &[
         probe: Some(ibv_conduit::probe),
         survey: Some(ibv_conduit::survey),
         settings: Some(&ibv_conduit::settings::GROUP),
-        max_medium: || ibv_conduit::settings::IBV_MAX_MEDIUM.get().0 as usize,
+        max_medium: || ibv_conduit::settings::IBV_MAX_MEDIUM.read().map_or(DEFAULT_MAX_MEDIUM, |limit| limit.0),
     },
     #[cfg(feature = "ofi")]
     Conduit {
@@ -31,7 +32,7 @@ static CONDUITS: &[Conduit] = &[
         probe: Some(ofi_conduit::probe),
         survey: Some(ofi_conduit::survey),
         settings: Some(&ofi_conduit::settings::GROUP),
-        max_medium: || ofi_conduit::settings::OFI_MAX_MEDIUM.get().0,
+        max_medium: || ofi_conduit::settings::OFI_MAX_MEDIUM.read().map_or(DEFAULT_MAX_MEDIUM, |limit| limit.0),
     },
     #[cfg(feature = "udp")]
     Conduit {
@@ -51,16 +52,31 @@ static CONDUITS: &[Conduit] = &[
     },
 ];
 
+fn is_automatic(name: ConduitName) -> bool {
+    matches!(name, ConduitName::Auto | ConduitName::Mpi | ConduitName::Ucx)
+}
+
+pub(crate) fn built_names() -> String {
+    Vec::from_iter(CONDUITS.iter().map(|conduit| conduit.name.word())).join(", ")
+}
+
+/// The conduit that `GASNET_CONDUIT` names, if this build has it. Clients' build scripts use the variable too, and
+/// leave values such as `ofi-slingshot11` and `aries` in it.
+pub fn requested_conduit() -> Option<ConduitName> {
+    let name = ConduitName::parse(CONDUIT.info.text().split('-').next()?)?;
+    (is_automatic(name) || CONDUITS.iter().any(|conduit| conduit.name == name)).then_some(name)
+}
+
 pub(crate) fn probe_for(name: ConduitName) -> Result<Option<Probe>> {
-    if matches!(name, ConduitName::Auto | ConduitName::Mpi | ConduitName::Ucx) {
+    if is_automatic(name) {
         return Ok(crate::auto::probe_if_any());
     }
     CONDUITS.iter().find(|conduit| conduit.name == name).map(|conduit| conduit.probe).ok_or_else(|| {
-        let (wanted, built) = (name.word(), Vec::from_iter(CONDUITS.iter().map(|conduit| conduit.name.word())));
+        let wanted = name.word();
         Error::setting(format!(
             "this build of the library has no {wanted} conduit; set GASNET_CONDUIT to one that it has ({}), or \
              configure it with --enable-{wanted}",
-            built.join(", ")
+            built_names()
         ))
     })
 }

@@ -4,11 +4,11 @@ use std::sync::OnceLock;
 
 use gasnet_base::bootstrap::Bootstrap;
 use gasnet_base::settings::general::{
-    CONDUIT, ConduitName, MAX_SEGSIZE, RCV_THREAD, SND_THREAD, SUPERNODE_MAXSIZE, SegmentCap, THREAD_STACK_MIN,
+    CONDUIT, ConduitName, MAX_SEGSIZE, QUIET, RCV_THREAD, SND_THREAD, SUPERNODE_MAXSIZE, SegmentCap, THREAD_STACK_MIN,
     THREAD_STACK_PAD,
 };
 use gasnet_base::settings::{Group, audit};
-use gasnet_base::{Clock, Error, Result, exit, system, trace};
+use gasnet_base::{Clock, Error, Result, exit, system, trace, warn};
 use gasnet_core::conduit::PollMask;
 use gasnet_core::memory::SegmentMode;
 use gasnet_core::progress::{ApiNames, Client};
@@ -40,7 +40,7 @@ impl JobOptions {
     }
 }
 
-/// Joins the job, checks the settings (`extra` are the API's own), calls `options`, and connects the ranks.
+/// Joins the job, reviews the settings (`extra` are the API's own), calls `options`, and connects the ranks.
 /// `GASNET_CONDUIT` overrides the program's conduit.
 ///
 /// # Safety
@@ -49,21 +49,37 @@ pub unsafe fn init(extra: &[&'static Group], options: impl FnOnce() -> Result<Jo
     // SAFETY: the caller's promise.
     let bootstrap = unsafe { gasnet_launch::join() }?;
     let groups = conduits::setting_groups(extra);
-    audit::check(&groups)?;
     if bootstrap.rank() == 0 {
         audit::review(&groups);
     }
     let options = options()?;
-    let conduit = CONDUIT.read()?.unwrap_or(options.conduit);
+    let conduit = conduits::requested_conduit().unwrap_or(options.conduit);
+    let is_verbose = bootstrap.rank() == 0 && !QUIET.read()?;
+    if is_verbose {
+        warn_of_ignored_choices(conduit);
+    }
     let threaded = options.threaded || !progress_threads()?.is_empty();
     trace::open(bootstrap.rank())?;
     // SAFETY: the caller's promise.
     let job = unsafe { start_job(&*bootstrap, JobOptions { conduit, threaded, ..options }) }?;
+    if is_verbose {
+        audit::warn_of_substitutes(&groups);
+    }
     trace::begin(job.engine.topology.size);
     if options.threaded {
         gasnet_launch::warn_if_confined();
     }
     Ok(job)
+}
+
+fn warn_of_ignored_choices(conduit: ConduitName) {
+    if let Some(text) = CONDUIT.info.given().filter(|_| conduits::requested_conduit().is_none()) {
+        let (own, built) = (conduit.word(), conduits::built_names());
+        warn!("GASNET_CONDUIT={text:?} names no network of this build ({built}), so the program keeps its own, {own}");
+    }
+    if let Some(text) = SUPERNODE_MAXSIZE.info.given().filter(|text| conduit == ConduitName::Smp && text != "0") {
+        warn!("GASNET_SUPERNODE_MAXSIZE={text:?} is ignored, since smp has no network; GASNET_CONDUIT chooses one");
+    }
 }
 
 /// Collective. Connects the ranks, and makes this the process's job, whose failure ends the process.
@@ -72,7 +88,7 @@ pub unsafe fn init(extra: &[&'static Group], options: impl FnOnce() -> Result<Jo
 /// No other thread uses the environment meanwhile.
 pub unsafe fn start_job(bootstrap: &dyn Bootstrap, options: JobOptions) -> Result<&'static Job> {
     let JobOptions { conduit, segment_mode, segment_cap, threaded, names } = options;
-    let neighborhood_cap = SUPERNODE_MAXSIZE.read()?;
+    let neighborhood_cap = if conduit == ConduitName::Smp { 0 } else { SUPERNODE_MAXSIZE.read()? };
     let choices = format!("the {conduit:?} conduit, the {segment_mode:?} segment mode").to_lowercase();
     let config = Config {
         host_info: HostInfo::here(format!("{choices} and GASNET_SUPERNODE_MAXSIZE={neighborhood_cap}"))?,

@@ -4,5 +4,5 @@ mod auto;
 mod conduits;
 mod init;
 
-pub use conduits::{features, least_max_medium, setting_groups, surveys};
+pub use conduits::{features, least_max_medium, requested_conduit, setting_groups, surveys};
 pub use init::{JobOptions, init, progress_threads, spawn_progress_thread, start_job};

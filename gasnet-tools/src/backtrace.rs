@@ -24,8 +24,8 @@ enum Mechanism {
 }
 
 struct Plan {
-    on_error: bool,
-    ranks: Ranks,
+    /// The ranks that print their stacks on a fatal error.
+    on_error: Option<Ranks>,
     mechanisms: Vec<Mechanism>,
 }
 
@@ -56,9 +56,11 @@ pub(crate) fn prepare() {
     }
     let on_error = settings::BACKTRACE.get();
     let signal = settings::BACKTRACE_SIGNAL.get();
-    let plan = Plan { on_error, ranks: settings::BACKTRACE_NODES.get(), mechanisms: chosen_mechanisms() };
+    let on_error = on_error.then(|| settings::BACKTRACE_NODES.get());
+    let is_wanted = on_error.is_some() || signal.is_some();
+    let plan = Plan { on_error, mechanisms: chosen_mechanisms() };
     PLAN.store(Box::leak(Box::new(plan)), Ordering::Release);
-    if on_error || signal.is_some() {
+    if is_wanted {
         // The first walk loads the unwinder, which a signal handler could not do safely.
         walk(&mut [ptr::null_mut()]);
     }
@@ -144,7 +146,7 @@ extern "C" fn gasnett_print_backtrace(fd: c_int) -> c_int {
 #[unsafe(no_mangle)]
 extern "C" fn gasnetrs_print_backtrace_if_enabled(fd: c_int) -> c_int {
     let plan = plan();
-    if plan.on_error && report::rank().is_none_or(|rank| plan.ranks.contains(rank)) {
+    if plan.on_error.as_ref().is_some_and(|ranks| report::rank().is_none_or(|rank| ranks.contains(rank))) {
         gasnett_print_backtrace(fd)
     } else {
         1

@@ -11,10 +11,10 @@ gasnet_base::settings! {
     ];
     FREEZE: bool = "0", "Wait for a debugger during init.";
     FREEZE_ON_ERROR: bool = "0", "Wait for a debugger on a fatal error or signal.";
-    FREEZE_SIGNAL: Option<Signal> = "", "Wait for a debugger on this signal.";
+    FREEZE_SIGNAL: Option<Signal> = "", "Wait for a debugger on this signal.", else Signal::ignore_unknown;
     BACKTRACE: bool = "0", "Print the stack on a fatal error or signal.";
     BACKTRACE_NODES: Ranks = "*", "The ranks that `GASNET_BACKTRACE` applies to.";
-    BACKTRACE_SIGNAL: Option<Signal> = "", "Print the stack on this signal, and carry on.";
+    BACKTRACE_SIGNAL: Option<Signal> = "", "Print the stack on this signal, and carry on.", else Signal::ignore_unknown;
     BACKTRACE_TYPE: String = "", "Ways to print the stack, tried in order. Unset means the client's own, GDB, EXECINFO.";
     BACKTRACE_MT: bool = "1", "Have GDB print every thread's stack.";
     MAXIMIZE_RLIMIT_AS: bool = "1", "Let `gasnett_maximize_rlimits` raise the limit on address space.";

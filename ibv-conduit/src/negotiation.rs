@@ -1,6 +1,6 @@
 //! What a rank proposes at start-up, from its ports and its settings. The job takes the minimum of each field.
 
-use gasnet_base::{Error, Result};
+use gasnet_base::Result;
 use gasnet_core::conduit::{DEFAULT_MAX_MEDIUM, MESSAGE_OVERHEAD, RankInfo, propose_job_key};
 
 use crate::address::AddressTable;
@@ -44,7 +44,7 @@ pub(crate) fn propose(
     let (size, rails) = (rank_info.size as usize, ports.len());
     let lanes = zero_means(IBV_LANES.read()?, useful_lanes(rank_info));
     let on_demand = connects_on_demand(rank_info, lanes * rails * PAIRS_PER_RAIL)?;
-    let max_message = DEFAULT_MAX_MEDIUM.min(IBV_MAX_MEDIUM.read()?.0 as usize) + MESSAGE_OVERHEAD;
+    let max_message = DEFAULT_MAX_MEDIUM.min(IBV_MAX_MEDIUM.read()?.0) + MESSAGE_OVERHEAD;
     let receives = zero_means(RBUF_COUNT.read()?, if size > 2 { 512 } else { 256 }) / (2 * rails);
     let receives = receives.min(min_over_ports(ports, |port| port.caps.limits.max_srq_wr) as usize);
     let peers_at_start = if on_demand { size.min(3) } else { size };
@@ -79,9 +79,6 @@ fn connects_on_demand(rank_info: &RankInfo, pairs_per_peer: usize) -> Result<boo
     let pairs = pairs_per_peer * rank_info.size as usize;
     let too_many = pairs > STATIC_PAIRS_OF_RANK || pairs * rank_info.host_size as usize > STATIC_PAIRS_OF_HOST;
     match (CONNECT_STATIC.read()?, CONNECT_DYNAMIC.read()?) {
-        (Some(false), false) => {
-            Err(Error::setting("GASNET_CONNECT_STATIC and GASNET_CONNECT_DYNAMIC are both 0; set one to 1"))
-        }
         (Some(at_start), _) => Ok(!at_start),
         (None, allowed) => Ok(allowed && too_many),
     }

@@ -1,9 +1,7 @@
 //! The settings of the verbs conduit.
 
 use gasnet_base::settings::per_rank::Selector;
-use gasnet_base::settings::{Amount, Bounded, Ranks, Size, Value, parse_integer};
-
-pub use crate::ports::Filter;
+use gasnet_base::settings::{Amount, Bounded, Capped, MediumLimit, PortFilter, Ranks, Size, Value, parse_integer};
 
 /// The 15 bits that name a partition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,6 +14,10 @@ impl Value for Partition {
 
     fn parse(text: &str) -> Option<Self> {
         u16::try_from(parse_integer(text)?).ok().map(|key| key & 0x7fff).filter(|&key| key != 0).map(Self)
+    }
+
+    fn substitute(text: &str) -> Option<String> {
+        (text == "-1").then(String::new)
     }
 }
 
@@ -35,6 +37,12 @@ impl Value for MtuCap {
             _ => None,
         }
     }
+
+    /// A size with a unit counts, and any other size is ignored.
+    fn substitute(text: &str) -> Option<String> {
+        let bytes = <Size>::parse(text)?.0.to_string();
+        Some(if Self::parse(&bytes).is_some() { bytes } else { String::new() })
+    }
 }
 
 gasnet_base::settings! {
@@ -43,15 +51,16 @@ gasnet_base::settings! {
         AMRDMA_MAX_PEERS, AM_CREDITS_SLACK, AM_CREDITS_TOTAL, AM_GATHER_MIN, BBUF_COUNT, CONNECTFILE_BASE,
         CONNECTFILE_IN, CONNECTFILE_OUT, CONNECT_RCVS, CONNECT_RETRANS_MAX, CONNECT_RETRANS_MIN, CONNECT_SNDS,
         FIREHOSE_M, FIREHOSE_MAXREGION_SIZE, FIREHOSE_MAXVICTIM_M, FIREHOSE_MAXVICTIM_R, FIREHOSE_R,
-        FIREHOSE_TABLE_SCALE, FIREHOSE_VERBOSE, HCA_ID, NONBULKPUT_BOUNCE_LIMIT, PACKEDLONG_LIMIT, PHYSMEM_NOPROBE,
+        FIREHOSE_TABLE_SCALE, FIREHOSE_VERBOSE, HCA_ID, IBV_MODEL_WARN,
+        NONBULKPUT_BOUNCE_LIMIT, PACKEDLONG_LIMIT, PHYSMEM_NOPROBE,
         PHYSMEM_WARN, PINNED_REGIONS_MAX, PORT_NUM, PUTINMOVE_LIMIT, RATOMICBUF_COUNT, RBUF_SPARES, RCV_THREAD_IDLE,
         RCV_THREAD_POLL_MODE, RCV_THREAD_RATE, SND_THREAD_IDLE, SND_THREAD_POLL_MODE, SND_THREAD_RATE, USE_FIREHOSE,
         USE_SRQ, USE_XRC,
     ];
-    IBV_PORTS: Filter = "", "The ports that may be used, such as `mlx5_0+mlx5_1:2`. `GASNET_IBV_PORTS_<n>` overrides it.";
+    IBV_PORTS: PortFilter = "", "The ports that may be used, such as `mlx5_0+mlx5_1:2`. `GASNET_IBV_PORTS_<n>` overrides it.";
     IBV_PORTS_TYPE: Selector = "Socket", "What gives a process its `<n>`. `Auto` gives each process one near port.";
     IBV_PORTS_VERBOSE: u32 = "1", "0 hides the warning about named ports that are left unused.";
-    IBV_MAX_HCAS: Option<Bounded<1, 64>> = "", "The most ports of a process; else 2, or 4 if they are named. Never over 4.";
+    IBV_MAX_HCAS: Option<Capped<1, 64>> = "", "The most ports of a process; else 2, or 4 if they are named. Never over 4.";
     NUM_QPS: u32 = "0", "A further cap on the ports of a process; 0 is none.";
     IBV_LIST_PORTS: bool = "0", "Print the ports at start-up.";
     IBV_LIST_PORTS_NODES: Ranks = "*", "The ranks that print them.";
@@ -60,23 +69,23 @@ gasnet_base::settings! {
     IBV_SERVICE_LEVEL: Bounded<0, 15> = "0", "The InfiniBand service level.";
     IBV_TRAFFIC_CLASS: Bounded<0, 255> = "0", "The traffic class on RoCE: four times the DSCP.";
     MAX_MTU: MtuCap = "0", "A cap on the MTU.";
-    QP_TIMEOUT: Bounded<0, 31> = "18", "A packet is sent again after 4.096 microseconds times 2 to this power.";
-    QP_RETRY_COUNT: Bounded<0, 7> = "6", "How often. Soft-RoCE takes 7 to mean for ever.";
+    QP_TIMEOUT: Capped<0, 31> = "18", "A packet is sent again after 4.096 microseconds times 2 to this power.";
+    QP_RETRY_COUNT: Capped<0, 7> = "6", "How often. Soft-RoCE takes 7 to mean for ever.";
     QP_RNR_TIMER: Bounded<1, 31> = "12", "The pause after a peer had no receive buffer: 12 is 0.64 ms, and 2 more doubles it.";
-    QP_RD_ATOM: Bounded<0, 255> = "0", "Gets and atomics in flight on a connection; 0 is the adapters' most.";
-    IBV_MAX_MEDIUM: Bounded<512, 1048576> = "65536", "The largest Medium payload, in bytes. More than 65536 counts as that.";
+    QP_RD_ATOM: Capped<0, 255> = "0", "Gets and atomics in flight on a connection; 0 is the adapters' most.";
+    IBV_MAX_MEDIUM: MediumLimit = "65536", "The largest Medium payload, in bytes. More than 65536 counts as that.";
     IBV_ATOMICS: bool = "1", "Let the adapters do remote atomics, if all of them can.";
     IBV_LANES: Bounded<0, 8> = "0", "Sets of send queues that threads spread over; 0 is one for each CPU, up to 4.";
-    INLINESEND_LIMIT: Bounded<-1, 1024> = "220", "Bytes that travel inside a work request; -1 is the adapter's most.";
-    NETWORKDEPTH_PP: Bounded<1, 4094> = "62", "Operations in flight on one queue pair.";
-    NETWORKDEPTH_TOTAL: Bounded<0, 8192> = "512", "Transfers in flight from one lane; 0 is 8192.";
-    AM_CREDITS_PP: Bounded<0, 4096> = "0", "Requests in flight to one peer; 0 is 48, or half of the reply buffers if that is less.";
-    RBUF_COUNT: Bounded<0, 32768> = "0", "Receive buffers of a process; 0 is 256 for two ranks and 512 for more.";
+    INLINESEND_LIMIT: Capped<-1, 1024> = "220", "Bytes that travel inside a work request; -1 is the adapter's most.";
+    NETWORKDEPTH_PP: Capped<1, 4094> = "62", "Operations in flight on one queue pair.";
+    NETWORKDEPTH_TOTAL: Capped<0, 8192> = "512", "Transfers in flight from one lane; 0 is 8192.";
+    AM_CREDITS_PP: Capped<0, 4096> = "0", "Requests in flight to one peer; 0 is 48, or half of the reply buffers if that is less.";
+    RBUF_COUNT: Capped<0, 32768> = "0", "Receive buffers of a process; 0 is 256 for two ranks and 512 for more.";
     PUT_STRIPE_SZ: Size<1024> = "128K", "Larger puts are split over the ports; 0 never splits.";
     GET_STRIPE_SZ: Size<1024> = "128K", "Larger gets are split over the ports; 0 never splits.";
     USE_FENCED_PUTS: Option<bool> = "", "Confirm puts with a read; else on towards a host whose ranks use several ports.";
     CONNECT_STATIC: Option<bool> = "", "Connect all ranks at start-up; else on unless that takes many queue pairs.";
-    CONNECT_DYNAMIC: bool = "1", "Allow connections on demand.";
+    CONNECT_DYNAMIC: bool = "1", "Allow connections on demand. `GASNET_CONNECT_STATIC=0` allows them in any case.";
     IBV_CONNECT_THREAD: bool = "1", "Accept connections on demand in a thread, and not only in polls.";
     IBV_CONNECT_TIMEOUT: Bounded<1, 86400> = "60", "Seconds that a peer may take to answer at first contact.";
     PHYSMEM_MAX: Amount = "2/3", "The memory that a host's ranks may pin for segments.";
@@ -87,7 +96,10 @@ gasnet_base::settings! {
 }
 
 /// The value of a setting whose 0 leaves the choice to the conduit.
-pub(crate) fn zero_means<const MAX: i64>(setting: Bounded<0, MAX>, default: usize) -> usize {
+pub(crate) fn zero_means<const MAX: i64, const IS_CAPPED: bool>(
+    setting: Bounded<0, MAX, IS_CAPPED>,
+    default: usize,
+) -> usize {
     if setting.0 == 0 { default } else { setting.0 as usize }
 }
 

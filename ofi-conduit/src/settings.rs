@@ -1,7 +1,7 @@
 //! The settings of the libfabric conduit.
 
 use gasnet_base::settings::per_rank::Selector;
-use gasnet_base::settings::{Bounded, Ranks, Size, Value};
+use gasnet_base::settings::{Bounded, Capped, MediumLimit, Ranks, Size};
 use gasnet_base::{Result, choice};
 use gasnet_core::conduit::{DEFAULT_MAX_MEDIUM, MESSAGE_OVERHEAD, RankInfo};
 
@@ -9,23 +9,10 @@ choice! {
     pub enum Atomics { Auto = "auto", Native = "native", Messages = "messages" }
 }
 
-/// The Medium limit, in bytes.
-#[derive(Clone, Copy, Debug)]
-pub struct MediumLimit(pub usize);
-
-impl Value for MediumLimit {
-    fn allowed() -> String {
-        "a size from 512 to 1M".into()
-    }
-
-    fn parse(text: &str) -> Option<Self> {
-        <Size>::parse(text).map(|size| size.0).filter(|bytes| (512..=1 << 20).contains(bytes)).map(Self)
-    }
-}
-
 gasnet_base::settings! {
     title: "libfabric";
     without_effect: [
+        OFI_ALLOW_UNTRUSTED_PROVIDER, OFI_AM_USE_DELIVERY_COMPLETE, OFI_LONG_AM_RMA_THRESH,
         OFI_BBUF_SIZE, OFI_BBUF_THRESHOLD, OFI_INJECT_LIMIT, OFI_NUM_BBUFS, OFI_NUM_INITIAL_REPLY_BUFFS,
         OFI_NUM_INITIAL_REQUEST_BUFFS, OFI_RECEIVE_BUFF_SIZE, OFI_RMA_INJECT_LIMIT, OFI_RMA_POLL_FREQ, OFI_RX_CQ_SIZE,
     ];
@@ -40,10 +27,10 @@ gasnet_base::settings! {
     OFI_CONNECT_TIMEOUT: Bounded<1, 86400> = "60", "Seconds for the exchange that tests the network at start-up.";
     OFI_SET_UNIVERSE_SIZE: bool = "1", "Set `FI_UNIVERSE_SIZE` to the job's size, unless it is set.";
     OFI_AM_INJECT_LIMIT: Option<Size> = "", "The largest message sent without a completion; else the provider's.";
-    OFI_TX_CQ_SIZE: Bounded<0, 65536> = "0", "Sends and transfers in flight; 0 is the provider's most, up to 512.";
-    OFI_NUM_RECEIVE_BUFFS: Bounded<1, 4096> = "64", "Receives kept posted.";
-    OFI_MAX_REQUEST_BUFFS: Bounded<1, 65536> = "1024", "The most request buffers of each size.";
-    OFI_MAX_REPLY_BUFFS: Bounded<1, 65536> = "1024", "The most reply buffers of each size.";
+    OFI_TX_CQ_SIZE: Capped<0, 65536> = "0", "Sends and transfers in flight; 0 is the provider's most, up to 512.";
+    OFI_NUM_RECEIVE_BUFFS: Capped<1, 4096> = "64", "Receives kept posted.";
+    OFI_MAX_REQUEST_BUFFS: Capped<1, 65536> = "1024", "The most request buffers of each size.";
+    OFI_MAX_REPLY_BUFFS: Capped<1, 65536> = "1024", "The most reply buffers of each size.";
 }
 
 /// The largest message that this rank's settings ask for.

@@ -99,7 +99,7 @@ fn the_trace_of_a_crashed_or_killed_rank_opens() {
 #[test]
 fn a_file_that_cannot_be_written_is_reported() {
     let job = |file| traced(Network::Smp, Path::new("/")).env("GASNET_TRACEFILE", file).run();
-    job("/no/such/place").assert_failure().assert_says(&["GASNET_TRACEFILE", "/no/such/place"]);
+    job("/no/such/place").assert_success().assert_says(&["GASNET_TRACEFILE", "/no/such/place", "gex_RMA_Put"]);
     job("/dev/full").assert_success().assert_says(&["warning", "/dev/full ends here"]);
 }
 

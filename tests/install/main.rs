@@ -5,6 +5,7 @@ mod clients;
 mod configure;
 mod layout;
 mod packages;
+mod settings;
 
 use std::fs;
 use std::path::Path;

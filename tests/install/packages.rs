@@ -54,7 +54,7 @@ fn a_clone_builds_as_chapel_does_and_can_be_swapped_in() {
 
     let example = Network::Smp.job(&debug, 3, &build_installed_example(&debug, "smp"));
     assert_counts_words(example.clone());
-    example.env("GASNET_CONDUIT", "ofi").run().assert_failure().assert_says(&["--enable-ofi"]);
+    assert_counts_words(example.env("GASNET_CONDUIT", "ofi")).assert_says(&["no network of this build (smp)"]);
     assert_eq!(networks_in(&debug.prefix.join("lib/libgasnet.so.1")), [""; 0]);
     assert_eq!(networks_in(&install().prefix.join("lib/libgasnet.so.1")), ["ibv", "ofi"]);
 

@@ -1,9 +1,11 @@
 //! The review of all settings at start-up.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::general::{ConduitName, QUIET, VERBOSEENV};
 use super::per_rank::base_name;
 use super::{Group, SettingInfo};
-use crate::{Result, report, warn};
+use crate::{report, warn};
 
 /// How alike two names must be, on Jaro and Winkler's scale, for one to be a typo for the other.
 const SIMILARITY: f64 = 0.86;
@@ -14,9 +16,15 @@ fn settings<'a>(groups: &'a [&Group]) -> impl Iterator<Item = &'static SettingIn
     groups.iter().flat_map(|group| group.settings.iter().copied())
 }
 
-/// Refuses any malformed value, even of a setting that this run would not read.
-pub fn check(groups: &[&Group]) -> Result<()> {
-    settings(groups).try_for_each(SettingInfo::check)
+/// Says which of the settings that were read so far have a substitute in force. One rank calls it.
+pub fn warn_of_substitutes(groups: &[&Group]) {
+    for info in settings(groups).filter(|info| info.was_read.load(Relaxed) && !QUIET.get()) {
+        let (given, used) = (info.given(), info.text());
+        if let Some(given) = given.filter(|given| *given != used) {
+            let effect = if used.is_empty() { "is ignored".into() } else { format!("counts as {used}") };
+            warn!("{}={given:?} {effect}; use {}", info.name, (info.allowed)());
+        }
+    }
 }
 
 /// Prints the settings if asked to, and warns of misspelt ones. One rank calls it.

@@ -1,6 +1,8 @@
 //! The settings of core.
 
-use super::{Amount, Bounded, Size, Value};
+pub use gasnet_values::{HostDetect, SegmentCap};
+
+use super::{Bounded, Size};
 
 crate::choice! {
     /// Every conduit, whether this build has it or not. The networks are in order of preference.
@@ -16,49 +18,27 @@ impl ConduitName {
 }
 
 crate::choice! {
-    pub enum HostDetect { Conduit = "conduit", HostName = "hostname", HostId = "gethostid" }
-}
-
-crate::choice! {
     pub enum BindingQuery { Thread = "thread", Process = "process" }
-}
-
-/// A cap on the segment, for each process or shared by a host's processes.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct SegmentCap {
-    pub amount: Amount,
-    pub per_host: bool,
-}
-
-impl Value for SegmentCap {
-    fn allowed() -> String {
-        format!("{}, then optionally /P (per process) or /H (per host)", Amount::allowed())
-    }
-
-    fn parse(text: &str) -> Option<Self> {
-        let (amount, per_host) = match text.rsplit_once('/').map(|(amount, scope)| (amount.trim(), scope.trim())) {
-            Some((amount, "H" | "h")) => (amount, true),
-            Some((amount, "P" | "p")) => (amount, false),
-            _ => (text, false),
-        };
-        Some(Self { amount: Amount::parse(amount)?, per_host })
-    }
 }
 
 crate::settings! {
     title: "General";
     without_effect: [
         BARRIER, COLL_ENABLE_SEARCH, COLL_TUNING_FILE, DISABLE_ARGDECODE, DISABLE_ENVDECODE, DISABLE_MUNMAP,
-        MAX_THREADS, NODEMAP_EXACT, PSHM_BARRIER_HIER, PSHM_BARRIER_RADIX, PSHM_NETWORK_DEPTH, USE_PSHM_SINGLETON,
-        VIS_AMPIPE, VIS_GET_MAXCHUNK, VIS_PUT_MAXCHUNK, VIS_REMOTECONTIG,
+        MAX_THREADS, NODEMAP_EXACT, PSHM_BARRIER_HIER, PSHM_BARRIER_RADIX, PSHM_NETWORK_DEPTH, TMPDIR,
+        UCX_AM_ORDERED_TLS, UCX_MAX_MEDIUM, USE_CUDA_SYNC_MEMOPS, USE_HIP_SYNC_MEMOPS, USE_HUGEPAGES,
+        USE_PSHM_SINGLETON, VIS_AMPIPE, VIS_GET_MAXCHUNK, VIS_PUT_MAXCHUNK, VIS_REMOTECONTIG,
     ];
-    CONDUIT: Option<ConduitName> = "", "The network to use in place of the one that the program was built for. `auto` is the best that every host has.";
-    VERBOSEENV: bool = "0", "Print every setting at start-up.";
+    CONDUIT: String = "",
+        "The network to use in place of the program's own: smp, ibv, ofi, udp, mpi, ucx, or `auto` for the best that every \
+         host has. `ofi-slingshot11` and its like mean ofi. A name that this build lacks only draws a warning.";
+    VERBOSEENV: bool = "0", "Print every setting at start-up.", else |_| Some("1".into());
     QUIET: bool = "0", "Hide start-up advice.";
     MAX_SEGSIZE: SegmentCap = "0.85/H", "The largest segment.";
-    SUPERNODE_MAXSIZE: u32 = "0", "The most processes that share memory; 0 is no cap, and 1 forces the network.";
+    SUPERNODE_MAXSIZE: u32 = "0", "The most processes that share memory; 0 is no cap, and 1 forces the network. smp ignores it.";
     HIDE_NEIGHBORS: bool = "0", "Tell the client that no rank shares its memory, while the library still uses it.";
-    HOST_DETECT: HostDetect = "conduit", "How hosts are told apart. `conduit` uses the name and the boot id.";
+    HOST_DETECT: HostDetect = "conduit", "How hosts are told apart. `conduit` uses the name and the boot id.",
+        else |text| text.eq_ignore_ascii_case("trivial").then(String::new);
     HWLOC_QUERY: BindingQuery = "thread", "Whose CPU binding chooses a network adapter.";
     PEER_TIMEOUT: Bounded<3, 86400> = "60", "Seconds without an answer from a peer's host that end the job. On udp the default is 25.";
     RCV_THREAD: bool = "0", "Run a progress thread that handles messages.";

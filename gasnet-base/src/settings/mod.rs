@@ -1,21 +1,25 @@
 //! Environment variables. Each crate declares its own once, with [`settings!`](crate::settings!); parsing,
 //! `GASNET_VERBOSEENV`, `gasnet-info` and the manual's table all derive from that declaration.
 //!
-//! A variable is read when asked for, never at load, because clients set some just before init.
+//! A variable is read when asked for, never at load, because clients set some just before init. Ask only for what the
+//! job uses, since a malformed value stops the job that reads it.
 
 pub mod audit;
 pub mod general;
 pub mod locality;
 pub mod per_rank;
 mod signal;
-mod values;
 
 use std::marker::PhantomData;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::exit::OrFatal;
 use crate::{Error, Result};
+pub use gasnet_values::{
+    Amount, Bounded, Capped, MediumLimit, PortFilter, Ranks, Size, Spawner, Value, parse_integer, parse_real,
+    parse_size,
+};
 pub use signal::Signal;
-pub use values::{Amount, Bounded, Ranks, Size, Value, parse_integer, parse_real, parse_size};
 
 /// A setting, without its type.
 #[derive(Debug)]
@@ -27,6 +31,9 @@ pub struct SettingInfo {
     pub meaning: &'static str,
     pub allowed: fn() -> String,
     pub accepts: fn(&str) -> bool,
+    /// As [`Value::substitute`].
+    substitute: fn(&str) -> Option<String>,
+    was_read: AtomicBool,
 }
 
 impl SettingInfo {
@@ -37,13 +44,20 @@ impl SettingInfo {
 
     /// Refuses a malformed value.
     pub fn check(&self) -> Result<()> {
+        self.was_read.store(true, Relaxed);
         let text = self.text();
         if (self.accepts)(&text) { Ok(()) } else { Err(self.refusal(self.name, &text)) }
     }
 
     /// The value in force.
     pub fn text(&self) -> String {
-        self.given().unwrap_or_else(|| self.default.to_owned())
+        let text = self.given().unwrap_or_else(|| self.default.to_owned());
+        self.substitute_for(&text).unwrap_or(text)
+    }
+
+    fn substitute_for(&self, text: &str) -> Option<String> {
+        let substitute = (self.substitute)(text).filter(|_| !(self.accepts)(text))?;
+        Some(if substitute.is_empty() { self.default.into() } else { substitute }).filter(|text| (self.accepts)(text))
     }
 
     fn refusal(&self, variable: &str, text: &str) -> Error {
@@ -64,12 +78,22 @@ pub struct Setting<T> {
 
 impl<T: Value> Setting<T> {
     pub const fn new(name: &'static str, default: &'static str, meaning: &'static str) -> Self {
-        let info =
-            SettingInfo { name, default, meaning, allowed: T::allowed, accepts: |text| T::parse(text).is_some() };
-        Self { info, value: PhantomData }
+        let accepts = |text: &str| T::parse(text).is_some();
+        let (allowed, substitute, was_read) = (T::allowed, T::substitute, AtomicBool::new(false));
+        Self {
+            info: SettingInfo { name, default, meaning, allowed, accepts, substitute, was_read },
+            value: PhantomData,
+        }
+    }
+
+    /// Replaces the type's own [`Value::substitute`].
+    pub const fn substituting(mut self, substitute: fn(&str) -> Option<String>) -> Self {
+        self.info.substitute = substitute;
+        self
     }
 
     pub fn read(&self) -> Result<T> {
+        self.info.was_read.store(true, Relaxed);
         self.parse(self.info.name, &self.info.text())
     }
 
@@ -93,7 +117,8 @@ pub struct Group {
     pub without_effect: &'static [&'static str],
 }
 
-/// Declares a static [`Setting`] for each variable, and a [`Group`] named `GROUP` that lists them.
+/// Declares a static [`Setting`] for each variable, and a [`Group`] named `GROUP` that lists them. After `else` comes
+/// the argument of [`Setting::substituting`].
 ///
 /// ```
 /// gasnet_base::settings! {
@@ -109,7 +134,7 @@ macro_rules! settings {
     (
         title: $title:literal;
         without_effect: [$($unused:ident),* $(,)?];
-        $($name:ident: $value:ty = $default:literal, $meaning:literal;)*
+        $($name:ident: $value:ty = $default:literal, $meaning:literal $(, else $substitute:expr)?;)*
     ) => {
         $(
             #[doc = $meaning]
@@ -120,7 +145,7 @@ macro_rules! settings {
                     None => $default,
                 },
                 $meaning,
-            );
+            )$(.substituting($substitute))?;
         )*
         pub static GROUP: $crate::settings::Group = $crate::settings::Group {
             title: $title,

@@ -36,13 +36,21 @@ impl Value for Selector {
     }
 
     fn parse(text: &str) -> Option<Self> {
-        let (word, suffix) = text.split_at(text.find(['/', '%']).unwrap_or(text.len()));
+        let (word, suffix) = Self::split(text);
         let arithmetic = match suffix.split_at_checked(1) {
             None => Arithmetic::Divide(1),
             Some(("/", operand)) => Arithmetic::Divide(parse_operand(operand.trim())?),
             Some((_, operand)) => Arithmetic::Remainder(parse_operand(operand.trim())?),
         };
         Some(Self { property: Property::parse(word.trim())?, arithmetic })
+    }
+
+    /// Any other of hwloc's objects, or an unknown word, stands for the socket.
+    fn substitute(text: &str) -> Option<String> {
+        let (word, suffix) = Self::split(text);
+        let property =
+            if word.to_ascii_lowercase().starts_with("numa") { Property::NumaNode } else { Property::Socket };
+        Some([property.word(), suffix].concat())
     }
 }
 
@@ -54,6 +62,10 @@ fn parse_operand(text: &str) -> Option<u32> {
 }
 
 impl Selector {
+    fn split(text: &str) -> (&str, &str) {
+        text.split_at(text.find(['/', '%']).unwrap_or(text.len()))
+    }
+
     /// Such as `_0_2`. Empty when the property gives this process no number.
     fn suffix(self, position: &RankInfo, parts: impl FnOnce(Part) -> Result<BTreeSet<u32>>) -> Result<String> {
         let numbers = match self.property {
@@ -85,11 +97,10 @@ pub struct Chosen<T> {
 
 pub fn read<T: Value>(base: &Setting<T>, selector: &Setting<Selector>, position: &RankInfo) -> Result<Chosen<T>> {
     let name = base.info.name;
-    let selector = selector.read()?;
     let has_numbered_form = std::env::vars_os()
         .any(|(variable, _)| variable.to_str().is_some_and(|variable| variable != name && base_name(variable) == name));
     let suffix = match has_numbered_form {
-        true => selector.suffix(position, |part| Ok(Binding::current()?.numbers(part)))?,
+        true => selector.read()?.suffix(position, |part| Ok(Binding::current()?.numbers(part)))?,
         false => String::new(),
     };
     let numbered = format!("{name}{suffix}");

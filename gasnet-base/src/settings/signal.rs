@@ -21,6 +21,12 @@ impl Signal {
     pub fn name(self) -> Option<&'static str> {
         NAMES.iter().find(|&&(_, number)| number == self.0).map(|&(name, _)| name)
     }
+
+    /// A substitute, for a setting whose unknown signal the original ignores.
+    pub fn ignore_unknown(text: &str) -> Option<String> {
+        let is_uncatchable = ["KILL", "STOP"].iter().any(|name| text.to_ascii_uppercase().ends_with(name));
+        (!is_uncatchable).then(String::new)
+    }
 }
 
 impl Value for Signal {

@@ -98,7 +98,7 @@ fn with_recorder(work: impl FnOnce(&mut Recorder)) {
 /// Called before the ranks meet, since they may share a file.
 pub fn open(rank: Rank) -> Result<()> {
     let outputs = [Log::Trace.open(rank)?, Log::Stats.open(rank)?];
-    TRACES_LOCAL.store(TRACELOCAL.read()?, Relaxed);
+    TRACES_LOCAL.store(outputs.iter().all(Option::is_none) || TRACELOCAL.read()?, Relaxed);
     let _ = RECORDER.set(Mutex::new(Recorder::new(rank, outputs)));
     exit::set_flush_hook(finish);
     Ok(())

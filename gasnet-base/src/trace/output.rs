@@ -25,18 +25,17 @@ impl Output {
     /// Empties the file that the variable names. No rank writes before all have opened theirs.
     pub(super) fn open(variable: &SettingInfo, rank: Rank) -> Result<Self> {
         let path = variable.text().replace('%', &rank.to_string());
-        let stream = match &*path {
-            "stdout" => Some(std::io::stdout().as_fd().try_clone_to_owned()),
-            "stderr" | "-" => Some(std::io::stderr().as_fd().try_clone_to_owned()),
-            _ => None,
+        let stderr = || std::io::stderr().as_fd().try_clone_to_owned().map(File::from);
+        let (opened, mut is_eager) = match &*path {
+            "stdout" => (std::io::stdout().as_fd().try_clone_to_owned().map(File::from), true),
+            "stderr" | "-" => (stderr(), true),
+            _ => (File::create(&path).and_then(|_| File::options().append(true).open(&path)), false),
         };
-        let is_eager = stream.is_some();
-        let create = || File::create(&path).and_then(|_| File::options().append(true).open(&path));
-        let file = stream.map_or_else(create, |stream| stream.map(File::from)).map_err(|cause| {
-            Error::setting(format!(
-                "{} names {path:?}, which cannot be written: {cause}; choose another",
-                variable.name
-            ))
+        let file = opened.or_else(|cause| {
+            let fault = format!("{} names {path:?}, which cannot be written: {cause}", variable.name);
+            crate::warn!("{fault}; stderr takes its place");
+            is_eager = true;
+            stderr().map_err(|_| Error::setting(format!("{fault}; choose another")))
         })?;
         Ok(Self { file: Some(file), path, buffer: String::with_capacity(BUFFER_BYTES + LONGEST_LINE), is_eager })
     }

@@ -57,6 +57,11 @@ impl Value for Mask {
             LETTERS.bytes().filter(|&letter| letter == b'U' || letters.contains(letter as char) != is_inverted);
         letters.chars().all(|letter| LETTERS.contains(letter)).then(|| Self(chosen.map(Self::bit).sum()))
     }
+
+    fn substitute(text: &str) -> Option<String> {
+        let known = text.chars().filter(|letter| LETTERS.contains(*letter));
+        Some(text.starts_with('^').then_some('^').into_iter().chain(known).chain(['U']).collect())
+    }
 }
 
 crate::settings! {

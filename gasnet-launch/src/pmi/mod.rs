@@ -99,8 +99,9 @@ pub(crate) fn is_launched() -> bool {
 pub(crate) fn find_job() -> Result<Option<JobInfo>> {
     let job_size = job_size();
     let several = job_size.as_ref().filter(|job_size| job_size.size > 1);
-    let wants_fork = settings::PSHM_NODES.read()?.is_some();
-    let forces_fork = settings::SMP_SPAWNER.info.given().is_some() && settings::SMP_SPAWNER.read()? == Spawner::Fork;
+    let wants_fork = settings::PSHM_NODES.read().is_ok_and(|count| count.is_some());
+    let forces_fork =
+        settings::SMP_SPAWNER.info.given().is_some() && matches!(settings::SMP_SPAWNER.read(), Ok(Spawner::Fork));
     if is_descendant() || (wants_fork && (forces_fork || several.is_none())) {
         return Ok(None);
     }

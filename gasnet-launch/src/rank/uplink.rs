@@ -70,7 +70,9 @@ impl Uplink {
             socket,
             is_sending: AtomicBool::new(false),
             manager: job_info.manager,
-            finalizes_mpi: settings::MPI_FINALIZE.read()?,
+            finalizes_mpi: settings::MPI_FINALIZE
+                .read()
+                .or_else(|error| if pmi::has_mpi() { Err(error) } else { Ok(true) })?,
             had_mpi_at_init: pmi::has_mpi(),
             syncs_files: settings::FS_SYNC.read()?,
         })))

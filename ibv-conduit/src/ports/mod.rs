@@ -1,14 +1,13 @@
 //! Which of a host's ports a process uses, and why.
 
-mod filter;
 mod port;
 
+use gasnet_base::settings::PortFilter;
 use gasnet_base::settings::locality::Binding;
 use gasnet_base::settings::per_rank::{self, Chosen, Property};
 use gasnet_base::{Error, Result, warn};
 use gasnet_core::conduit::{Candidate, RankInfo, Survey};
 
-pub use filter::Filter;
 use port::PortOptions;
 pub(crate) use port::{FULL_MEMBER, Port, describe_keys, min_over_ports};
 
@@ -39,7 +38,7 @@ impl PortEntry {
 /// Every port of the host.
 pub(crate) struct PortList {
     entries: Vec<PortEntry>,
-    filter: Chosen<Filter>,
+    filter: Chosen<PortFilter>,
     /// A warning about ports that the user named and does not get.
     surplus: Option<String>,
 }
@@ -150,7 +149,7 @@ fn entries_of(
     listed: &ListedDevice<'_>,
     binding: &Binding,
     options: PortOptions,
-    filter: &Chosen<Filter>,
+    filter: &Chosen<PortFilter>,
 ) -> Vec<PortEntry> {
     let (name, near) = (listed.name(), binding.is_near(&listed.folder()).unwrap_or(true));
     let whole_adapter = |reason: String| vec![PortEntry::new(name.clone(), near, Err(reason))];

@@ -41,7 +41,7 @@ fn the_contract_holds_with_the_least_of_everything() {
 fn connections_on_demand_survive_lost_datagrams() {
     assert_contract(3, "a loses_every=3;b", "CONNECT_STATIC=0 IBV_LANES=2");
     assert_contract(3, "a loses_every=3", "CONNECT_STATIC=0 IBV_CONNECT_THREAD=0 IBV_LANES=2");
-    run("limits", 2, "a", "CONNECT_STATIC=0 CONNECT_DYNAMIC=0").assert_failure().assert_says(&["both 0"]);
+    run("limits", 2, "a", "CONNECT_STATIC=0 CONNECT_DYNAMIC=0").assert_success();
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use gasnet_base::bootstrap::{Bootstrap, all_gather_words};
-use gasnet_base::settings::general::{CONDUIT, ConduitName};
+use gasnet_base::settings::general::ConduitName;
 use gasnet_base::{Error, Rank, Result};
 use gasnet_core::conduit::RankInfo;
 use gasnet_core::topology::{HostInfo, Topology};
@@ -75,7 +75,7 @@ impl Agreement {
         };
         let best = ConduitName::ALL.iter().copied().filter(|&conduit| conduit != ConduitName::Smp).find(is_everywhere);
         let none = || Error::unavailable("no network works on every host; `gasnet-info` on each says why");
-        CONDUIT.read()?.or(best).or((self.hosts.len() == 1).then_some(ConduitName::Smp)).ok_or_else(none)
+        gasnet_rs::requested_conduit().or(best).or((self.hosts.len() == 1).then_some(ConduitName::Smp)).ok_or_else(none)
     }
 
     fn differing(&self) -> impl Iterator<Item = &String> {

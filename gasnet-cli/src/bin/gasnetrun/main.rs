@@ -11,7 +11,7 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
 
-use gasnet_base::settings::general::{CONDUIT, ConduitName};
+use gasnet_base::settings::general::ConduitName;
 use gasnet_base::{Error, Result, report};
 use gasnet_launch::settings::{self, Spawner};
 use gasnet_launch::{plan, supervisor};
@@ -44,7 +44,7 @@ fn run(own_name: &str, arguments: Vec<OsString>) -> Result<i32> {
     unsafe { export_choices(&options) };
     settings::check_all()?;
     let named = ConduitName::ALL.iter().copied().find(|conduit| own_name.ends_with(conduit.word()));
-    let conduit = CONDUIT.read()?.or(named);
+    let conduit = gasnet_rs::requested_conduit().or(named);
     let spawner = options.spawner.map_or_else(|| settings::spawner_for(conduit), Ok)?;
     let on_one_host = spawner == Spawner::Fork || conduit == Some(ConduitName::Smp);
     if let Some(hosts) = options.hosts.filter(|&hosts| on_one_host && hosts > 1) {

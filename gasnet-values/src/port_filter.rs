@@ -1,12 +1,12 @@
 //! The grammar of `GASNET_IBV_PORTS`.
 
-use gasnet_base::settings::Value;
+use crate::Value;
 
 /// Adapters, each with ports or with none for its first active one. An empty filter admits every adapter.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Filter(Vec<(String, Vec<u8>)>);
+pub struct PortFilter(Vec<(String, Vec<u8>)>);
 
-impl Filter {
+impl PortFilter {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -24,7 +24,7 @@ impl Filter {
     }
 }
 
-impl Value for Filter {
+impl Value for PortFilter {
     fn allowed() -> String {
         "adapters joined by +, each with optional ports, such as mlx5_0+mlx5_3 or mlx4_0:1,2".into()
     }
@@ -37,7 +37,7 @@ impl Value for Filter {
                 return None;
             }
             let number = |port: &str| port.trim().parse().ok().filter(|&port| port > 0);
-            let ports = ports.into_iter().flat_map(|ports| ports.split(',')).map(number);
+            let ports = ports.into_iter().flat_map(|ports| ports.split_terminator(',')).map(number);
             entries.push((name.into(), ports.collect::<Option<_>>()?));
         }
         Some(Self(entries))
@@ -50,12 +50,13 @@ mod tests {
 
     #[test]
     fn filters_are_read_as_users_type_them() {
-        let filter = Filter::parse("MLX5_0 + mlx4_0: 1, 2+").unwrap();
+        let filter = PortFilter::parse("MLX5_0 + mlx4_0: 1, 2+").unwrap();
         assert!(filter.admits_first_port("mlx5_0") && !filter.admits_first_port("mlx4_0"));
         assert_eq!([1, 2, 3].map(|port| filter.names_port("mlx4_0", port)), [true, true, false]);
-        assert!(Filter::parse("").unwrap().admits_first_port("any"));
-        for text in ["mlx5_0,mlx5_1", "mlx5_0 mlx5_1", ":1", "mlx5_0:", "mlx5_0:0", "mlx5_0:1,x", "mlx5_0:256"] {
-            assert_eq!(Filter::parse(text), None, "{text}");
+        assert!(PortFilter::parse("").unwrap().admits_first_port("any"));
+        assert!(PortFilter::parse("mlx5_0:").unwrap().admits_first_port("mlx5_0"));
+        for text in ["mlx5_0,mlx5_1", "mlx5_0 mlx5_1", ":1", "mlx5_0:0", "mlx5_0:1,x", "mlx5_0:256"] {
+            assert_eq!(PortFilter::parse(text), None, "{text}");
         }
     }
 }

@@ -1,48 +1,6 @@
-//! The grammars of setting values.
+//! Whole numbers, reals and sizes.
 
-use crate::Rank;
-
-/// A type that a setting can have. `parse` gets trimmed text.
-pub trait Value: Sized {
-    /// Completes the sentence "use ...".
-    fn allowed() -> String;
-    fn parse(text: &str) -> Option<Self>;
-}
-
-/// For a setting with no default.
-impl<T: Value> Value for Option<T> {
-    fn allowed() -> String {
-        T::allowed()
-    }
-
-    fn parse(text: &str) -> Option<Self> {
-        if text.is_empty() { Some(None) } else { T::parse(text).map(Some) }
-    }
-}
-
-impl Value for String {
-    fn allowed() -> String {
-        "any text".into()
-    }
-
-    fn parse(text: &str) -> Option<Self> {
-        Some(text.into())
-    }
-}
-
-impl Value for bool {
-    fn allowed() -> String {
-        "1 or 0, yes or no".into()
-    }
-
-    fn parse(text: &str) -> Option<Self> {
-        match text.to_ascii_lowercase().as_str() {
-            "1" | "y" | "yes" | "true" | "on" => Some(true),
-            "0" | "n" | "no" | "false" | "off" => Some(false),
-            _ => None,
-        }
-    }
-}
+use crate::Value;
 
 /// Decimal, or hexadecimal after `0x`.
 pub fn parse_integer(text: &str) -> Option<i64> {
@@ -81,17 +39,46 @@ pub fn parse_size(text: &str, default_unit: u64) -> Option<u64> {
     (0.0..u64::MAX as f64).contains(&bytes).then_some(bytes as u64)
 }
 
+/// The number and the unit's letter of text such as `16 Gigs`, whose rest the original ignores.
+fn number_and_unit(text: &str) -> Option<(&str, &str)> {
+    let (number, unit) = text.split_at(text.find(|letter: char| letter.is_ascii_alphabetic())?);
+    let is_unit = unit.starts_with(|letter: char| "BKMGT".contains(letter.to_ascii_uppercase()))
+        && unit.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'/');
+    is_unit.then(|| (number.trim(), &unit[..1]))
+}
+
+/// A count as the original reads it: without any unit or fraction.
+fn lenient_integer(text: &str) -> Option<i64> {
+    let number = number_and_unit(text).map_or(text, |(number, _)| number);
+    let is_decimal = number.bytes().all(|byte| b"+-.0123456789".contains(&byte));
+    parse_integer(text).or_else(|| Some(parse_real(number).filter(|_| is_decimal)? as i64))
+}
+
+/// A size as the original reads it.
+fn lenient_size(text: &str) -> Option<String> {
+    let size = number_and_unit(text).map(|(number, unit)| [number, unit].concat());
+    size.filter(|size| parse_size(size, 1).is_some())
+}
+
 /// An integer from `LEAST` to `MOST`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Bounded<const LEAST: i64, const MOST: i64>(pub i64);
+pub struct Bounded<const LEAST: i64, const MOST: i64, const IS_CAPPED: bool = false>(pub i64);
 
-impl<const LEAST: i64, const MOST: i64> Value for Bounded<LEAST, MOST> {
+/// A larger one counts as `MOST`.
+pub type Capped<const LEAST: i64, const MOST: i64> = Bounded<LEAST, MOST, true>;
+
+impl<const LEAST: i64, const MOST: i64, const IS_CAPPED: bool> Value for Bounded<LEAST, MOST, IS_CAPPED> {
     fn allowed() -> String {
         format!("a whole number from {LEAST} to {MOST}")
     }
 
     fn parse(text: &str) -> Option<Self> {
         parse_integer(text).filter(|value| (LEAST..=MOST).contains(value)).map(Self)
+    }
+
+    fn substitute(text: &str) -> Option<String> {
+        let value = lenient_integer(text).filter(|&value| value >= LEAST && (IS_CAPPED || value <= MOST))?;
+        Some(value.min(MOST).to_string())
     }
 }
 
@@ -102,6 +89,11 @@ impl Value for u32 {
 
     fn parse(text: &str) -> Option<Self> {
         parse_integer(text)?.try_into().ok()
+    }
+
+    fn substitute(text: &str) -> Option<String> {
+        let value = lenient_integer(text)?;
+        Some(if value < 0 { String::new() } else { value.min(Self::MAX.into()).to_string() })
     }
 }
 
@@ -126,6 +118,10 @@ impl<const UNIT: u64> Value for Size<UNIT> {
 
     fn parse(text: &str) -> Option<Self> {
         parse_size(text, UNIT)?.try_into().ok().map(Self)
+    }
+
+    fn substitute(text: &str) -> Option<String> {
+        lenient_size(text).or_else(|| parse_integer(text).filter(|&size| size < 0).map(|_| String::new()))
     }
 }
 
@@ -156,61 +152,10 @@ impl Value for Amount {
             _ => parse_size(text, 1).filter(|&bytes| bytes > 0).map(Self::Bytes),
         }
     }
-}
 
-/// A set of ranks such as `0,2-4`. Empty text and `*` mean all.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Ranks(Vec<(Rank, Rank)>);
-
-impl Ranks {
-    pub fn contains(&self, rank: Rank) -> bool {
-        self.0.iter().any(|&(first, last)| (first..=last).contains(&rank))
+    fn substitute(text: &str) -> Option<String> {
+        lenient_size(text)
     }
-}
-
-impl Value for Ranks {
-    fn allowed() -> String {
-        "ranks such as 0,2-4, or * for all".into()
-    }
-
-    fn parse(text: &str) -> Option<Self> {
-        if matches!(text, "" | "*") {
-            return Some(Self(vec![(0, Rank::MAX)]));
-        }
-        let span = |item: &str| {
-            let (first, last) = item.split_once('-').unwrap_or((item, item));
-            Some((first.trim().parse().ok()?, last.trim().parse().ok()?)).filter(|(first, last)| first <= last)
-        };
-        text.split(',').map(span).collect::<Option<_>>().map(Self)
-    }
-}
-
-/// Declares an enum whose variants a setting names by word, in any letter case.
-#[macro_export]
-macro_rules! choice {
-    ($(#[$meta:meta])* $vis:vis enum $name:ident { $($variant:ident = $word:literal),+ $(,)? }) => {
-        $(#[$meta])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        $vis enum $name { $($variant),+ }
-
-        impl $name {
-            $vis const ALL: &[Self] = &[$(Self::$variant),+];
-
-            $vis fn word(self) -> &'static str {
-                match self { $(Self::$variant => $word),+ }
-            }
-        }
-
-        impl $crate::settings::Value for $name {
-            fn allowed() -> String {
-                format!("one of {}", [$($word),+].join(", "))
-            }
-
-            fn parse(text: &str) -> Option<Self> {
-                [$(Self::$variant),+].into_iter().find(|choice| choice.word().eq_ignore_ascii_case(text))
-            }
-        }
-    };
 }
 
 #[cfg(test)]
@@ -238,10 +183,16 @@ mod tests {
     }
 
     #[test]
-    fn rank_sets_hold_their_spans() {
-        let ranks = Ranks::parse("0, 2-4").unwrap();
-        assert_eq!((0..6).filter(|&rank| ranks.contains(rank)).collect::<Vec<_>>(), [0, 2, 3, 4]);
-        assert!(Ranks::parse("*").unwrap().contains(77));
-        assert_eq!(Ranks::parse("4-2"), None);
+    fn what_the_original_reads_leniently_has_a_substitute() {
+        assert_eq!(Capped::<1, 4096>::substitute("32M").as_deref(), Some("32"));
+        assert_eq!(Capped::<1, 4096>::substitute("99999999999").as_deref(), Some("4096"));
+        assert_eq!(Bounded::<1, 9>::substitute("2.5").as_deref(), Some("2"));
+        assert_eq!(u32::substitute("-1").as_deref(), Some(""));
+        assert_eq!(Amount::substitute("16 Gigs").as_deref(), Some("16G"));
+        assert_eq!(<Size>::substitute("-1").as_deref(), Some(""));
+        for malformed in ["0", "many", "3 apples", "1,5"] {
+            assert_eq!(Capped::<1, 9>::substitute(malformed), None, "{malformed}");
+        }
+        assert_eq!(Bounded::<1, 9>::substitute("10"), None);
     }
 }
