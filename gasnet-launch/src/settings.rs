@@ -110,8 +110,9 @@ gasnet_base::settings! {
     WORKER_RANK: Option<String> = "", "Under the custom spawner, a worker's rank, or the name of a variable that holds it.";
     SPAWN_VERBOSE: bool = "0", "Log the start and the end of each rank.";
     SSH_NODEFILE: Option<String> = "", "A file of hosts, one a line. It comes before every other host list.";
-    SSH_SERVERS: Option<String> = "", "Hosts, separated by commas or blanks.";
+    SSH_SERVERS: Option<String> = "", "Hosts, separated by blanks or any of `, ; / :`.";
     NODEFILE: Option<String> = "", "A file of hosts, used if neither of the two above is set; also `%H` in `MPIRUN_CMD`.";
+    RM_NODEFILE: bool = "0", "Under the mpi and pmi spawners, remove the file that `%H` stands for when the job ends.";
     SSH_KEEPDUP: bool = "0", "Keep repeated hosts, so that the list places each rank.";
     SSH_CMD: String = "ssh", "The remote shell.";
     SSH_OPTIONS: String = "", "Its options, quoted as in a shell.";

@@ -58,7 +58,6 @@ fn a_killed_rank_is_named_and_decides_the_status() {
             setup.end(arguments).assert_status(137).assert_one_message(&[&setup.last_rank(), "SIGKILL", "OOM"]);
         }
         setup.end("raise sleep 6").assert_status(134).assert_one_message(&[&setup.last_rank(), "SIGABRT"]);
-        setup.end("_exit poll 5").assert_status(5).assert_one_message(&[&setup.last_rank(), "status 5"]);
     }
 }
 
@@ -68,9 +67,11 @@ fn one_rank_s_exit_ends_all_with_their_output_flushed() {
         for arguments in ["gasnet_exit sleep 3", "gasnet_exit spin 3", "return unresponsive 3", "handler poll 3"] {
             // On a busy machine the ranks may need longer than they get by default.
             let job = setup.job("ending", arguments).env("GASNET_EXITTIMEOUT", "20");
-            setup.run(job).assert_status(3).assert_one_message(&FLUSHED);
+            assert_eq!(setup.run(job).assert_status(3).assert_says(&FLUSHED).stderr, "");
         }
-        setup.end("gasnet_exit stop 3").assert_status(3).assert_one_message(&[&setup.last_rank(), "gasnet_exit(3)"]);
+        for arguments in ["gasnet_exit stop 3", "_exit poll 3"] {
+            assert_eq!(setup.end(arguments).assert_status(3).stderr, "");
+        }
         let job = setup.job("ending", "return spin 0").env("GASNET_EXITTIMEOUT", "0.2");
         setup.run(job).assert_success().assert_one_message(&[&setup.last_rank(), "still running"]);
     }

@@ -5,6 +5,7 @@ mod cluster;
 mod cut_link;
 mod endings;
 mod info;
+mod job_control;
 mod managers;
 mod own_spawners;
 mod placement;

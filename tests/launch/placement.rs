@@ -54,7 +54,7 @@ fn a_malformed_list_is_refused_and_quoted() {
         ("n[a-b]", "where a number belongs"),
         ("-oProxyCommand=x", "not a host name"),
         ("me@-oX", "not a host name"),
-        ("a;b", "not a host name"),
+        ("a&b", "not a host name"),
         ("$(id)", "not a host name"),
         (",", "names no host"),
     ] {
@@ -106,7 +106,31 @@ fn the_first_hosts_take_the_remainder() {
     for options in ["-n 5 -N 2", "-n5 -N2", "-np 5", "-spawner=ssh -np 5 -c 0 -E A,B -k --"] {
         assert_eq!(placement(options, &hosts), "a:0-2 b:3-4");
     }
-    dry_run("-n 3 -N 3", &hosts).assert_status(1).assert_says(&["asks for 3 hosts", "GASNET_SSH_SERVERS names 2"]);
+    for (options, fault) in [("-n 3 -N 3", "GASNET_SSH_SERVERS names 2"), ("-n 2 -N 5", "more hosts than -n 2")] {
+        dry_run(options, &hosts).assert_success().assert_says(&["warning", fault, "a: ranks 0-", "b: ranks"]);
+    }
+}
+
+#[test]
+fn a_list_may_have_any_of_the_original_s_separators() {
+    for list in ["a;b", "a/b", "a:b", " a:4,\tb:4;", "a\r\nb", "a:a:b"] {
+        for variable in ["GASNET_SSH_SERVERS", "SSS_HOSTLIST"] {
+            assert_eq!(placement("-n 2", &[(variable, list)]), "a:0-0 b:1-1", "{list}");
+        }
+    }
+    let addresses = [("GASNET_SSH_SERVERS", "fd00::1;me@fe80::2%eth0,n[1,3]")];
+    assert_eq!(placement("-n 4", &addresses), "fd00::1:0-0 me@fe80::2%eth0:1-1 n1:2-2 n3:3-3");
+    let repeated = [("GASNET_SSH_SERVERS", "localhost localhost")];
+    assert_eq!(placement("-n 2 -N 2", &repeated), "localhost:0-1");
+    assert_eq!(dry_run("-n 2 -N 2", &repeated).stderr, "");
+}
+
+#[test]
+fn the_original_s_spellings_are_understood() {
+    for options in ["-np2 -c0 -encode", "-n 2 --noencode-args -encode-env", "-n 2 -spawner=SSH"] {
+        assert_eq!(placement(options, &[("GASNET_SSH_SERVERS", "a")]), "a:0-1");
+    }
+    dry_run("-n 2", &[("GASNET_SSH_SERVERS", "a"), ("GASNET_SSH_CMD", "ssh -x")]).assert_says(&["runs: ssh -x -o "]);
 }
 
 #[test]
@@ -125,10 +149,11 @@ fn bad_options_are_refused() {
         ("-n 0", "from 1 to"),
         ("-n two", "\"two\""),
         ("-v", "-n must give"),
-        ("-n 1 -N 2", "more hosts"),
+        ("-n 2 -N 2", "list hosts in GASNET_SSH_SERVERS"),
+        ("-restart", "BLCR"),
         ("-n 5000", "limit of 4096"),
         ("-n 1 -spawner=rsh", "fork, ssh, mpi, pmi"),
-        ("-n 2 -N 2 -spawner=fork", "one host"),
+        ("-n 2 -N 2 -spawner=fork", "add -spawner=ssh"),
         ("-n 1 --fast", "no option \"fast\""),
     ] {
         dry_run(options, &[]).assert_status(1).assert_says(&[fault]);
@@ -143,4 +168,34 @@ fn templates_are_filled_in() {
         .assert_says(&["runs: go -n 4 -f list "]);
     dry_run("-n 4 -N 2 -c 0 -spawner=pmi", &[("PMIRUN_CMD", "srun -n %N %C")])
         .assert_says(&["runs: srun '--nodes=2' '--cpu-bind=none' -n 4 ./a.out"]);
+    let here = std::env::current_dir().unwrap();
+    for (options, template, line) in [
+        (
+            "-n 4 -N 2 x",
+            "srun %V -N %M -n %N -D %D %P %Q",
+            &*format!("srun -v -N 2 -n 4 -D {} x ./a.out", here.display()),
+        ),
+        ("-n 4", "'srun -N%M -n %N %C'", "srun -N4 -n 4 ./a.out"),
+        ("-n 4 -N 2 -c 3", "aprun -n %N %C", "aprun -N 2 -d 3 -n 4 ./a.out"),
+        ("-n 4", "srun -w %H %C", "srun -w pbs ./a.out"),
+        ("x", "srun %P MPIRUN_CMD_OK", "srun x"),
+    ] {
+        let outcome = dry_run(&format!("-spawner=mpi {options}"), &[("MPIRUN_CMD", template), ("PBS_NODEFILE", "pbs")]);
+        assert_eq!((outcome.stdout.lines().last(), &*outcome.stderr), (Some(&*format!("runs: {line}")), ""));
+    }
+    dry_run("-n 1 -spawner=mpi x", &[("MPIRUN_CMD", "srun %P")]).assert_status(1).assert_says(&["add the word %A"]);
+}
+
+#[test]
+fn a_template_s_own_words_and_awkward_arguments_arrive_with_or_without_a_shell() {
+    let directory = scratch();
+    let (through_shell, hosts) = (directory.path().join("through-shell"), directory.path().join("hosts"));
+    fs::write(&through_shell, r#"exec sh -c "$*""#).unwrap();
+    for launcher in ["nice".to_owned(), format!("sh {}", through_shell.display())] {
+        fs::write(&hosts, "a").unwrap();
+        let job = Job::new(install().bin("gasnetrun")).args(["-spawner=mpi", "-n", "1", "echo", "a  '$b", "*"]);
+        let job = job.env("MPIRUN_CMD", format!("{launcher} %P %V first %Q")).env("GASNET_NODEFILE", &hosts);
+        assert_eq!(job.settings("RM_NODEFILE=1").run().assert_success().stdout, "first a  '$b *\n");
+        assert!(!hosts.exists());
+    }
 }

@@ -54,9 +54,7 @@ fn ranks_that_wait_poll_or_send_are_told_to_quit() {
         run_all(
             work,
             |job| job.settings("EXITTIMEOUT_MIN=0.7"),
-            |way, outcome| {
-                assert_eq!(outcome.assert_success().stderr.contains("were told to quit"), way == "return", "{outcome}");
-            },
+            |_, outcome| assert_eq!(outcome.assert_success().stderr, ""),
         );
     }
 }

@@ -55,8 +55,8 @@ pub trait ExitReporter: Sync {
     /// Like `report_failure`, but it fails even a job whose ranks have been told to quit with status 0.
     fn report_data_loss(&self, cause: &Line) -> bool;
 
-    /// Says that this rank is exiting. `note` is printed if other ranks then have to be told to quit.
-    fn announce(&self, status: i32, ends_job: bool, note: Option<&Line>);
+    /// Says that this rank is exiting. With `is_bounded`, ranks that compute are not waited for without limit.
+    fn announce(&self, status: i32, ends_job: bool, is_bounded: bool);
 
     /// The last call before the process ends. `may_call_mpi` is false in a signal handler or after a fault.
     fn finalize(&self, status: i32, may_call_mpi: bool);
@@ -112,26 +112,19 @@ pub fn report_waits() {
 
 /// Ends every rank. The first failure in the job decides its status.
 pub fn exit_job(status: i32) -> ! {
-    let note = format_args!("called gasnet_exit({status}), so the other ranks were told to quit");
-    finish(match status {
-        0 => exit_voluntarily(status, true, None),
-        _ => exit_with_note(status, note),
-    })
+    finish(exit_voluntarily(status, true, true))
 }
 
 /// [`exit_job`] for a plain `exit` or a return from `main`.
 pub fn exit_job_from_libc(status: i32) -> ! {
-    finish(exit_with_note(
-        status,
-        format_args!("exited with status {status} while other ranks were still running, so they were told to quit"),
-    ))
+    finish(exit_voluntarily(status, true, false))
 }
 
 /// Waits until every rank is exiting, and returns so that the remaining `atexit` handlers run. Status 0 makes
 /// no other rank quit.
 pub fn await_job_end(status: i32) {
     let _restored_on_return = SignalsBlocked::new();
-    finalize(exit_voluntarily(status, status != 0, None), false);
+    finalize(exit_voluntarily(status, status != 0, true), false);
     // The network's library has a destructor among what follows.
     EXIT_HOOK.get().filter(|_| !is_fork_child()).inspect(|hook| hook.finalize(false));
 }
@@ -216,12 +209,7 @@ fn begin_exit(status: i32) {
     }
 }
 
-#[inline(never)]
-fn exit_with_note(status: i32, note: fmt::Arguments<'_>) -> i32 {
-    Line::with("note", note, |note| exit_voluntarily(status, true, Some(note)))
-}
-
-fn exit_voluntarily(status: i32, ends_job: bool, note: Option<&Line>) -> i32 {
+fn exit_voluntarily(status: i32, ends_job: bool, is_bounded: bool) -> i32 {
     // A rank that was told to quit is probably in a signal handler, which may have interrupted the network's own code.
     let hook = EXIT_HOOK.get().copied().filter(|_| state::exit_request().is_none() && !is_fork_child());
     hook.filter(|_| status == 0).into_iter().for_each(fail_if_faulty);
@@ -229,7 +217,7 @@ fn exit_voluntarily(status: i32, ends_job: bool, note: Option<&Line>) -> i32 {
     if state::exit_request().unwrap_or(status) & 0xFF == 0 {
         fail_if_packets_are_lost();
     }
-    await_other_ranks(state::exit_request().unwrap_or(status), ends_job, note, hook)
+    await_other_ranks(state::exit_request().unwrap_or(status), ends_job, is_bounded, hook)
 }
 
 // Not inlined, so that the rest of the exit does not run with this line on the stack.
@@ -248,7 +236,7 @@ fn fail_if_packets_are_lost() {
         if !reporter().is_some_and(|reporter| reporter.report_data_loss(loss)) {
             loss.print();
         }
-        let status = await_other_ranks(1, true, None, None);
+        let status = await_other_ranks(1, true, true, None);
         finalize(status, false);
         end_process(status)
     }
@@ -261,7 +249,7 @@ fn exit_forcibly(status: i32, cause: Option<&Line>, is_crash: bool) -> i32 {
         if status == 0 {
             fail_if_packets_are_lost();
         }
-        return await_other_ranks(status, true, None, None);
+        return await_other_ranks(status, true, true, None);
     }
     if let Some(cause) = cause
         && !reporter().is_some_and(|reporter| reporter.report_failure(status, cause))
@@ -271,17 +259,17 @@ fn exit_forcibly(status: i32, cause: Option<&Line>, is_crash: bool) -> i32 {
     if let Some(hook) = CRASH_HOOK.get().filter(|_| is_crash) {
         hook();
     }
-    await_other_ranks(status, true, None, None)
+    await_other_ranks(status, true, true, None)
 }
 
 /// Returns the job's status, which every rank takes as its own because `srun` or `mpirun` may report any rank's.
-fn await_other_ranks(status: i32, ends_job: bool, note: Option<&Line>, hook: Option<&dyn ExitHook>) -> i32 {
+fn await_other_ranks(status: i32, ends_job: bool, is_bounded: bool, hook: Option<&dyn ExitHook>) -> i32 {
     let Some(reporter) = reporter() else {
         streams::flush_pending_output();
         return status;
     };
     // Announced first: a stream whose reader has stalled must not keep the job alive.
-    reporter.announce(status, ends_job, note);
+    reporter.announce(status, ends_job, is_bounded);
     streams::flush_pending_output();
     let start = Instant::now();
     let mut timeout = FIRST_SLEEP;

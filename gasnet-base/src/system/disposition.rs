@@ -113,6 +113,19 @@ pub fn send(pid: u32, signal: c_int) {
     unsafe { libc::kill(pid.cast_signed(), signal) };
 }
 
+/// To the process group that `leader` made.
+pub fn send_to_group(leader: u32, signal: c_int) {
+    // SAFETY: sending a signal touches no memory.
+    unsafe { libc::killpg(leader.cast_signed(), signal) };
+}
+
+/// Whether a signal that this thread blocks waits for any thread to take it.
+pub fn is_pending(signal: c_int) -> bool {
+    let mut pending = empty_action().sa_mask;
+    // SAFETY: the set is valid.
+    unsafe { libc::sigpending(&mut pending) == 0 && libc::sigismember(&pending, signal) == 1 }
+}
+
 /// For a signal handler that returns: the interrupted code may be about to read `errno`.
 pub fn keeping_errno(work: impl FnOnce()) {
     // SAFETY: libc gives each thread a valid location.

@@ -13,6 +13,7 @@ use gasnet_base::{Error, Result};
 use crate::settings;
 
 pub const MAX_HOSTS: usize = 1 << 20;
+const SEPARATORS: [char; 7] = [',', ';', '/', ' ', '\t', '\r', '\n'];
 const LARGEST_FILE: u64 = 64 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,13 +21,15 @@ pub struct HostList {
     /// The variable that it came from.
     pub source: &'static str,
     pub hosts: Vec<String>,
+    /// How many it named, with repeats.
+    pub entries: usize,
 }
 
 type Names = Result<Vec<String>, String>;
 type Reader = fn(&str) -> Names;
 
 /// In order of precedence.
-const SOURCES: [(&str, Reader); 11] = [
+const SOURCES: [(&str, Reader); 12] = [
     ("GASNET_SSH_NODEFILE", from_file),
     ("GASNET_SSH_SERVERS", from_list),
     ("GASNET_NODEFILE", from_file),
@@ -34,6 +37,7 @@ const SOURCES: [(&str, Reader); 11] = [
     ("LSB_MCPU_HOSTS", from_lsf_pairs),
     ("LSB_HOSTS", from_lsf_slots),
     ("PE_HOSTFILE", from_file),
+    ("SSS_HOSTLIST", from_list),
     ("SLURM_JOB_NODELIST", from_list),
     ("SLURM_NODELIST", from_list),
     ("OAR_NODEFILE", from_file),
@@ -75,7 +79,7 @@ fn read_source(source: &'static str, read: Reader, text: &str) -> Result<HostLis
     if hosts.is_empty() {
         return Err(refusal("it names no host".into()));
     }
-    Ok(HostList { source, hosts })
+    Ok(HostList { source, entries: hosts.len(), hosts })
 }
 
 /// The start of a user's text, for a message.
@@ -86,7 +90,24 @@ fn quote(text: &str) -> String {
 
 /// Some clients' launchers pass variables on in the original's encoding, where a blank is `%020`.
 fn from_list(text: &str) -> Names {
-    ranges::expand(&text.replace("%020", " "))
+    let text = text.replace("%020", " ");
+    let words = text.split_inclusive(SEPARATORS).map(without_colons);
+    ranges::expand(&words.collect::<String>().replace([';', '/'], " "))
+}
+
+/// A colon separates hosts too, unless it is part of an IPv6 address or comes before a number of slots.
+fn without_colons(word: &str) -> String {
+    let name = word.trim_end_matches(SEPARATORS);
+    let address = name.rsplit('@').next().and_then(|host| host.split('%').next());
+    if address.is_some_and(|address| address.parse::<std::net::Ipv6Addr>().is_ok()) {
+        return word.into();
+    }
+    let hosts = name.split(':').enumerate().filter(|&(index, part)| index == 0 || !is_count(part));
+    hosts.map(|(_, host)| host).collect::<Vec<_>>().join(" ") + &word[name.len()..]
+}
+
+fn is_count(word: &str) -> bool {
+    word.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 fn from_file(path: &str) -> Names {
@@ -112,7 +133,6 @@ fn from_file(path: &str) -> Names {
 /// A line without its comment, and without the slot counts of SGE (`n1 4 all.q@n1 UNDEFINED`), Open MPI
 /// (`n1 slots=4`) and Hydra (`n1:4`).
 fn host_part(line: &str) -> String {
-    let is_count = |word: &str| word.bytes().all(|byte| byte.is_ascii_digit());
     let words = line.split('#').next().unwrap_or_default().split_whitespace().enumerate();
     let names = words.take_while(|&(index, word)| index == 0 || !(is_count(word) || word.contains('=')));
     let bare =

@@ -3,6 +3,7 @@
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
+use std::time::Duration;
 
 use gasnet_base::report::Line;
 use gasnet_base::system::disposition::{self, Disposition, Handler};
@@ -60,6 +61,18 @@ pub(super) fn install() -> Result<()> {
 pub(super) fn client_handles_quit() -> bool {
     let current = Disposition::of(libc::SIGQUIT);
     current.is_handler() && !current.is(on_quit)
+}
+
+/// For a signal that this process has just been sent. If it stays pending, every thread of the client blocks it.
+pub(super) fn quit_unless_handled(signal: c_int) {
+    let current = Disposition::of(signal);
+    if current.is_default() || current.is(on_termination) || current.is(on_quit) {
+        // A thread that is in `sigwait` gets this long to take it.
+        std::thread::sleep(Duration::from_millis(300));
+        if disposition::is_pending(signal) {
+            quit_for(signal);
+        }
+    }
 }
 
 /// The client's `atexit` handlers are running, and may take their time.

@@ -118,13 +118,8 @@ impl ExitReporter for Uplink {
         self.send(&ControlEvent::DataLost { text: cause.as_bytes() })
     }
 
-    fn announce(&self, status: i32, ends_job: bool, note: Option<&Line>) {
-        if !self.send(&ControlEvent::Exiting {
-            rank: self.rank,
-            status,
-            ends_job,
-            note: note.map_or(b"", Line::as_bytes),
-        }) {
+    fn announce(&self, status: i32, ends_job: bool, is_bounded: bool) {
+        if !self.send(&ControlEvent::Exiting { rank: self.rank, status, ends_job, is_bounded }) {
             let _ = self.exit_kind.set(ExitKind::Forced);
             gasnet_base::exit::set_exit_code(status);
         }

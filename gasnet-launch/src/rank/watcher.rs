@@ -47,6 +47,12 @@ fn watch(uplink: &Uplink, answers: &Sender<Vec<u8>>) {
                 uplink.send(&ControlEvent::Activity { rank: uplink.rank, has_polled, is_stalled });
             }
             Some(ControlCommand::Signal { signal }) => disposition::send(std::process::id(), signal),
+            Some(ControlCommand::Interrupt { signal }) => {
+                // On a thread of its own, since this one has to receive the release.
+                if spawn_thread("gasnet-quit", move || signals::quit_unless_handled(signal)).is_err() {
+                    system::end_process(128 + signal);
+                }
+            }
             _ => _ = answers.send(frame.clone()),
         }
     }

@@ -202,7 +202,7 @@ impl ChildHost {
     fn mark_exited(&mut self, events: &mut PendingEvents) {
         self.disconnect();
         for rank in self.ranks.clone() {
-            events.push(&ControlEvent::Exiting { rank, status: 1, ends_job: true, note: b"" });
+            events.push(&ControlEvent::Exiting { rank, status: 1, ends_job: true, is_bounded: false });
         }
     }
 }

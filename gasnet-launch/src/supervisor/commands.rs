@@ -1,11 +1,14 @@
 //! What a supervisor does with a command or a signal.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use super::signals::{Caught, INTERRUPTS};
+use super::signals::{self, Caught, INTERRUPTS};
 use super::{ChildHost, FAILURE_HANDLER_TIMEOUT, KILL_DELAY, Supervisor, Upstream};
 use crate::signal_names::Named;
 use crate::wire::{ControlCommand, Frame, Framed};
+
+/// Interrupts this close together count as one: `timeout`, for one, signals its command and then the whole group.
+const SAME_INTERRUPT: Duration = Duration::from_millis(150);
 
 impl Supervisor {
     pub(super) fn handle_command(&mut self, frame: &Frame) {
@@ -34,7 +37,12 @@ impl Supervisor {
                 self.send_to_child_hosts(frame);
                 self.child_hosts.iter_mut().for_each(ChildHost::expect_end);
             }
-            Some(ControlCommand::Signal { signal }) => self.forward_signal(&Caught { signal, from_terminal: false }),
+            Some(ControlCommand::Signal { signal }) => self.forward_signal(Caught { signal, from_terminal: false }),
+            Some(ControlCommand::Interrupt { signal }) => {
+                let from_terminal = self.interrupt.is_some_and(|(caught, _)| caught.from_terminal);
+                self.ranks.iter_mut().for_each(|rank| rank.interrupt(Caught { signal, from_terminal }));
+                self.broadcast(frame);
+            }
             Some(ControlCommand::Input { bytes }) => match &mut self.input {
                 Some(input) => input.offer(bytes),
                 None => self.child_host_of(0).into_iter().for_each(|child_host| child_host.send(frame)),
@@ -43,16 +51,21 @@ impl Supervisor {
         }
     }
 
-    pub(super) fn handle_signal(&mut self, caught: &Caught) {
+    pub(super) fn handle_signal(&mut self, caught: Caught) {
         match caught.signal {
             libc::SIGCHLD => self.reap_children(),
             libc::SIGCONT => {}
-            signal => {
-                if INTERRUPTS.contains(&signal) {
-                    self.events.interrupt(signal, format_args!("got {}, and ends the job", Named(signal)));
-                }
+            libc::SIGTSTP => {
                 self.forward_signal(caught);
+                signals::suspend();
+                self.forward_signal(Caught { signal: libc::SIGCONT, from_terminal: false });
             }
+            signal if INTERRUPTS.contains(&signal) => {
+                let (_, first_at) = *self.interrupt.get_or_insert((caught, Instant::now()));
+                let is_final = first_at.elapsed() > SAME_INTERRUPT;
+                self.events.interrupt(signal, is_final, format_args!("got {}, and ends the job", Named(signal)));
+            }
+            _ => self.forward_signal(caught),
         }
     }
 
@@ -64,11 +77,15 @@ impl Supervisor {
         self.child_hosts.iter_mut().for_each(ChildHost::disconnect);
     }
 
-    fn forward_signal(&mut self, caught: &Caught) {
+    fn forward_signal(&mut self, caught: Caught) {
         let asks_status =
             self.process_state.as_ref().is_some_and(|process_state| process_state.status_signal == caught.signal);
-        for rank in self.ranks.iter_mut().filter(|_| !caught.from_terminal) {
-            if asks_status { rank.ask_status(caught.signal, &mut self.events) } else { rank.signal(caught.signal) }
+        for rank in self.ranks.iter_mut().filter(|rank| !rank.has_got(caught)) {
+            match caught.signal {
+                libc::SIGTSTP | libc::SIGCONT => rank.signal_processes(caught.signal),
+                signal if asks_status => rank.ask_status(signal, &mut self.events),
+                signal => rank.signal(signal),
+            }
         }
         self.send_to_child_hosts(&ControlCommand::Signal { signal: caught.signal }.to_frame().into());
     }

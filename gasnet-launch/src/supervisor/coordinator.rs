@@ -31,8 +31,11 @@ pub(super) struct Coordinator {
     first_member: Option<(String, Vec<u8>)>,
     absence: Option<Vec<u8>>,
     status: i32,
-    /// Explains the status if ranks have to be told to quit and no failure was reported.
-    note: Vec<u8>,
+    joined: usize,
+    /// The first signal that a supervisor got, and what to say if it ends the job.
+    first_interrupt: Option<(i32, Vec<u8>)>,
+    /// The ranks that still run handle that signal, so they are treated as after an exit with status 0.
+    awaits_handlers: bool,
     explained: bool,
     told_to_quit: bool,
     interrupted: bool,
@@ -55,7 +58,9 @@ impl Coordinator {
             first_member: None,
             absence: None,
             status: 0,
-            note: Vec::new(),
+            joined: 0,
+            first_interrupt: None,
+            awaits_handlers: false,
             explained: false,
             told_to_quit: false,
             interrupted: false,
@@ -88,12 +93,12 @@ impl Coordinator {
             }
             Some(ControlEvent::Failing { status, text }) => self.record_failure(status, text),
             Some(ControlEvent::DataLost { text }) => self.set_failure(1, text),
-            Some(ControlEvent::Exiting { rank, status, ends_job, note }) => {
-                if !self.told_to_quit && self.status == 0 && (status & 0xFF != 0 || self.stragglers.is_none()) {
-                    (self.status, self.note) = (status & 0xFF, note.to_vec());
+            Some(ControlEvent::Exiting { rank, status, ends_job, is_bounded }) => {
+                if !self.told_to_quit && self.status == 0 {
+                    self.status = status & 0xFF;
                 }
-                if ends_job && self.status == 0 {
-                    self.await_stragglers(rank, note.is_empty(), now);
+                if ends_job && (self.status == 0 || self.awaits_handlers) {
+                    self.await_stragglers(rank, is_bounded && !self.awaits_handlers, now);
                 } else if ends_job {
                     self.end_job(now);
                 }
@@ -108,11 +113,11 @@ impl Coordinator {
                 self.mark_exited(rank, now);
             }
             Some(ControlEvent::Missing { text }) => self.fail(text, now),
-            Some(ControlEvent::Interrupted { signal, text }) => self.interrupt(signal, text, now),
+            Some(ControlEvent::Interrupted { signal, is_final, text }) => self.interrupt(signal, is_final, text, now),
             Some(ControlEvent::Output { is_stderr, bytes }) => {
                 self.actions.push_back(RootAction::Print { is_stderr, bytes: bytes.to_vec() });
             }
-            Some(ControlEvent::Hello { .. } | ControlEvent::InputTaken {} | ControlEvent::Done {}) | None => {
+            Some(ControlEvent::Hello { .. } | ControlEvent::InputTaken { .. } | ControlEvent::Done {}) | None => {
                 self.abort(
                     "the launcher got a control message that it cannot decode; use one GASNet install on all hosts",
                     now,
@@ -124,8 +129,6 @@ impl Coordinator {
     pub(super) fn tick(&mut self, now: Instant) {
         self.check_stragglers(now);
         if self.quit_at.take_if(|due| *due <= now).is_some() {
-            let note = std::mem::take(&mut self.note);
-            self.explain(&note);
             self.told_to_quit = true;
             let handler_timeout =
                 if self.status == 0 { self.timing.exit_timeout } else { self.timing.failure_handler_timeout };
@@ -184,11 +187,11 @@ impl Coordinator {
             )),
             Decision::Interrupt { rank, is_stalled: false } => {
                 let name = self.name(rank);
-                self.note = format!(
+                let warning = format!(
                     "gasnet: warning: {name} is still running outside GASNet {since}, and is told to quit, so its \
                      results may be incomplete; raise GASNET_EXITTIMEOUT, or put a barrier before the exit\n"
-                )
-                .into();
+                );
+                self.explain(warning.as_bytes());
             }
         }
         self.quit_at = Some(now);
@@ -230,10 +233,13 @@ impl Coordinator {
     }
 
     fn set_failure(&mut self, status: i32, text: &[u8]) {
+        let interrupt = self.first_interrupt.clone().filter(|(signal, _)| status == 128 + signal);
+        self.interrupted |= interrupt.is_some();
         if self.status == 0 {
             (self.status, self.explained) = (status, false);
+            self.awaits_handlers &= interrupt.is_some() || text.is_empty();
         }
-        self.explain(text);
+        self.explain(interrupt.as_ref().filter(|_| !text.is_empty()).map_or(text, |(_, cause)| cause));
     }
 
     fn abort(&mut self, why: &str, now: Instant) {
@@ -247,19 +253,32 @@ impl Coordinator {
 
     fn end_job(&mut self, now: Instant) {
         if !self.told_to_quit && !self.released {
-            self.stragglers = None;
+            (self.stragglers, self.awaits_handlers) = (None, false);
             advance_deadline(&mut self.quit_at, now + FAILURE_GRACE);
         }
     }
 
-    fn interrupt(&mut self, signal: i32, text: &[u8], now: Instant) {
+    fn interrupt(&mut self, signal: i32, is_final: bool, text: &[u8], now: Instant) {
+        if self.first_interrupt.is_none() {
+            self.first_interrupt = Some((signal, text.to_vec()));
+            self.send_command(&ControlCommand::Interrupt { signal });
+            let is_running =
+                self.joined == self.hosts.len() && self.status == 0 && !self.told_to_quit && !self.released;
+            self.awaits_handlers = is_running && !is_final;
+            if self.awaits_handlers {
+                return;
+            }
+        } else if !is_final {
+            // A scheduler signals the supervisors of all hosts.
+            return;
+        }
         if self.status == 0 {
             self.status = 128 + signal;
             self.explain(text);
         }
-        let is_repeat = std::mem::replace(&mut self.interrupted, true);
-        if is_repeat || self.told_to_quit || self.released {
-            advance_deadline(&mut self.kill_at, now + FAILURE_HANDLER_TIMEOUT + KILL_DELAY);
+        self.interrupted = true;
+        if is_final || self.told_to_quit || self.released {
+            advance_deadline(&mut self.kill_at, now + FAILURE_GRACE + FAILURE_HANDLER_TIMEOUT + KILL_DELAY);
         }
         self.end_job(now);
     }
@@ -285,6 +304,7 @@ impl Coordinator {
 
     fn admit(&mut self, rank: Rank, host: &[u8], build: &[u8], now: Instant) {
         self.hosts.get_mut(rank as usize).into_iter().for_each(|known| *known = host.escape_ascii().to_string());
+        self.joined += 1;
         let who = self.name(rank);
         let (first, first_build) = self.first_member.get_or_insert_with(|| (who.clone(), build.to_vec()));
         if first_build != build {

@@ -40,12 +40,19 @@ impl Simulation {
     }
 
     fn exit_rank(&mut self, rank: Rank, status: i32) {
-        self.handle_event(&ControlEvent::Exiting {
-            rank,
-            status,
-            ends_job: true,
-            note: format!("note {rank}").as_bytes(),
-        });
+        self.handle_event(&ControlEvent::Exiting { rank, status, ends_job: true, is_bounded: false });
+    }
+
+    /// A job whose ranks have all joined, and whose launcher then got `SIGINT`.
+    fn interrupted(size: Rank) -> Self {
+        let mut job = Self::new(size);
+        (0..size).for_each(|rank| job.handle_event(&ControlEvent::Joined { rank, host: b"a", build: b"1" }));
+        job.interrupt(false);
+        job
+    }
+
+    fn interrupt(&mut self, is_final: bool) {
+        self.handle_event(&ControlEvent::Interrupted { signal: 2, is_final, text: b"interrupted" });
     }
 
     /// Returns the time since the start.
@@ -109,17 +116,38 @@ fn after_a_failure_even_an_unresponsive_rank_is_killed_within_a_second() {
     job.run_to_deadline();
     assert!(job.run_to_deadline() < Duration::from_secs(1));
     assert_eq!(job.commands().last(), Some(&ControlCommand::Kill { everything: false }));
-    assert_eq!((job.coordinator.status(), &*job.printed), (3, "note 1"));
+    assert_eq!((job.coordinator.status(), &*job.printed), (3, ""));
 }
 
 #[test]
-fn an_interrupt_kills_everything_within_a_second() {
-    let mut job = Simulation::new(2);
-    job.handle_event(&ControlEvent::Interrupted { signal: 2, text: b"interrupted" });
-    job.run_to_deadline();
-    assert!(job.run_to_deadline() < Duration::from_secs(1));
-    assert_eq!(job.commands().last(), Some(&ControlCommand::Kill { everything: true }));
-    assert_eq!((job.coordinator.status(), &*job.printed), (130, "interrupted"));
+fn an_interrupt_at_start_up_or_a_second_one_kills_everything_within_a_second() {
+    for (mut job, is_final) in [(Simulation::new(2), false), (Simulation::interrupted(2), true)] {
+        job.interrupt(is_final);
+        job.run_to_deadline();
+        assert!(job.run_to_deadline() < Duration::from_secs(1));
+        assert_eq!(job.commands().last(), Some(&ControlCommand::Kill { everything: true }));
+        assert_eq!((job.coordinator.status(), &*job.printed), (130, "interrupted"));
+    }
+}
+
+#[test]
+fn ranks_that_handle_an_interrupt_decide_the_status() {
+    let mut job = Simulation::interrupted(2);
+    job.interrupt(false);
+    assert_eq!((job.commands(), job.coordinator.deadline()), (vec![ControlCommand::Interrupt { signal: 2 }], None));
+    (0..2).for_each(|rank| job.exit_rank(rank, 0));
+    assert_eq!((job.coordinator.status(), &*job.printed), (0, ""));
+}
+
+#[test]
+fn a_handler_is_awaited_when_the_interrupt_ends_another_rank_but_not_after_a_crash() {
+    for (status, activity, is_awaited) in [(130, COMPUTING, true), (130, POLLING, false), (139, COMPUTING, false)] {
+        let mut job = Simulation::interrupted(2);
+        job.handle_event(&ControlEvent::Failing { status, text: b"signal" });
+        job.exit_rank(1, status);
+        assert_eq!((job.answer_probes(|_, _| activity) > HOUR, job.coordinator.status()), (is_awaited, status));
+        assert!(job.printed.starts_with(if status == 130 { "interrupted" } else { "signal" }), "{}", job.printed);
+    }
 }
 
 #[test]
@@ -141,7 +169,7 @@ fn a_failure_beats_an_earlier_status_0_and_cuts_its_grace_short() {
     job.exit_rank(0, 0);
     job.exit_rank(1, 7);
     assert_eq!(job.run_to_deadline(), FAILURE_GRACE);
-    assert_eq!((job.coordinator.status(), &*job.printed), (7, "note 1"));
+    assert_eq!((job.coordinator.status(), &*job.printed), (7, ""));
 }
 
 #[test]
@@ -152,7 +180,7 @@ fn what_ranks_do_once_told_to_quit_does_not_count() {
     job.handle_event(&ControlEvent::Failing { status: 1, text: b"lost a peer" });
     job.exit_rank(1, 4);
     assert_eq!(job.commands().last(), Some(&ControlCommand::Release { status: 0, orderly: false, all_exited: true }));
-    assert_eq!((job.coordinator.status(), &*job.printed), (0, "note 0"));
+    assert_eq!((job.coordinator.status(), &*job.printed), (0, ""));
 }
 
 #[test]
@@ -160,10 +188,10 @@ fn lost_data_counts_even_after_the_ranks_were_told_to_quit() {
     let mut job = Simulation::new(2);
     job.exit_rank(0, 0);
     job.answer_probes(|_, _| POLLING);
-    job.handle_event(&ControlEvent::DataLost { text: b", lost packets" });
+    job.handle_event(&ControlEvent::DataLost { text: b"lost packets" });
     job.exit_rank(1, 1);
     assert_eq!(job.commands().last(), Some(&ControlCommand::Release { status: 1, orderly: false, all_exited: true }));
-    assert_eq!((job.coordinator.status(), &*job.printed), (1, "note 0, lost packets"));
+    assert_eq!((job.coordinator.status(), &*job.printed), (1, "lost packets"));
 }
 
 #[test]
@@ -219,7 +247,7 @@ fn an_explicit_timeout_or_gasnet_exit_bounds_the_wait_but_never_in_silence() {
     for (is_explicit, limit) in [(true, EXIT_TIMEOUT), (false, EXIT_TIMEOUT + super::super::timing::COMPUTE_GRACE)] {
         for (activity, status, words) in [(COMPUTING, 0, "may be incomplete"), (STALLED, 1, "is lost")] {
             let mut job = Simulation::with_timeout(2, is_explicit);
-            job.handle_event(&ControlEvent::Exiting { rank: 0, status: 0, ends_job: true, note: b"" });
+            job.handle_event(&ControlEvent::Exiting { rank: 0, status: 0, ends_job: true, is_bounded: true });
             assert_eq!((job.answer_probes(|_, _| activity), job.coordinator.status()), (limit, status));
             assert!(job.printed.contains(words), "{}", job.printed);
         }

@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use gasnet_base::{report, system};
 
-use super::relay::{self, LineReader};
-use super::{ChildHost, LocalRank, Supervisor, Upstream, listener, process};
+use super::relay::LineReader;
+use super::{ChildHost, InputReader, InputWriter, LocalRank, Supervisor, Upstream, listener, process};
 use crate::poller::Poller;
 use crate::wire::{ControlCommand, ControlEvent, Framed};
 
@@ -34,7 +34,7 @@ impl Supervisor {
         let ready = poller.wait(timeout).unwrap_or_else(|error| self.abort("epoll_wait", &error));
         // An interrupt that also hit the ranks has to be received before they are.
         while let Some(caught) = self.process_state.as_ref().and_then(|process_state| process_state.signals.next()) {
-            self.handle_signal(&caught);
+            self.handle_signal(caught);
         }
         ready.into_iter().for_each(|source| self.serve(source));
         self.tick();
@@ -43,7 +43,7 @@ impl Supervisor {
     pub(super) fn reap_children(&mut self) {
         while let Some((pid, status)) = self.process_state.as_ref().and_then(|_| process::reap()) {
             if let Some(rank) = self.ranks.iter_mut().find(|rank| rank.child == Some(pid)) {
-                rank.child_ended(status, &mut self.events);
+                rank.child_ended(status, self.interrupt.is_some(), &mut self.events);
             } else if let Some(child_host) =
                 self.child_hosts.iter_mut().find(|child_host| child_host.shell == Some(pid))
             {
@@ -76,10 +76,10 @@ impl Supervisor {
         if let Some(input) = &self.input
             && let Some(pipe) = input.descriptor()
         {
-            poller.watch(PollSource::Input, pipe, false, input.has_backlog())?;
+            poller.watch(PollSource::Input, pipe, false, input.has_chunk())?;
         }
         if let Some(stdin) = &self.stdin {
-            poller.watch(PollSource::Stdin, stdin, self.wants_input && relay::may_read_stdin(), false)?;
+            poller.watch(PollSource::Stdin, stdin.descriptor(), stdin.may_read(), false)?;
         }
         if let Upstream::Parent(connection) = &self.upstream {
             connection.watch(poller, PollSource::Parent, true)?;
@@ -146,14 +146,13 @@ impl Supervisor {
             PollSource::Parent => self.serve_parent(),
             PollSource::Listener => self.serve_listener(),
             PollSource::Stdin => {
-                if let Some(chunk) = relay::read_stdin() {
-                    self.wants_input = false;
+                if let Some(chunk) = self.stdin.as_mut().filter(|stdin| stdin.may_read()).and_then(InputReader::peek) {
                     self.handle_command(&ControlCommand::Input { bytes: &chunk }.to_frame().into());
                 }
             }
             PollSource::Input => {
-                if self.input.as_mut().is_some_and(|input| input.write()) {
-                    self.events.push(&ControlEvent::InputTaken {});
+                if let Some(count) = self.input.as_mut().and_then(InputWriter::write) {
+                    self.events.push(&ControlEvent::InputTaken { count });
                 }
             }
             PollSource::Rank(index) => _ = self.ranks[index].serve_connection(&mut self.events),
@@ -178,8 +177,11 @@ impl Supervisor {
     fn serve_listener(&mut self) {
         let admitted = self.listener.admit().unwrap_or_else(|error| {
             self.listener.close();
-            self.events
-                .interrupt(libc::SIGTERM, format_args!("cannot admit a rank: accept: {error}; raise `ulimit -Hn`"));
+            self.events.interrupt(
+                libc::SIGTERM,
+                true,
+                format_args!("cannot admit a rank: accept: {error}; raise `ulimit -Hn`"),
+            );
             Vec::new()
         });
         let commands_to_replay = self.commands_to_replay.clone();

@@ -8,7 +8,7 @@ use gasnet_base::Rank;
 use gasnet_base::system::disposition;
 
 use super::relay::LineReader;
-use super::{PendingEvents, process};
+use super::{Caught, PendingEvents, process};
 use crate::signal_names::Named;
 use crate::wire::{ControlCommand, ControlConnection, ControlEvent, Frame, Framed};
 
@@ -128,7 +128,7 @@ impl LocalRank {
         }
     }
 
-    pub(super) fn child_ended(&mut self, status: ExitStatus, events: &mut PendingEvents) {
+    pub(super) fn child_ended(&mut self, status: ExitStatus, was_interrupted: bool, events: &mut PendingEvents) {
         let was_the_rank = self.child.take() == self.member;
         while self.serve_connection(events) {}
         self.relay_rest(events);
@@ -138,38 +138,70 @@ impl LocalRank {
         }
         events.log(format_args!("{} has ended ({status})", self.name()));
         match (status.signal(), status.code().unwrap_or(0)) {
+            // A wrapper has died of the terminal's signal, which the rank behind it may handle.
+            (Some(_), _) if was_interrupted && self.connection.is_some() => {}
             (Some(signal), _) => {
                 let hint =
                     if signal == libc::SIGKILL { "; if nobody sent it, look for the OOM killer in dmesg" } else { "" };
                 self.fail(128 + signal, &format!("killed by {}{hint}", Named(signal)), events);
             }
             (None, 0) if self.has_exited || self.connection.is_some() => {}
-            (None, 0) if was_the_rank => {
-                let note =
-                    format!("gasnet: note: {}: called _exit(0), so the other ranks were told to quit\n", self.name());
-                self.mark_exited(0, &note, events);
-            }
+            (None, 0) if was_the_rank => self.mark_exited(0, events),
             (None, 0) if self.has_joined => self.report_lost(events),
-            (None, 0) => {
-                self.has_exited = true;
-                let text = self.fatal("ended without calling gex_Client_Init, which other ranks did call");
-                events.push(&ControlEvent::Absent { rank: self.rank, text: text.as_bytes() });
+            (None, code) if self.has_joined && !was_the_rank && !self.has_exited => {
+                self.fail(code, &format!("exited with status {code}"), events)
             }
-            (None, code) => self.fail(code, &format!("exited with status {code}"), events),
+            // The program chose this status, and has said why if it wanted to.
+            (None, code) => {
+                if code != 0 {
+                    events.push(&ControlEvent::Failing { status: code, text: b"" });
+                    self.mark_exited(code, events);
+                }
+                if !self.has_joined {
+                    self.has_exited = true;
+                    let cause = format!("ended with status {code} without calling gex_Client_Init, as other ranks did");
+                    events.push(&ControlEvent::Absent { rank: self.rank, text: self.fatal(&cause).as_bytes() });
+                }
+            }
         }
     }
 
     pub(super) fn fail(&mut self, status: i32, cause: &str, events: &mut PendingEvents) {
         events.push(&ControlEvent::Failing { status, text: self.fatal(cause).as_bytes() });
-        self.mark_exited(status, "", events);
+        self.mark_exited(status, events);
     }
 
     /// A rank gets its signals through its connection, since a wrapper in front of it might die of them.
     pub(super) fn signal(&mut self, signal: i32) {
-        match (&mut self.connection, self.child) {
-            (Some(connection), _) => connection.send(ControlCommand::Signal { signal }.to_frame()),
-            (None, Some(child)) => disposition::send(child, signal),
-            (None, None) => {}
+        match &mut self.connection {
+            Some(connection) => connection.send(ControlCommand::Signal { signal }.to_frame()),
+            None => self.signal_processes(signal),
+        }
+    }
+
+    /// Goes past the connection, as a terminal would. A rank whose output is relayed has a process group of its own.
+    pub(super) fn signal_processes(&self, signal: i32) {
+        match self.child {
+            Some(leader) if !self.outputs.is_empty() => disposition::send_to_group(leader, signal),
+            child => {
+                let member = self.member.filter(|_| self.connection.is_some() && self.member != child);
+                child.into_iter().chain(member).for_each(|pid| disposition::send(pid, signal));
+            }
+        }
+    }
+
+    /// Whether the terminal has sent the signal to this rank too.
+    pub(super) fn has_got(&self, caught: Caught) -> bool {
+        caught.from_terminal && self.outputs.is_empty()
+    }
+
+    pub(super) fn interrupt(&mut self, caught: Caught) {
+        if !self.has_got(caught) {
+            self.signal(caught.signal);
+        }
+        // A stopped rank could neither handle it nor quit.
+        if self.member.or(self.child).is_some_and(process::is_stopped) {
+            self.signal_processes(libc::SIGCONT);
         }
     }
 
@@ -195,9 +227,9 @@ impl LocalRank {
         self.fail(1, "ended without calling exit; it was probably killed, and whatever started it may say why", events);
     }
 
-    fn mark_exited(&mut self, status: i32, note: &str, events: &mut PendingEvents) {
+    fn mark_exited(&mut self, status: i32, events: &mut PendingEvents) {
         self.has_exited = true;
-        events.push(&ControlEvent::Exiting { rank: self.rank, status, ends_job: true, note: note.as_bytes() });
+        events.push(&ControlEvent::Exiting { rank: self.rank, status, ends_job: true, is_bounded: false });
     }
 
     fn name(&self) -> String {

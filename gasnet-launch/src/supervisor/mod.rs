@@ -5,6 +5,7 @@ mod commands;
 mod coordinator;
 mod event_loop;
 mod heartbeat;
+mod input;
 mod listener;
 mod local;
 mod pending_events;
@@ -17,20 +18,21 @@ mod stragglers;
 mod timing;
 mod workers;
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use crate::poller::{PolledFd, Poller};
+use crate::poller::Poller;
+use crate::signal_names::Named;
 use crate::wire::{ControlConnection, ControlEvent, Frame, Framed};
 use child_host::ChildHost;
 use coordinator::{Coordinator, RootAction};
 use event_loop::PollSource;
 use heartbeat::Heartbeat;
+use input::{InputReader, InputWriter};
 use listener::Listener;
 use local::LocalRank;
 use pending_events::PendingEvents;
 use process::Subreaper;
-use relay::InputWriter;
-use signals::SignalQueue;
+use signals::{Caught, SignalQueue};
 pub(crate) use start::{PmiRanks, fork_ranks};
 pub use start::{run_agent, run_local, run_remote};
 pub(crate) use timing::{FAILURE_HANDLER_TIMEOUT, KILL_DELAY};
@@ -61,15 +63,16 @@ struct Supervisor {
     child_hosts: Vec<ChildHost>,
     events: PendingEvents,
     /// At the root of a job with a remote rank 0.
-    stdin: Option<PolledFd>,
-    /// At the root: a remote rank 0 has room for more input.
-    wants_input: bool,
+    stdin: Option<InputReader>,
     /// At a remote rank 0's supervisor.
     input: Option<InputWriter>,
     /// Commands that a rank which joins late must still get.
     commands_to_replay: Vec<Frame>,
     /// At an agent.
     heartbeat: Option<Heartbeat>,
+    /// The first signal that asks for the end of the job, and when this process took it.
+    interrupt: Option<(Caught, Instant)>,
+    has_lost_output: bool,
     is_released: bool,
     ended_badly: bool,
 }
@@ -85,9 +88,10 @@ impl Supervisor {
             child_hosts: Vec::new(),
             events: PendingEvents::new(verbose),
             stdin: None,
-            wants_input: false,
             input: None,
             commands_to_replay: Vec::new(),
+            interrupt: None,
+            has_lost_output: false,
             is_released: false,
             ended_badly: false,
         }
@@ -96,7 +100,7 @@ impl Supervisor {
     /// Returns the job's status, where it is known here.
     fn run(self) -> i32 {
         let poller = self.new_poller();
-        self.run_with(poller)
+        signals::die_if_interrupted(self.run_with(poller))
     }
 
     fn new_poller(&self) -> Poller<PollSource> {
@@ -114,6 +118,9 @@ impl Supervisor {
             process_state.subreaper.kill_all();
         }
         self.ranks.iter_mut().for_each(|rank| rank.relay_rest(&mut self.events));
+        if let Some(count) = self.input.as_mut().and_then(InputWriter::close) {
+            self.events.push(&ControlEvent::InputTaken { count });
+        }
         if matches!(self.upstream, Upstream::Parent(_)) {
             self.events.push(&ControlEvent::Done {});
         }
@@ -146,8 +153,10 @@ impl Supervisor {
             let now = Instant::now();
             for frame in self.events.take() {
                 match &mut self.upstream {
-                    Upstream::Root(_) if frame == (ControlEvent::InputTaken {}).to_frame() => self.wants_input = true,
-                    Upstream::Root(coordinator) => coordinator.handle_event(&frame, now),
+                    Upstream::Root(coordinator) => match (ControlEvent::from_frame(&frame), &mut self.stdin) {
+                        (Some(ControlEvent::InputTaken { count }), Some(stdin)) => stdin.take(count),
+                        _ => coordinator.handle_event(&frame, now),
+                    },
                     Upstream::Parent(connection) => connection.send(frame),
                     Upstream::Lost(_) => {}
                 }
@@ -168,10 +177,22 @@ impl Supervisor {
     }
 
     fn print(&mut self, is_stderr: bool, bytes: &[u8]) {
-        if let Err(error) = relay::print(is_stderr, bytes, signals::was_interrupted)
-            && !is_stderr
-        {
-            self.events.interrupt(libc::SIGPIPE, format_args!("cannot write the job's output: write: {error}"));
+        // The news that an interrupt has ended the ranks may lie behind this output.
+        const STALL: Duration = Duration::from_secs(1);
+        let patience = || match signals::last_interrupt() {
+            Some(_) if self.has_lost_output => Some(Duration::ZERO),
+            Some((_, age)) if self.ended_badly || age < 5 * STALL => Some(STALL),
+            _ => None,
+        };
+        let (signal, cause) = match (relay::print(is_stderr, bytes, patience), signals::last_interrupt()) {
+            (Err(rustix::io::Errno::TIMEDOUT), Some((signal, _))) => {
+                (signal, format!("got {} while nobody reads its output, and ends the job", Named(signal)))
+            }
+            (Err(error), _) if !is_stderr => (libc::SIGPIPE, format!("cannot write the job's output: write: {error}")),
+            _ => return,
+        };
+        if !std::mem::replace(&mut self.has_lost_output, true) {
+            self.events.interrupt(signal, true, format_args!("{cause}"));
         }
     }
 

@@ -35,10 +35,10 @@ impl PendingEvents {
         }
     }
 
-    /// Ends the job as the signal would.
-    pub(super) fn interrupt(&mut self, signal: i32, cause: fmt::Arguments<'_>) {
+    /// Ends the job as the signal would, unless the program handles it and this is not final.
+    pub(super) fn interrupt(&mut self, signal: i32, is_final: bool, cause: fmt::Arguments<'_>) {
         let text = format!("gasnet: the launcher on {} {cause}\n", gasnet_base::report::host_name());
-        self.push(&ControlEvent::Interrupted { signal, text: text.as_bytes() });
+        self.push(&ControlEvent::Interrupted { signal, is_final, text: text.as_bytes() });
     }
 
     pub(super) fn is_empty(&self) -> bool {

@@ -1,6 +1,5 @@
-//! The standard streams of remote ranks.
+//! The output of remote ranks.
 
-use std::io::IsTerminal;
 use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
@@ -65,68 +64,13 @@ impl LineReader {
     }
 }
 
-/// Feeds rank 0 one chunk at a time.
-pub(super) struct InputWriter {
-    pipe: Option<PolledFd>,
-    unwritten: Vec<u8>,
-}
-
-impl InputWriter {
-    pub(super) fn new(pipe: impl Into<OwnedFd>) -> Self {
-        let pipe = PolledFd::nonblocking(pipe);
-        Self { pipe: Some(pipe), unwritten: Vec::new() }
-    }
-
-    /// An empty chunk is the end of the file.
-    pub(super) fn offer(&mut self, chunk: &[u8]) {
-        self.unwritten = chunk.to_vec();
-        self.pipe.take_if(|_| chunk.is_empty());
-    }
-
-    pub(super) fn descriptor(&self) -> Option<&PolledFd> {
-        self.pipe.as_ref()
-    }
-
-    pub(super) fn has_backlog(&self) -> bool {
-        !self.unwritten.is_empty()
-    }
-
-    /// True when the chunk has now gone.
-    pub(super) fn write(&mut self) -> bool {
-        match self.descriptor().filter(|_| self.has_backlog()).map(|pipe| rustix::io::write(pipe, &self.unwritten)) {
-            Some(Ok(count)) => {
-                self.unwritten.drain(..count);
-                return self.unwritten.is_empty();
-            }
-            Some(Err(Errno::AGAIN | Errno::INTR)) | None => {}
-            Some(Err(_)) => self.pipe = None,
-        }
-        false
-    }
-}
-
-/// A job in the background that read its terminal would be stopped.
-pub(super) fn may_read_stdin() -> bool {
-    // SAFETY: both calls only query this process.
-    !std::io::stdin().is_terminal() || unsafe { libc::tcgetpgrp(libc::STDIN_FILENO) == libc::getpgrp() }
-}
-
-/// The next chunk of the launcher's input, empty at its end.
-pub(super) fn read_stdin() -> Option<Vec<u8>> {
-    let mut chunk = Vec::with_capacity(CHUNK);
-    match rustix::io::read(rustix::stdio::stdin(), spare_capacity(&mut chunk)) {
-        Err(Errno::AGAIN | Errno::INTR) => None,
-        _ => Some(chunk),
-    }
-}
-
-/// Waits for a slow reader, unless `interrupted` comes true.
-pub(super) fn print(is_stderr: bool, mut bytes: &[u8], interrupted: fn() -> bool) -> Result<(), Errno> {
+/// Waits for a slow reader, but only for as long as `patience` says, which is asked again after each signal.
+pub(super) fn print(is_stderr: bool, mut bytes: &[u8], patience: impl Fn() -> Option<Duration>) -> Result<(), Errno> {
     let stream = if is_stderr { rustix::stdio::stderr() } else { rustix::stdio::stdout() };
     while !bytes.is_empty() {
-        let limit = interrupted().then(rustix::event::Timespec::default);
+        let limit = patience().and_then(|limit| limit.try_into().ok());
         match rustix::event::poll(&mut [PollFd::new(&stream, PollFlags::OUT)], limit.as_ref()) {
-            Ok(0) => break,
+            Ok(0) => return Err(Errno::TIMEDOUT),
             Err(Errno::INTR) => continue,
             outcome => _ = outcome?,
         }

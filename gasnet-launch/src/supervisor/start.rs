@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::net::TcpListener;
+use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
@@ -12,7 +13,8 @@ use gasnet_base::system::disposition::{self, Disposition};
 use gasnet_base::{Error, Rank, Result, report, system};
 
 use super::child_host::AGENT_MAGIC;
-use super::relay::{InputWriter, LineReader};
+use super::input::{InputReader, InputWriter};
+use super::relay::LineReader;
 use super::timing::Timing;
 use super::{
     ChildHost, Coordinator, Heartbeat, Listener, LocalRank, ProcessState, SignalQueue, Subreaper, Supervisor, Upstream,
@@ -20,7 +22,6 @@ use super::{
 };
 use crate::contact::{self, ContactInfo};
 use crate::plan::{HostRanks, Job};
-use crate::poller::PolledFd;
 use crate::settings;
 use crate::wire::{self, ControlConnection, Framed, PROTOCOL};
 
@@ -170,8 +171,7 @@ pub(super) fn for_own_process(upstream: Upstream, ranks: Rank, child_hosts: usiz
 impl Supervisor {
     /// For a root whose rank 0 is behind another supervisor.
     pub(super) fn relay_stdin(&mut self) -> Result<()> {
-        self.stdin = Some(PolledFd::new(rustix::stdio::stdin().try_clone_to_owned().map_err(setup_error("dup"))?));
-        self.wants_input = true;
+        self.stdin = Some(InputReader::open().map_err(setup_error("dup"))?);
         Ok(())
     }
 
@@ -187,6 +187,10 @@ impl Supervisor {
             command.envs(job.environment.iter().map(|(name, value)| (name, value)));
             command.env(contact::VARIABLE, self.listener.contact.for_rank(rank, job.size));
             command.stdin(if rank == 0 { stream() } else { Stdio::null() }).stdout(stream()).stderr(stream());
+            // The kernel would ignore SIGTSTP in the supervisor's own group, which no shell controls.
+            if relayed {
+                command.process_group(0);
+            }
             let mut child = match command.spawn() {
                 Ok(child) => child,
                 Err(error) => {

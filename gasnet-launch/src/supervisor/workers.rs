@@ -61,7 +61,7 @@ pub fn run_custom(job: &Job, shell_command: impl FnOnce(&str) -> Result<OsString
     supervisor.relay_stdin()?;
     let status = supervisor.run_with(poller);
     process::await_end(shell, END_LIMIT);
-    Ok(status)
+    Ok(super::signals::die_if_interrupted(status))
 }
 
 /// The job's status, and why.

@@ -11,7 +11,7 @@ pub(crate) use connection::{ControlConnection, Frame, tune_tcp};
 
 /// Changes whenever the fields of a message do. `Hello` and `Refused` never change. A message's tag is its
 /// position, so a new one goes last.
-pub(crate) const PROTOCOL: u32 = 2;
+pub(crate) const PROTOCOL: u32 = 3;
 
 #[derive(Clone, Debug, PartialEq, SchemaRead, SchemaWrite)]
 #[wincode(tag_encoding = "u8")]
@@ -42,28 +42,32 @@ pub(crate) enum ControlEvent<'a> {
         status: i32,
         text: &'a [u8],
     },
-    /// A `gasnet_exit(0)` has no note.
+    /// `is_bounded` for a `gasnet_exit`, which does not wait for good for ranks that compute.
     Exiting {
         rank: Rank,
         status: i32,
         ends_job: bool,
-        note: &'a [u8],
+        is_bounded: bool,
     },
     /// A process ended with status 0 and never joined. That is a failure only if another joins.
     Absent {
         rank: Rank,
         text: &'a [u8],
     },
+    /// A supervisor got a signal. Unless `is_final`, the program's handler may deal with it.
     Interrupted {
         signal: i32,
+        is_final: bool,
         text: &'a [u8],
     },
     Output {
         is_stderr: bool,
         bytes: &'a [u8],
     },
-    /// Rank 0 is ready for more input.
-    InputTaken {},
+    /// Rank 0 has read so much of the last `Input`.
+    InputTaken {
+        count: usize,
+    },
     /// Everything below this supervisor has ended.
     Done {},
     /// A rank that may still be running never arrived.
@@ -120,6 +124,10 @@ pub(crate) enum ControlCommand<'a> {
     },
     /// Asks each rank whether it has polled since the previous probe.
     Probe {},
+    /// Each rank gets the signal once, and quits unless the program handles it.
+    Interrupt {
+        signal: i32,
+    },
 }
 
 #[cfg(test)]
@@ -154,18 +162,13 @@ mod tests {
         }
     }
 
-    /// Statically linked programs keep the encoding that they were built with.
+    /// So that programs and launchers of different versions can tell the user that they are.
     #[test]
-    fn the_bytes_of_protocol_2_do_not_change() {
+    fn the_bytes_of_the_handshake_do_not_change() {
         let frame = |body: &[&[u8]]| [&(body.concat().len() as u64).to_le_bytes(), &*body.concat()].concat();
-        let hello = ControlEvent::Hello { token: 1, protocol: PROTOCOL, rank: 3 };
+        let hello = ControlEvent::Hello { token: 1, protocol: 2, rank: 3 };
         assert_eq!(hello.to_frame(), frame(&[&[0], &1u128.to_le_bytes(), &[2, 0, 0, 0, 3, 0, 0, 0]]));
-        let one = &1u64.to_le_bytes();
-        assert_eq!(ControlCommand::Refused { why: b"x" }.to_frame(), frame(&[&[0], one, b"x"]));
-        assert_eq!(ControlCommand::Gathered { parts: vec![b"x"] }.to_frame(), frame(&[&[2], one, one, b"x"]));
-        assert_eq!(ControlCommand::Probe {}.to_frame(), frame(&[&[9]]));
-        let activity = ControlEvent::Activity { rank: 3, has_polled: true, is_stalled: false };
-        assert_eq!(activity.to_frame(), frame(&[&[12, 3, 0, 0, 0, 1, 0]]));
+        assert_eq!(ControlCommand::Refused { why: b"x" }.to_frame(), frame(&[&[0], &1u64.to_le_bytes(), b"x"]));
     }
 
     #[test]

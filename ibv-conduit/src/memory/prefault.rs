@@ -1,5 +1,6 @@
 //! Faults a large segment in before it is pinned. The kernel would do that with one thread, on small pages.
 
+use std::io::IsTerminal;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -35,7 +36,7 @@ pub(super) fn prefault(start: usize, len: usize, reports: bool) {
         }
         let mut last_report = Instant::now();
         while fault_piece() {
-            if reports && last_report.elapsed() > REPORT_EVERY {
+            if reports && std::io::stderr().is_terminal() && last_report.elapsed() > REPORT_EVERY {
                 let (done, all) = (next.load(Relaxed).min(len) >> 20, len >> 20);
                 report::say(
                     "note",

@@ -8,7 +8,7 @@ use gasnet_base::{Error, Rank, Result};
 use gasnet_launch::hosts;
 use gasnet_launch::settings::{self, SpawnFunction};
 
-use crate::options::{Count, Options, Request, value};
+use crate::options::{Count, Options, Request, locate, value};
 use crate::{custom, direct};
 
 const USAGE: &str = "\
@@ -106,7 +106,7 @@ fn parse(arguments: Vec<OsString>, function: &mut Option<SpawnFunction>) -> Resu
             _ => return Err(format!("there is no option {word:?}")),
         }
     }
-    options.command = words.collect();
+    options.command = words.next().map(locate).into_iter().chain(words).collect();
     match (options.ranks, options.command.is_empty()) {
         (_, true) => Err("no program is given".into()),
         (0, _) => Err("-np must give the number of ranks".into()),

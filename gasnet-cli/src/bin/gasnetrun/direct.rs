@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use gasnet_base::{Error, Rank, Result, report};
+use gasnet_base::{Error, Rank, Result, report, warn};
 use gasnet_launch::hosts::HostList;
 use gasnet_launch::plan::{self, HostRanks, Job, OsText, display_command};
 use gasnet_launch::settings::{self, MAX_RANKS_PER_HOST};
@@ -66,12 +66,14 @@ pub fn local_job(options: &Options) -> Result<Job> {
 fn place(options: &Options, list: Option<&HostList>) -> Result<Vec<HostRanks>> {
     let here = [report::host_name()];
     let hosts = list.map_or(&here[..], |list| &list.hosts);
-    let count = options.hosts.map_or(hosts.len().min(options.ranks as usize), |count| count as usize);
-    if count > hosts.len() {
-        return Err(Error::setting(match list {
-            Some(list) => format!("-N asks for {count} hosts, but {} names {}", list.source, hosts.len()),
-            None => format!("-N asks for {count} hosts, but there is only this 1; list hosts in GASNET_SSH_SERVERS"),
-        }));
+    let count = options.hosts.unwrap_or(options.ranks).min(hosts.len() as Rank) as usize;
+    match (options.hosts.filter(|&asked| asked as usize > list.map_or(1, |list| list.entries)), list) {
+        (Some(asked), Some(list)) => warn!("-N asks for {asked} hosts, but {} names {count}; using those", list.source),
+        (Some(asked), None) => {
+            let cure = "list hosts in GASNET_SSH_SERVERS";
+            return Err(Error::setting(format!("-N asks for {asked} hosts, but there is only this 1; {cure}")));
+        }
+        (None, _) => {}
     }
     let host_ranks = |(host, ranks): (&String, std::ops::Range<usize>)| HostRanks {
         host: host.clone(),
@@ -108,13 +110,15 @@ pub fn add_surroundings(job: &mut Job) -> Result<()> {
 
 fn add_remote_shell(job: &mut Job) -> Result<()> {
     job.launcher = crate::own_path()?.into();
-    let program = settings::SSH_CMD.read()?;
-    let is_openssh = Path::new(&program).ends_with("ssh") || Path::new(&program).ends_with("oarsh");
+    let text = settings::SSH_CMD.read()?;
+    // The original's amudprun gives it to a shell, so it may have options.
+    let shell = if Path::new(&text).is_file() { vec![text] } else { crate::split_words("GASNET_SSH_CMD", &text)? };
+    let is_openssh = shell.first().is_some_and(|path| ["ssh", "oarsh"].iter().any(|it| Path::new(path).ends_with(it)));
     let given = crate::split_words(settings::SSH_OPTIONS.info.name, &settings::SSH_OPTIONS.read()?)?;
     let alive = format!("ServerAliveInterval={}", job.alive_seconds);
     let defaults = SSH_DEFAULTS.into_iter().chain([&*alive]).filter(|_| is_openssh);
     let defaults = defaults.flat_map(|option| ["-o".to_owned(), option.to_owned()]);
-    job.remote_shell = [program].into_iter().chain(given).chain(defaults).map(Into::into).collect();
+    job.remote_shell = shell.into_iter().chain(given).chain(defaults).map(Into::into).collect();
     Ok(())
 }
 

@@ -14,29 +14,35 @@ pub const FLAG: &str = "--exec";
 const RISKY: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'_').remove(b'-').remove(b'=').remove(b',');
 /// A tag in front of each word also keeps it from being empty.
-const VARIABLE: &str = "e";
-const WORD: &str = "w";
+const VARIABLE: &str = "_e";
+const WORD: &str = "_w";
 
 pub fn is_plain(word: &OsStr) -> bool {
     !word.is_empty() && encode("", word) == word
 }
 
-/// The arguments for `gasnetrun`.
-pub fn pack(variables: &[(OsString, OsString)], command: &[OsString]) -> Vec<OsString> {
+/// The arguments for `gasnetrun`, up to the program's name.
+pub fn pack_program(variables: &[(OsString, OsString)], program: &OsStr) -> Vec<OsString> {
     let variables = variables.iter().map(|(name, value)| encode(VARIABLE, &[&**name, value].join(OsStr::new("="))));
-    [FLAG.into()].into_iter().chain(variables).chain(command.iter().map(|word| encode(WORD, word))).collect()
+    [FLAG.into()].into_iter().chain(variables).chain([pack_word(program)]).collect()
+}
+
+pub fn pack_word(word: &OsStr) -> OsString {
+    encode(WORD, word)
 }
 
 /// Returns only on failure.
 pub fn deliver(packed: &[OsString]) -> Error {
-    let decoded = |tag: &'static str| {
-        let tagged = packed.iter().filter_map(move |word| word.as_bytes().strip_prefix(tag.as_bytes()));
-        tagged.map(|bytes| percent_decode(bytes).collect::<Vec<u8>>())
+    let decode = |tag: &str, word: &OsString| {
+        word.as_bytes().strip_prefix(tag.as_bytes()).map(|bytes| percent_decode(bytes).collect::<Vec<u8>>())
     };
-    let mut words = decoded(WORD).map(OsString::from_vec);
+    let variables: Vec<_> = packed.iter().map_while(|word| decode(VARIABLE, word)).collect();
+    // A word without a tag is the template's own.
+    let mut words =
+        packed[variables.len()..].iter().map(|word| decode(WORD, word).map_or(word.clone(), OsString::from_vec));
     let program = words.next().unwrap_or_default();
     let mut command = Command::new(&program);
-    for variable in decoded(VARIABLE) {
+    for variable in variables {
         let mut halves = variable.splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
         command.envs(halves.next().zip(halves.next()));
     }

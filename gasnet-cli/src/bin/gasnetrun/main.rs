@@ -4,6 +4,7 @@ mod amudprun;
 mod custom;
 mod direct;
 mod exec_wrapper;
+mod launcher_kind;
 mod options;
 mod template;
 
@@ -48,12 +49,14 @@ fn run(own_name: &str, arguments: Vec<OsString>) -> Result<i32> {
     let spawner = options.spawner.map_or_else(|| settings::spawner_for(conduit), Ok)?;
     let on_one_host = spawner == Spawner::Fork || conduit == Some(ConduitName::Smp);
     if let Some(hosts) = options.hosts.filter(|&hosts| on_one_host && hosts > 1) {
-        return Err(Error::setting(format!(
-            "-N {hosts}: smp and fork have one host; use a network conduit's gasnetrun, and another spawner"
-        )));
+        return Err(Error::setting(match conduit {
+            Some(ConduitName::Smp) => format!("-N {hosts}: smp has one host; leave -N out, or build for a network"),
+            _ => format!("-N {hosts}: the fork spawner has one host; leave -N out, or add -spawner=ssh, mpi or pmi"),
+        }));
     }
     let options = Options { hosts: options.hosts.or(on_one_host.then_some(1)), ..options };
     match spawner {
+        Spawner::Fork | Spawner::Ssh if options.ranks == 0 => Err(Error::setting(options::NO_RANKS)),
         Spawner::Fork => direct::launch(&options, None),
         Spawner::Ssh => direct::launch(&options, gasnet_launch::hosts::find()?),
         Spawner::Mpi | Spawner::Pmi => template::launch(&options, spawner),
@@ -71,7 +74,7 @@ unsafe fn export_choices(options: &Options) {
         // Otherwise psm2 binds each rank to one core.
         ("HFI_NO_CPUAFFINITY", options.cpus == Some(0)),
     ];
-    for (name, _) in choices.into_iter().filter(|&(_, is_chosen)| is_chosen) {
+    for (name, _) in choices.into_iter().filter(|&(name, is_chosen)| is_chosen && std::env::var_os(name).is_none()) {
         // SAFETY: the caller's promise.
         unsafe { std::env::set_var(name, "1") };
     }

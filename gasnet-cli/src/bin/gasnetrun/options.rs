@@ -1,9 +1,11 @@
 //! The command line.
 
 use std::ffi::OsString;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 
 use gasnet_base::settings::{Bounded, Value};
-use gasnet_base::{Error, Rank, Result};
+use gasnet_base::{Error, Rank, Result, warn};
 use gasnet_launch::settings::{MAX_RANKS, Spawner};
 use lexopt::Arg;
 
@@ -17,15 +19,18 @@ usage: gasnetrun -n RANKS [options] [--] program [arguments]
   -spawner=NAME   fork, ssh, mpi or pmi
   -v              show the placement and the settings; twice, also each rank's start and end
   -t              show the placement and the commands, and run nothing
-  -k              the same as -v: there are no temporary files to keep
+  -k              the same as -v, and keep the host file despite GASNET_RM_NODEFILE
   -h, --help      this text
   --version       the version
 
 Hosts come from GASNET_SSH_NODEFILE, GASNET_SSH_SERVERS or GASNET_NODEFILE, or else from PBS, LSF, SGE, Slurm
 or OAR. With none, the ranks start on this host. The mpi and pmi spawners run MPIRUN_CMD and PMIRUN_CMD.";
 
+pub const NO_RANKS: &str = "-n must give the number of ranks; see gasnetrun --help";
+
 #[derive(Debug, Default, PartialEq)]
 pub struct Options {
+    /// 0 if it was not given.
     pub ranks: Rank,
     pub hosts: Option<Rank>,
     pub cpus: Option<u32>,
@@ -33,6 +38,7 @@ pub struct Options {
     pub spawner: Option<Spawner>,
     pub verbosity: u32,
     pub dry_run: bool,
+    pub keeps_files: bool,
     pub command: Vec<OsString>,
 }
 
@@ -58,7 +64,7 @@ fn read(parser: &mut lexopt::Parser) -> Result<Request, lexopt::Error> {
                 Some(Arg::Short(letter)) => (letter.to_string(), None),
                 Some(Arg::Long(word)) => (word.to_owned(), None),
                 Some(Arg::Value(program)) => {
-                    options.command = [program].into_iter().chain(parser.raw_args()?).collect();
+                    options.command = [locate(program)].into_iter().chain(parser.raw_args()?).collect();
                     break;
                 }
                 None => return Err("no program is given".into()),
@@ -72,29 +78,36 @@ fn read(parser: &mut lexopt::Parser) -> Result<Request, lexopt::Error> {
             "E" => options.forwarded.extend(text()?.split(',').map(|name| name.trim().to_owned())),
             "spawner" => options.spawner = Some(value(&name, &text()?)?),
             "v" => options.verbosity += 1,
-            "k" => options.verbosity = options.verbosity.max(1),
+            "k" => (options.verbosity, options.keeps_files) = (options.verbosity.max(1), true),
             // Arguments and variables always arrive unchanged.
-            "encode" | "noencode" => {}
+            "encode" | "encode-args" | "encode-env" | "noencode" | "noencode-args" | "noencode-env" => {}
+            "restart" => return Err("-restart needs checkpoints by BLCR, which are not offered".into()),
             "t" => options.dry_run = true,
             "h" | "help" => return Ok(Request::Help),
             "version" => return Ok(Request::Version),
             _ => return Err(format!("there is no option {name:?}").into()),
         }
     }
-    match options.hosts {
-        _ if options.ranks == 0 => Err("-n must give the number of ranks".into()),
-        Some(hosts) if hosts > options.ranks => {
-            Err(format!("-N {hosts} is more hosts than -n {} can fill", options.ranks).into())
-        }
-        _ => Ok(Request::Run(options)),
+    if let Some(hosts) = options.hosts.filter(|&hosts| options.ranks != 0 && hosts > options.ranks) {
+        warn!("-N {hosts} is more hosts than -n {0} can fill; using {0}", options.ranks);
+        options.hosts = Some(options.ranks);
     }
+    Ok(Request::Run(options))
+}
+
+/// A bare name is looked for in the working directory before `PATH`.
+pub fn locate(program: OsString) -> OsString {
+    let here = Path::new(".").join(&program);
+    let is_executable = here.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
+    if is_executable && !program.as_encoded_bytes().contains(&b'/') { here.into() } else { program }
 }
 
 /// The original's long options have one dash.
 fn take_single_dash_word(parser: &mut lexopt::Parser) -> Option<(String, Option<String>)> {
     let mut rest = parser.try_raw_args()?;
     let text = rest.peek()?.to_str()?.strip_prefix('-')?;
-    let word = ["np", "spawner", "help", "encode", "noencode"].into_iter().find(|word| text.starts_with(word))?;
+    let word =
+        ["np", "spawner", "help", "encode", "noencode", "restart"].into_iter().find(|word| text.starts_with(word))?;
     let attached = Some(text[word.len()..].trim_start_matches('=').to_owned()).filter(|text| !text.is_empty());
     rest.next();
     Some((word.to_owned(), attached))
