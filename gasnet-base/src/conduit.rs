@@ -12,6 +12,21 @@ pub struct RankInfo {
     pub neighborhood_rank: Rank,
     /// False when only one thread will ever call the conduit.
     pub threaded: bool,
+    /// Whether the segment mode is everything.
+    pub exposes_address_space: bool,
+}
+
+impl RankInfo {
+    /// The only rank of its job.
+    pub const ALONE: Self = Self {
+        rank: 0,
+        size: 1,
+        host_rank: 0,
+        host_size: 1,
+        neighborhood_rank: 0,
+        threaded: true,
+        exposes_address_space: false,
+    };
 }
 
 /// Requests may wait for replies to drain. Replies never wait for a resource that requests hold.

@@ -91,7 +91,7 @@ mod tests {
     #[test]
     fn large_jobs_and_full_hosts_connect_on_demand() {
         let on_demand = |size, host_size, pairs_per_peer| {
-            let rank_info = RankInfo { rank: 0, size, host_rank: 0, host_size, neighborhood_rank: 0, threaded: true };
+            let rank_info = RankInfo { size, host_size, ..RankInfo::ALONE };
             connects_on_demand(&rank_info, pairs_per_peer).unwrap()
         };
         assert!(!on_demand(1024, 1, 3) && on_demand(1025, 1, 3) && on_demand(256, 1, 24));

@@ -2,6 +2,7 @@
 
 mod consumer;
 mod hint;
+mod huge_pages;
 mod lanes;
 mod mailbox;
 #[cfg(all(test, loom))]

@@ -141,6 +141,8 @@ pub struct Mailbox {
     pub rings: [SharedRing; RINGS],
     /// What this rank has sent, by class.
     pub overflow: [OverflowArea; 2],
+    /// The `PageKind` of the rank's segment.
+    pub page_kind: AtomicU32,
 }
 
 // The padding is part of the shared layout. On these machines it covers a prefetcher that fetches lines in pairs.

@@ -9,6 +9,7 @@ use gasnet_base::conduit::{Class, DEFAULT_MAX_MEDIUM, MESSAGE_OVERHEAD, PollBudg
 use gasnet_base::{Error, Rank, Result};
 
 use crate::consumer::Consumer;
+use crate::huge_pages::PageKind;
 use crate::mailbox::{CLASSES, Mailbox};
 use crate::producer::Producer;
 use crate::reservation::{OverflowRoute, Reservation, Storage};
@@ -70,10 +71,10 @@ impl Smp {
         let addresses: Box<[Address]> = neighbors.iter().map(address_of).collect();
         let shared_file = if index == 0 {
             let shared_file = SharedFile::create(neighbors.len())?;
-            addresses[1..].iter().try_for_each(|&to| socket.send_file(to, shared_file.file()))?;
+            addresses[1..].iter().try_for_each(|&to| socket.send_files(to, &shared_file.files()))?;
             shared_file
         } else {
-            SharedFile::adopt(socket.receive_file()?, neighbors.len())
+            SharedFile::adopt(socket.receive_files()?, neighbors.len())
         };
         let mailboxes = shared_file.map_mailboxes()?;
         let route = |neighbor: usize, class| {
@@ -155,10 +156,18 @@ impl Smp {
         self.consumer.poll(mask, budget, deliver)
     }
 
+    /// Gives this rank's segment huge pages if the host has them. It comes before the exchange of sizes for
+    /// `map_segments`. `host_size` counts the host's ranks.
+    pub fn prefer_huge_pages(&self, size: usize, host_size: usize) {
+        let mailbox = self.consumer.mailbox;
+        let index = self.mailboxes.element_offset(mailbox).expect("it is one of them");
+        mailbox.page_kind.store(self.shared_file.find_huge_pages(index, size, host_size) as u32, SeqCst);
+    }
+
     /// Maps a zero-filled segment for each neighbor, without touching it, and returns where they start here.
     /// Every neighbor makes this call once, with the same multiples of the page size.
     pub fn map_segments(&self, sizes: &[usize]) -> Result<Vec<usize>> {
-        self.shared_file.map_segments(sizes)
+        self.shared_file.map_segments(sizes, |of| PageKind::ALL[self.mailboxes[of].page_kind.load(SeqCst) as usize])
     }
 
     /// Asks the next sender to wake this rank. A message that is committed at this very moment may not.

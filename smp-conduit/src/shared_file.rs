@@ -1,17 +1,20 @@
-//! The one anonymous file that a neighborhood shares. It has no name, so it needs no `/dev/shm` and cannot be left
-//! behind.
+//! The anonymous file that a neighborhood shares. It has no name, so it needs no `/dev/shm` and cannot be left
+//! behind. Segments on reserved huge pages lie in a second such file.
 
+use std::ffi::c_void;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr::null_mut;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use gasnet_base::system::memory::huge_page_limit;
 use gasnet_base::{Error, PAGE, Result};
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, ftruncate, memfd_create};
 use rustix::io::Errno;
-use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous};
+use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, mmap_anonymous};
 use rustix::process::{Resource, getrlimit};
 
+use crate::huge_pages::{HUGE_PAGE, HugeFile, PageKind, reserve_addresses};
 use crate::mailbox::{Mailbox, Mailboxes};
 use crate::overflow::OverflowQueue;
 
@@ -20,6 +23,7 @@ const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 /// The mailboxes come first in the file, then the overflow queues, then the segments.
 pub struct SharedFile {
     file: OwnedFd,
+    huge_file: Option<HugeFile>,
     neighbors: usize,
     has_segments: AtomicBool,
 }
@@ -31,17 +35,17 @@ impl SharedFile {
         })?;
         // The seal only guards against neighbors that disagree on sizes, so a sandbox may deny it.
         let _ = fcntl_add_seals(&file, SealFlags::SHRINK);
-        let shared_file = Self::adopt(file, neighbors);
+        let shared_file = Self::adopt((file, HugeFile::create().map(|huge| huge.0)), neighbors);
         shared_file.grow(shared_file.mailbox_bytes())?;
         Ok(shared_file)
     }
 
-    pub fn adopt(file: OwnedFd, neighbors: usize) -> Self {
-        Self { file, neighbors, has_segments: AtomicBool::new(false) }
+    pub fn adopt((file, huge_file): (OwnedFd, Option<OwnedFd>), neighbors: usize) -> Self {
+        Self { file, huge_file: huge_file.map(HugeFile), neighbors, has_segments: AtomicBool::new(false) }
     }
 
-    pub fn file(&self) -> BorrowedFd<'_> {
-        self.file.as_fd()
+    pub fn files(&self) -> Vec<BorrowedFd<'_>> {
+        std::iter::once(&self.file).chain(self.huge_file.as_ref().map(|huge| &huge.0)).map(AsFd::as_fd).collect()
     }
 
     fn mailbox_bytes(&self) -> usize {
@@ -72,8 +76,20 @@ impl SharedFile {
         }
     }
 
+    /// The largest pages that this neighbor's segment can have. `sharers` divide any limit of their cgroup.
+    pub fn find_huge_pages(&self, neighbor: usize, size: usize, sharers: usize) -> PageKind {
+        let share = || huge_page_limit().map_or(u64::MAX, |bytes| bytes / sharers as u64);
+        match &self.huge_file {
+            _ if size < HUGE_PAGE => PageKind::Small,
+            Some(huge) if size.next_multiple_of(HUGE_PAGE) as u64 <= share() && huge.reserve(neighbor, size) => {
+                PageKind::Reserved
+            }
+            _ => PageKind::Transparent,
+        }
+    }
+
     /// Maps each segment before a page that faults, and returns where they start.
-    pub fn map_segments(&self, sizes: &[usize]) -> Result<Vec<usize>> {
+    pub fn map_segments(&self, sizes: &[usize], pages_of: impl Fn(usize) -> PageKind) -> Result<Vec<usize>> {
         let (is_shared, mut offset) = (self.neighbors > 1, self.mailbox_bytes());
         let end =
             sizes.iter().try_fold(offset, |end, &size| end.checked_add(size).filter(|_| size.is_multiple_of(PAGE)));
@@ -89,25 +105,38 @@ impl SharedFile {
         if is_shared {
             self.grow(end)?;
         }
-        let map = |&size: &usize| {
-            if size == 0 {
-                return Ok(0);
-            }
-            let lazy = MapFlags::PRIVATE | MapFlags::NORESERVE;
-            // SAFETY: the fixed mapping replaces only the reservation that was just made for it.
-            let start = unsafe {
-                mmap_anonymous(null_mut(), size + PAGE, ProtFlags::empty(), lazy).and_then(|start| match is_shared {
-                    true => {
-                        mmap(start, size, READ_WRITE, MapFlags::SHARED | MapFlags::FIXED, &self.file, offset as u64)
-                    }
-                    // Private memory can have transparent huge pages.
-                    false => mmap_anonymous(start, size, READ_WRITE, lazy | MapFlags::FIXED),
-                })
+        let map = |(neighbor, &size): (usize, &usize)| {
+            let start = match (pages_of(neighbor), &self.huge_file) {
+                _ if size == 0 => return Ok(0),
+                (PageKind::Reserved, Some(huge)) => huge.map(neighbor, size),
+                // The kernel drops descriptors that it has no room for.
+                (PageKind::Reserved, None) => Err(Errno::MFILE),
+                (kind, _) => self.map_segment(is_shared.then_some(offset), size, kind == PageKind::Transparent),
             };
             offset += size;
             start.map(|start| start.expose_provenance()).map_err(|cause| cannot_map("mmap", size, cause))
         };
-        sizes.iter().map(map).collect()
+        sizes.iter().enumerate().map(map).collect()
+    }
+
+    /// Without an offset in the file the memory is private, which more hosts give transparent huge pages.
+    fn map_segment(&self, offset: Option<usize>, size: usize, wants_huge_pages: bool) -> Result<*mut c_void, Errno> {
+        let lazy = MapFlags::PRIVATE | MapFlags::NORESERVE;
+        // SAFETY: the fixed mapping replaces only the reservation that was just made for it.
+        unsafe {
+            let start = match wants_huge_pages {
+                true => reserve_addresses(size + PAGE, offset.unwrap_or(0))?,
+                false => mmap_anonymous(null_mut(), size + PAGE, ProtFlags::empty(), lazy)?,
+            };
+            match offset {
+                Some(at) => mmap(start, size, READ_WRITE, MapFlags::SHARED | MapFlags::FIXED, &self.file, at as u64)?,
+                None => mmap_anonymous(start, size, READ_WRITE, lazy | MapFlags::FIXED)?,
+            };
+            if wants_huge_pages {
+                let _ = madvise(start, size, Advice::LinuxHugepage);
+            }
+            Ok(start)
+        }
     }
 }
 

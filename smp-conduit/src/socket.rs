@@ -43,32 +43,33 @@ impl Socket {
         Ok(Self { socket, address })
     }
 
-    pub fn send_file(&self, to: Address, file: BorrowedFd<'_>) -> Result<()> {
-        let (files, token) = ([file], to.token.to_ne_bytes());
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    /// Sends one file or two.
+    pub fn send_files(&self, to: Address, files: &[BorrowedFd<'_>]) -> Result<()> {
+        let token = to.token.to_ne_bytes();
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
         let mut control = SendAncillaryBuffer::new(&mut space);
-        control.push(SendAncillaryMessage::ScmRights(&files));
+        control.push(SendAncillaryMessage::ScmRights(files));
         let text = [IoSlice::new(&token)];
         retry_on_intr(|| net::sendmsg_addr(&self.socket, &to.to_unix(), &text, &mut control, SendFlags::empty()))
             .map(drop)
             .map_err(failure("sendmsg"))
     }
 
-    /// Waits for a file that comes with this socket's token.
-    pub fn receive_file(&self) -> Result<OwnedFd> {
+    /// Waits for files that come with this socket's token.
+    pub fn receive_files(&self) -> Result<(OwnedFd, Option<OwnedFd>)> {
         loop {
             let mut token = [0; 8];
-            let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+            let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
             let mut control = RecvAncillaryBuffer::new(&mut space);
             let flags = RecvFlags::CMSG_CLOEXEC;
             retry_on_intr(|| net::recvmsg(&self.socket, &mut [IoSliceMut::new(&mut token)], &mut control, flags))
                 .map_err(failure("recvmsg"))?;
             if u64::from_ne_bytes(token) == self.address.token {
-                let file = control.drain().find_map(|message| match message {
-                    RecvAncillaryMessage::ScmRights(mut files) => files.next(),
+                let files = control.drain().find_map(|message| match message {
+                    RecvAncillaryMessage::ScmRights(mut files) => Some((files.next()?, files.next())),
                     _ => None,
                 });
-                return file.ok_or_else(|| failure("recvmsg")(Errno::MFILE));
+                return files.ok_or_else(|| failure("recvmsg")(Errno::MFILE));
             }
         }
     }

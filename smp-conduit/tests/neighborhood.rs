@@ -132,3 +132,24 @@ fn neighbors_see_each_others_segments() {
         }
     });
 }
+
+#[test]
+fn only_a_segment_that_prefers_huge_pages_is_mapped_for_them() {
+    const HUGE_PAGE: usize = 2 << 20;
+    run_ranks(2, |bootstrap| {
+        let (smp, sizes) = (open(&bootstrap), [HUGE_PAGE + PAGE, 2 * HUGE_PAGE]);
+        if bootstrap.rank() == 1 {
+            smp.prefer_huge_pages(sizes[1], 2);
+        }
+        bootstrap.barrier().unwrap();
+        let starts = smp.map_segments(&sizes).unwrap();
+        let mappings = std::fs::read_to_string("/proc/self/smaps").unwrap();
+        let suits_huge_pages = |start: usize| {
+            let mut lines = mappings.lines().skip_while(|line| !line.starts_with(&format!("{start:x}-")));
+            let offset = usize::from_str_radix(lines.next().unwrap().split(' ').nth(2).unwrap(), 16).unwrap();
+            let flags = lines.find(|line| line.starts_with("VmFlags")).unwrap();
+            start % HUGE_PAGE == offset % HUGE_PAGE && (flags.contains(" hg") || flags.contains(" ht"))
+        };
+        assert_eq!([starts[0], starts[1]].map(suits_huge_pages), [false, true]);
+    });
+}

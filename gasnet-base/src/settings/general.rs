@@ -35,6 +35,7 @@ crate::settings! {
     VERBOSEENV: bool = "0", "Print every setting at start-up.", else |_| Some("1".into());
     QUIET: bool = "0", "Hide start-up advice.";
     MAX_SEGSIZE: SegmentCap = "0.85/H", "The largest segment.";
+    HUGE_PAGES: bool = "1", "Put a segment that an adapter pins on huge pages, where the host has them.";
     SUPERNODE_MAXSIZE: u32 = "0", "The most processes that share memory; 0 is no cap, and 1 forces the network. smp ignores it.";
     HIDE_NEIGHBORS: bool = "0", "Tell the client that no rank shares its memory, while the library still uses it.";
     HOST_DETECT: HostDetect = "conduit", "How hosts are told apart. `conduit` uses the name and the boot id.",

@@ -127,7 +127,7 @@ mod tests {
 
     fn suffix(selector: &str) -> String {
         let position =
-            RankInfo { rank: 21, size: 32, host_rank: 5, host_size: 8, neighborhood_rank: 1, threaded: true };
+            RankInfo { rank: 21, size: 32, host_rank: 5, host_size: 8, neighborhood_rank: 1, ..RankInfo::ALONE };
         let parts = |part| Ok(if part == Part::Core { [6, 7, 8, 25].into() } else { [0, 2].into() });
         Selector::parse(selector).unwrap().suffix(&position, parts).unwrap()
     }

@@ -18,20 +18,35 @@ pub fn physical() -> u64 {
 
 pub fn limit() -> MemoryLimit {
     let host = MemoryLimit { bytes: physical(), origin: "this host's memory".into() };
-    let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-    cgroup_limit(&groups, Path::new("/sys/fs/cgroup")).filter(|group| group.bytes < host.bytes).unwrap_or(host)
+    own_cgroup_limit(&MEMORY).filter(|group| group.bytes < host.bytes).unwrap_or(host)
 }
 
-/// The tightest limit on the process's cgroup or an ancestor, in version 1 or 2.
-fn cgroup_limit(groups: &str, root: &Path) -> Option<MemoryLimit> {
+/// The bytes in huge pages of 2 MiB that the job's cgroup allows, if it has a limit. Touching more raises SIGBUS.
+pub fn huge_page_limit() -> Option<u64> {
+    let controller = Controller { name: "hugetlb", files: ["hugetlb.2MB.limit_in_bytes", "hugetlb.2MB.max"] };
+    own_cgroup_limit(&controller).map(|limit| limit.bytes)
+}
+
+struct Controller {
+    name: &'static str,
+    /// Those that hold its limit, in versions 1 and 2 of cgroups.
+    files: [&'static str; 2],
+}
+
+const MEMORY: Controller = Controller { name: "memory", files: ["memory.limit_in_bytes", "memory.max"] };
+
+fn own_cgroup_limit(controller: &Controller) -> Option<MemoryLimit> {
+    cgroup_limit(controller, &fs::read_to_string("/proc/self/cgroup").ok()?, Path::new("/sys/fs/cgroup"))
+}
+
+/// The tightest limit on the process's cgroup or an ancestor.
+fn cgroup_limit(Controller { name, files }: &Controller, groups: &str, root: &Path) -> Option<MemoryLimit> {
     let places = groups.lines().filter_map(|line| {
         let (controllers, group) = line.split_once(':')?.1.split_once(':')?;
         let group = Path::new(group.trim_start_matches('/'));
         match controllers {
-            "" => Some((root.to_owned(), group, "memory.max")),
-            _ if controllers.split(',').any(|name| name == "memory") => {
-                Some((root.join("memory"), group, "memory.limit_in_bytes"))
-            }
+            "" => Some((root.to_owned(), group, files[1])),
+            _ if controllers.split(',').any(|listed| listed == *name) => Some((root.join(name), group, files[0])),
             _ => None,
         }
     });
@@ -66,7 +81,7 @@ mod tests {
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, text).unwrap();
         }
-        let bytes = |groups| cgroup_limit(groups, root.path()).map(|limit| limit.bytes);
+        let bytes = |groups| cgroup_limit(&MEMORY, groups, root.path()).map(|limit| limit.bytes);
         assert_eq!(bytes("0::/job/step\n"), Some(4096));
         assert_eq!(bytes("5:cpu,memory:/old\n1:name=systemd:/job\n"), Some(8192));
         assert_eq!(bytes("0::/elsewhere\n"), None);

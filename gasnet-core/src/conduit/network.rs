@@ -157,6 +157,11 @@ pub unsafe trait Network: Send + Sync {
     /// The devices in use, separated by commas.
     fn devices(&self) -> String;
 
+    /// The same for people, with whatever else was chosen at start-up.
+    fn description(&self) -> String {
+        format!("device {}", self.devices())
+    }
+
     /// What this rank has asked of its devices so far, by name, for benchmarks.
     fn counters(&self) -> Vec<(&'static str, u64)> {
         Vec::new()

@@ -99,8 +99,13 @@ pub enum Posted {
 pub unsafe trait Rma: Send + Sync {
     fn limits(&self) -> RmaLimits;
 
-    /// `None` when registration pins nothing.
+    /// `None` when nothing bounds it.
     fn pin_limit(&self) -> Option<PinLimit>;
+
+    /// Whether an adapter translates the addresses of registered memory, which so should stay put and have huge pages.
+    fn pins_memory(&self) -> bool {
+        self.pin_limit().is_some()
+    }
 
     /// Fails with [`gasnet_base::ErrorKind::Unavailable`] when a pinning limit is in the way, or when the device cannot
     /// take read-only memory. Core then copies.

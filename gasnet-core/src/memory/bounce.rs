@@ -1,78 +1,135 @@
-//! Registered buffers that stand in for local memory which is not.
+//! Registered buffers that stand in for local memory which is not registered, or is needed again at once.
 
+use std::ops::Range;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
+use gasnet_base::{Error, ErrorKind, Rank, Result};
+
 use super::Span;
 use super::free_list::FreeList;
-use crate::conduit::{Access, LocalKey, Rma};
-use gasnet_base::{Rank, Result};
+use crate::conduit::{Access, Class, LocalKey, Mapping, Rma, RmaLimits};
 
-pub(super) const BOUNCE_BYTES: usize = 16 * 1024;
-const BUFFERS: u32 = 64;
+pub(super) const LARGEST_BOUNCE: usize = 64 << 10;
 
-#[derive(Clone, Copy)]
-#[repr(align(4096))]
-struct Buffer(#[expect(dead_code, reason = "only the adapter and spans touch it")] [u8; BOUNCE_BYTES]);
+/// The size and number of the buffers of each class. Together they take less than 1 MiB. The last are only for replies:
+/// a request keeps its buffer while it waits for room, and runs handlers meanwhile.
+const SIZE_CLASSES: [(usize, u32); 4] = [(1 << 10, 64), (8 << 10, 48), (LARGEST_BOUNCE, 8), (8 << 10, 7)];
+const MIDDLE: usize = 1;
+const FOR_REPLIES: usize = 3;
 
 pub(super) struct BouncePool {
-    address: usize,
-    key: LocalKey,
+    /// The buffers, and then a word for results that nobody wants.
+    mapping: Mapping,
+    key: Option<LocalKey>,
+    size_classes: [SizeClass; SIZE_CLASSES.len()],
+}
+
+struct SizeClass {
+    offset: usize,
+    size: usize,
     free: FreeList,
     /// The peer that each buffer was last taken for.
-    peers: [AtomicU32; BUFFERS as usize],
+    peers: Box<[AtomicU32]>,
 }
 
 /// One buffer, until it goes back to the pool.
 pub(super) struct Bounce {
     pub span: Span,
-    pub key: LocalKey,
+    pub key: Option<LocalKey>,
     source: Source,
 }
 
 enum Source {
-    Pool(u32),
-    /// Registered for this one transfer.
-    Heap(#[expect(dead_code, reason = "it is only kept alive")] Box<[Buffer]>),
+    Pool {
+        size_class: usize,
+        index: u32,
+    },
+    /// Any key is for this one transfer.
+    Heap(#[expect(dead_code, reason = "it is only kept alive")] Box<[std::mem::MaybeUninit<u64>]>),
 }
 
 impl BouncePool {
+    /// The pool is registered even where the network can do without, since the adapter would otherwise have to map, or
+    /// page in, each new buffer.
     pub(super) fn new(rma: &dyn Rma) -> Result<Self> {
-        let buffers = Box::leak(Box::<[Buffer]>::new_uninit_slice(BUFFERS as usize));
-        let (start, len) = (buffers.as_mut_ptr().cast::<u8>(), size_of_val(buffers));
-        // SAFETY: the memory is never freed.
-        let registration = unsafe { rma.register(start, len, Access::LocalWrite)? };
-        let (free, peers) = (FreeList::new(BUFFERS), std::array::from_fn(|_| AtomicU32::default()));
-        Ok(Self { address: start.expose_provenance(), key: registration.local, free, peers })
+        let mut end = 0;
+        let size_classes = SIZE_CLASSES.map(|(size, count)| {
+            let offset = end;
+            end += size * count as usize;
+            SizeClass { offset, size, free: FreeList::new(count), peers: (0..count).map(|_| 0.into()).collect() }
+        });
+        let len = end + size_of::<u64>();
+        let mapping = Mapping::new(len)
+            .map_err(|why| Error::unavailable(format!("cannot map {len} bytes for bounce buffers: {why}")))?;
+        // SAFETY: a job's pool is never dropped once a transfer has used it.
+        let key = match unsafe { rma.register(mapping.start() as *mut u8, len, Access::LocalWrite) } {
+            Err(error) if error.kind == ErrorKind::Unavailable && !rma.limits().needs_local_key => None,
+            registration => Some(registration?.local),
+        };
+        Ok(Self { mapping, key, size_classes })
     }
 
-    /// The first `len` bytes of a free buffer, or all of it if that is less. Where peers `may_stall`, they may have
-    /// all of the pool for long, so a peer that has none of it gets a buffer of its own.
-    pub(super) fn take(&self, rma: &dyn Rma, peer: Rank, len: usize, may_stall: bool) -> Option<Bounce> {
-        let len = len.min(BOUNCE_BYTES);
-        if let Some(index) = self.free.take() {
-            self.peers[index as usize].store(peer, Relaxed);
-            // SAFETY: taking its index made the buffer this thread's.
-            let span = unsafe { Span::at(self.address + index as usize * BOUNCE_BYTES, len) };
-            return Some(Bounce { span, key: self.key, source: Source::Pool(index) });
-        }
-        if !may_stall || self.peers.iter().any(|holder| holder.load(Relaxed) == peer) {
-            return None;
-        }
-        let mut buffer = vec![Buffer([0; BOUNCE_BYTES])].into_boxed_slice();
-        // SAFETY: the bounce keeps the buffer until `give_back` has deregistered it.
-        unsafe {
-            let span = Span::new(buffer.as_mut_ptr().cast(), len);
-            let key = rma.register(span.start(), len, Access::LocalWrite).ok()?.local;
-            Some(Bounce { span, key, source: Source::Heap(buffer) })
-        }
+    pub(super) fn discard_address(&self) -> usize {
+        self.mapping.start() + self.mapping.size() - size_of::<u64>()
+    }
+
+    /// The key of the word at [`discard_address`](Self::discard_address), if that is the span.
+    pub(super) fn key_of_discard(&self, span: Span) -> Option<LocalKey> {
+        self.key.filter(|_| span.address() == self.discard_address())
+    }
+
+    /// A buffer for the first `len` bytes or, if no such is free, for fewer. `None` if completions must free one first.
+    pub(super) fn take(
+        &self,
+        rma: &dyn Rma,
+        limits: &RmaLimits,
+        peer: Rank,
+        class: Class,
+        len: usize,
+    ) -> Option<Bounce> {
+        let len = len.min(LARGEST_BOUNCE);
+        let least = self.size_classes.iter().position(|buffers| buffers.size >= len).expect("the largest holds it");
+        let take_from = |size_classes: Range<usize>| { size_classes }.find_map(|from| self.take_free(from, peer, len));
+        take_from(least..FOR_REPLIES).or_else(|| {
+            // Peers that do not poll may keep all of the pool for long. Where a key is dear, the others get the least.
+            if limits.needs_target_polls && !limits.needs_local_key {
+                return Some(on_heap(len));
+            }
+            let usable = least.min(MIDDLE)..FOR_REPLIES + usize::from(class == Class::Reply);
+            take_from(usable.clone()).or_else(|| {
+                let mut holders = self.size_classes[usable].iter().flat_map(|buffers| &buffers.peers);
+                let may_starve = limits.needs_target_polls && holders.all(|holder| holder.load(Relaxed) != peer);
+                let bounce = may_starve.then(|| on_heap(len))?;
+                // SAFETY: the bounce keeps the buffer until `give_back` has deregistered it.
+                let key = unsafe { rma.register(bounce.span.start(), len, Access::LocalWrite) }.ok()?.local;
+                Some(Bounce { key: Some(key), ..bounce })
+            })
+        })
+    }
+
+    fn take_free(&self, size_class: usize, peer: Rank, len: usize) -> Option<Bounce> {
+        let SizeClass { offset, size, free, peers } = &self.size_classes[size_class];
+        let index = free.take()?;
+        peers[index as usize].store(peer, Relaxed);
+        // SAFETY: taking its index made the buffer this thread's.
+        let span = unsafe { Span::at(self.mapping.start() + offset + index as usize * size, len.min(*size)) };
+        Some(Bounce { span, key: self.key, source: Source::Pool { size_class, index } })
     }
 
     pub(super) fn give_back(&self, rma: &dyn Rma, bounce: Bounce) {
-        match bounce.source {
-            Source::Pool(index) => self.free.give_back(index),
+        match (&bounce.source, bounce.key) {
+            (&Source::Pool { size_class, index }, _) => self.size_classes[size_class].free.give_back(index),
             // SAFETY: the key's one transfer is over.
-            Source::Heap(_) => unsafe { rma.deregister(bounce.key) },
+            (Source::Heap(_), Some(key)) => unsafe { rma.deregister(key) },
+            (Source::Heap(_), None) => {}
         }
     }
+}
+
+fn on_heap(len: usize) -> Bounce {
+    let mut words = Box::new_uninit_slice(len.div_ceil(size_of::<u64>()));
+    // SAFETY: the bounce keeps the words.
+    let span = unsafe { Span::new(words.as_mut_ptr().cast(), len) };
+    Bounce { span, key: None, source: Source::Heap(words) }
 }

@@ -22,7 +22,7 @@ use remote::RemoteSegments;
 use segment::Endpoints;
 pub use segment::Segment;
 pub use span::Span;
-pub(crate) use staging::{COPY_LIMIT, Piece};
+pub(crate) use staging::{COPY_LIMIT, LocalUse, Piece};
 
 use crate::conduit::{LocalKey, Rma, RmaLimits};
 use crate::topology::Topology;
@@ -55,8 +55,8 @@ pub struct Memory {
 struct Rdma {
     rma: &'static dyn Rma,
     limits: RmaLimits,
-    /// Present if local memory must be registered.
-    bounce: Option<BouncePool>,
+    pins_memory: bool,
+    bounce: BouncePool,
     address_space_key: OnceLock<LocalKey>,
 }
 
@@ -68,9 +68,8 @@ impl Memory {
         limit: SegmentLimit,
     ) -> Result<Self> {
         let rdma = rma.map(|rma| {
-            let limits = rma.limits();
-            let bounce = limits.needs_local_key.then(|| BouncePool::new(rma)).transpose()?;
-            Result::Ok(Rdma { rma, limits, bounce, address_space_key: OnceLock::new() })
+            let (limits, pins_memory, bounce) = (rma.limits(), rma.pins_memory(), BouncePool::new(rma)?);
+            Result::Ok(Rdma { rma, limits, pins_memory, bounce, address_space_key: OnceLock::new() })
         });
         Ok(Self {
             mode,
@@ -86,6 +85,17 @@ impl Memory {
     #[inline]
     pub(crate) fn rma_limits(&self) -> Option<&RmaLimits> {
         self.rdma.as_ref().map(|rdma| &rdma.limits)
+    }
+
+    /// Whether the attached segment will be pinned for an adapter, which translates its addresses page by page.
+    pub(crate) fn pins_attached_segment(&self) -> bool {
+        self.mode == SegmentMode::Fast && self.rdma.as_ref().is_some_and(|rdma| rdma.pins_memory)
+    }
+
+    /// Where an adapter may write the old values of atomics that nobody wants.
+    #[inline]
+    pub(crate) fn discard_address(&self) -> usize {
+        self.rdma().bounce.discard_address()
     }
 
     #[inline]

@@ -130,7 +130,7 @@ impl Memory {
         for place in self.endpoints.all().iter().filter(|place| std::ptr::eq(place.load(Relaxed), segment)) {
             place.store(std::ptr::null_mut(), Release);
         }
-        // SAFETY: the caller's promise. The small record stays, since another thread may be in `local_key`.
+        // SAFETY: the caller's promise. The small record stays, since another thread may be in `segment_key`.
         unsafe {
             if let Some(registration) = segment.registration {
                 self.rdma().rma.deregister(registration.local);
@@ -142,12 +142,11 @@ impl Memory {
         Ok(())
     }
 
-    /// The lasting registration that covers a local buffer, if there is one.
-    pub(super) fn local_key(&self, buffer: Span) -> Option<LocalKey> {
+    /// The registration of the segment that covers a local buffer, if there is one.
+    pub(super) fn segment_key(&self, buffer: Span) -> Option<LocalKey> {
         let mut segments = self.endpoints.all().iter().filter_map(bound);
         let segment = segments.find(|segment| covers(segment.start, segment.len, buffer.address(), buffer.len()));
-        let key = segment.and_then(|segment| segment.registration).map(|registration| registration.local);
-        key.or_else(|| self.rdma().address_space_key.get().copied())
+        segment.and_then(|segment| segment.registration).map(|registration| registration.local)
     }
 }
 

@@ -2,13 +2,24 @@
 
 use gasnet_base::{ErrorKind, Rank, Result};
 
-use super::bounce::{BOUNCE_BYTES, Bounce};
+use super::bounce::{Bounce, LARGEST_BOUNCE};
 use super::{Memory, Span};
 use crate::completion::CompletionRef;
-use crate::conduit::{Access, LocalKey, OpId};
+use crate::conduit::{Access, Class, LocalKey, OpId};
 
 /// Up to here a copy costs less than waiting for completion or registering memory.
-pub(crate) const COPY_LIMIT: usize = 4 * BOUNCE_BYTES;
+pub(crate) const COPY_LIMIT: usize = LARGEST_BOUNCE;
+
+/// What a transfer does with its local memory.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum LocalUse {
+    Source,
+    /// A source that is needed again before completion.
+    CopiedSource,
+    Destination,
+    /// Where an atomic's old value goes.
+    AtomicResult,
+}
 
 /// The memory that the adapter touches for the first part of a transfer.
 pub(crate) struct Piece {
@@ -21,8 +32,6 @@ pub(crate) struct Piece {
 enum Stage {
     /// Nothing.
     Direct,
-    /// A copy of a put's source.
-    Copy(#[expect(dead_code, reason = "it is only kept alive")] Vec<u8>),
     /// For a get, with the memory that the data then goes to.
     Bounce(Bounce, Option<Span>),
     /// A registration for this transfer alone, which so can never go stale.
@@ -47,24 +56,24 @@ impl Piece {
 }
 
 impl Memory {
-    /// `must_copy` says that a put's source is needed again before completion. `None` when no bounce buffer is free.
+    /// `None` when no bounce buffer is free.
     #[inline]
-    pub(crate) fn stage(&self, peer: Rank, local: Span, is_put: bool, must_copy: bool) -> Result<Option<Piece>> {
-        let rdma = self.rdma();
+    pub(crate) fn stage(&self, peer: Rank, class: Class, local: Span, usage: LocalUse) -> Result<Option<Piece>> {
+        let (rdma, is_put) = (self.rdma(), matches!(usage, LocalUse::Source | LocalUse::CopiedSource));
         let span = local.part(0, rdma.limits.max_transfer);
-        let key = self.local_key(span);
-        let is_inline = is_put && span.len() <= rdma.limits.inline_put;
-        if is_inline || !must_copy && (key.is_some() || rdma.bounce.is_none()) {
+        let pinned_key = self.segment_key(span).or_else(|| rdma.bounce.key_of_discard(span));
+        let key = pinned_key.or_else(|| rdma.address_space_key.get().copied());
+        let is_direct = match usage {
+            _ if is_put && span.len() <= rdma.limits.inline_put => true,
+            LocalUse::CopiedSource => false,
+            // Copying a word costs less than having the adapter page its place in.
+            LocalUse::AtomicResult if rdma.pins_memory => pinned_key.is_some(),
+            _ => key.is_some() || !rdma.limits.needs_local_key,
+        };
+        if is_direct {
             return Ok(Some(Piece { span, key, stage: Stage::Direct }));
         }
-        let Some(pool) = &rdma.bounce else {
-            let mut copy = vec![0; span.len()];
-            span.read_into(&mut copy);
-            // SAFETY: the stage keeps the copy until completion.
-            let span = unsafe { Span::new(copy.as_ptr(), copy.len()) };
-            return Ok(Some(Piece { span, key: None, stage: Stage::Copy(copy) }));
-        };
-        if span.len() > COPY_LIMIT {
+        if span.len() > COPY_LIMIT && usage != LocalUse::CopiedSource {
             let access = if is_put { Access::LocalRead } else { Access::LocalWrite };
             // SAFETY: the client lends its memory until completion, which deregisters it.
             match unsafe { rdma.rma.register(span.start(), span.len(), access) } {
@@ -75,16 +84,12 @@ impl Memory {
                 Err(error) => return Err(error),
             }
         }
-        Ok(pool.take(rdma.rma, peer, span.len(), rdma.limits.needs_target_polls).map(|bounce| {
+        Ok(rdma.bounce.take(rdma.rma, &rdma.limits, peer, class, span.len()).map(|bounce| {
             let original = span.part(0, bounce.span.len());
             if is_put {
                 bounce.span.copy_from(original);
             }
-            Piece {
-                span: bounce.span,
-                key: Some(bounce.key),
-                stage: Stage::Bounce(bounce, (!is_put).then_some(original)),
-            }
+            Piece { span: bounce.span, key: bounce.key, stage: Stage::Bounce(bounce, (!is_put).then_some(original)) }
         }))
     }
 
@@ -102,12 +107,12 @@ impl Memory {
             unsafe { Box::from_raw(std::ptr::with_exposed_provenance_mut(word ^ CompletionRef::SPARE_BIT)) };
         let rdma = self.rdma();
         match staged.stage {
-            Stage::Direct | Stage::Copy(_) => {}
+            Stage::Direct => {}
             Stage::Bounce(bounce, destination) => {
                 if let Some(destination) = destination.filter(|_| has_happened) {
                     destination.copy_from(bounce.span);
                 }
-                rdma.bounce.as_ref().expect("the buffer came from it").give_back(rdma.rma, bounce);
+                rdma.bounce.give_back(rdma.rma, bounce);
             }
             // SAFETY: the key's one transfer is over.
             Stage::Pinned(key) => unsafe { rdma.rma.deregister(key) },

@@ -1,5 +1,6 @@
 //! The collective calls that make segments known to other ranks.
 
+use gasnet_base::settings::general::HUGE_PAGES;
 use gasnet_base::{Error, PAGE, Result};
 
 use super::coll::Collective;
@@ -44,6 +45,9 @@ pub fn attach(
             "{size} bytes is not a multiple of {} ({PAGE}); round it up",
             names.page_size
         )));
+    }
+    if memory.pins_attached_segment() && HUGE_PAGES.read()? {
+        engine.transport.smp.prefer_huge_pages(size, engine.topology.rank_info(false).host_size as usize);
     }
     let neighbors = &engine.topology.neighborhoods;
     let sizes = world.all_gather(cx, size)?;

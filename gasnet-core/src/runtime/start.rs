@@ -38,7 +38,9 @@ impl Job {
         let topology =
             &*Box::leak(Box::new(Topology::discover(bootstrap, &config.host_info, cap.unwrap_or(Rank::MAX))?));
         let needs_network = topology.neighborhoods.count > 1 || cap == Some(1);
-        let adapter = find_adapter(config.probe, topology, needs_network, config.threaded, config.client.names)?;
+        let exposes_address_space = config.segment_mode == SegmentMode::Everything;
+        let rank_info = RankInfo { exposes_address_space, ..topology.rank_info(config.threaded) };
+        let adapter = find_adapter(config.probe, topology, needs_network, &rank_info, config.client.names)?;
         let network = adapter.map(|adapter| adapter.connect(bootstrap, topology.host_names.clone())).transpose()?;
         let network: Option<&'static dyn Network> = network.map(|network| &*Box::leak(network));
 
@@ -65,7 +67,7 @@ fn find_adapter(
     probe: Option<ProbeOnce<'_>>,
     topology: &Topology,
     is_needed: bool,
-    threaded: bool,
+    rank_info: &RankInfo,
     names: &ApiNames,
 ) -> Result<Option<Box<dyn Adapter>>> {
     let Some(probe) = probe else {
@@ -79,7 +81,7 @@ fn find_adapter(
             ))),
         };
     };
-    match probe(&topology.rank_info(threaded)) {
+    match probe(rank_info) {
         Ok(adapter) => Ok(is_needed.then_some(adapter)),
         Err(error) if !is_needed && error.kind == ErrorKind::Unavailable => {
             if topology.rank == 0 && !QUIET.read()? {

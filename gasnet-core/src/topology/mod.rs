@@ -118,6 +118,7 @@ impl Topology {
             host_size: self.hosts.mine.len() as Rank,
             neighborhood_rank: self.neighborhoods.index,
             threaded,
+            exposes_address_space: false,
         }
     }
 

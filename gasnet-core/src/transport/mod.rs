@@ -95,6 +95,11 @@ impl Transport {
         self.network.as_ref().map(|network| network.network.devices())
     }
 
+    /// See [`Network::description`]. `None` without a network.
+    pub fn description(&self) -> Option<String> {
+        self.network.as_ref().map(|network| network.network.description())
+    }
+
     /// See [`Network::counters`].
     pub fn counters(&self) -> Vec<(&'static str, u64)> {
         self.network.as_ref().map_or_else(Vec::new, |network| Network::counters(network.network))

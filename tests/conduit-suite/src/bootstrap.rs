@@ -35,7 +35,7 @@ impl ThreadBootstrap {
     /// All ranks are on one host, each in a neighborhood of its own.
     pub fn rank_info(&self) -> RankInfo {
         let Self { rank, size, .. } = *self;
-        RankInfo { rank, size, host_rank: rank, host_size: size, neighborhood_rank: 0, threaded: true }
+        RankInfo { rank, size, host_rank: rank, host_size: size, ..RankInfo::ALONE }
     }
 
     pub fn host_names(&self) -> HostNames {

@@ -26,6 +26,14 @@ pub struct Loss {
     pub longest: usize,
 }
 
+/// What a rank has done that is slow on an adapter.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct MemoryUsage {
+    pub registrations: usize,
+    /// Transfers that were not inline, and had no local key.
+    pub keyless_transfers: usize,
+}
+
 impl SimulatedFabric {
     pub fn new(size: Rank, behaviour: Behaviour) -> Self {
         let ranks = (0..size).map(|_| RankState::default()).collect();
@@ -47,6 +55,10 @@ impl SimulatedFabric {
 
     pub fn has_lost_a_packet(&self) -> bool {
         self.state.lock().unwrap().has_lost
+    }
+
+    pub fn usage(&self, rank: Rank) -> MemoryUsage {
+        self.state.lock().unwrap().rank_state(rank).usage
     }
 
     /// Its `connect` makes no call to the bootstrap, so one thread can connect every rank.
@@ -96,6 +108,7 @@ pub(crate) struct Region {
 #[derive(Default)]
 pub(crate) struct RankState {
     pub polls: u64,
+    pub usage: MemoryUsage,
     /// By the poll at which each is due, then by serial number.
     pub inbox: BTreeMap<(u64, usize), Packet>,
     pub backlog: VecDeque<(Rank, Message)>,

@@ -10,4 +10,4 @@ mod network;
 
 pub use behaviour::Behaviour;
 pub use bootstrap::{ThreadBootstrap, run_ranks};
-pub use fabric::{Loss, SimulatedFabric};
+pub use fabric::{Loss, MemoryUsage, SimulatedFabric};

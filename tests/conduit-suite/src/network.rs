@@ -43,6 +43,8 @@ impl SimulatedNetwork {
         if state.refuses() {
             return Ok(Posted::WouldBlock);
         }
+        let is_keyless = transfer.local_key.is_none() && !matches!(pending.operation, Operation::Put(Some(_)));
+        state.rank_state(self.rank).usage.keyless_transfers += usize::from(is_keyless);
         let precedes = transfer.precedes.filter(|_| Rma::limits(self).orders_put_before_message);
         state
             .rank_state(self.rank)
@@ -191,6 +193,7 @@ unsafe impl Rma for SimulatedNetwork {
         );
         let mut state = self.state();
         let key = state.next_serial();
+        state.rank_state(self.rank).usage.registrations += 1;
         let regions = &mut state.rank_state(self.rank).regions;
         if let Some(limit) = self.fabric.behaviour.pin_limit {
             let pinned: usize = regions.values().map(|region| region.range.len()).sum();

@@ -52,8 +52,7 @@ fn run() -> Result<ExitCode> {
 }
 
 fn show_host(page: &mut Page) -> Result<Vec<String>> {
-    let alone = RankInfo { rank: 0, size: 1, host_rank: 0, host_size: 1, neighborhood_rank: 0, threaded: true };
-    page.add(host::describe(&alone))?;
+    page.add(host::describe(&RankInfo::ALONE))?;
     Ok(host::faults())
 }
 

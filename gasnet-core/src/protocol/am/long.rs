@@ -56,7 +56,7 @@ impl Am {
             let purpose = Purpose::Long { frees_source: completion.is_none() };
             match cx.engine.memory.path(header.target, destination, source.len(), purpose)? {
                 Path::Copy(here) => copy(cx, header, source, destination, here)?,
-                Path::Rdma(key) => put(cx, header, source, destination, key, completion)?,
+                Path::Rdma(key) => put(cx, header, source, destination, key, completion, &self.copied_longs)?,
                 Path::Messages => self.send_parts(cx, header, source, destination)?,
             }
         }
@@ -135,6 +135,7 @@ fn put(
     destination: usize,
     key: RemoteKey,
     completion: Option<&Completion>,
+    copied_longs: &Completion,
 ) -> CallResult {
     let AmHeader { target, flags, .. } = header;
     if flags.immediate {
@@ -144,16 +145,18 @@ fn put(
     let is_ordered = cx.engine.memory.rma_limits().is_some_and(|limits| limits.orders_put_before_message);
     let request =
         RdmaRequest::new(Opcode::Put, Remote { target, address: destination, flags }, key, source, Category::MESSAGE);
-    let put = |completion: &Completion| request.preceding(is_ordered.then_some(flags.class)).post(cx, completion);
+    let request = request.preceding(is_ordered.then_some(flags.class));
+    let put = |completion: &Completion| request.post(cx, completion);
     let follow = |()| {
         let reservation = reserve_header(cx, AmHeader { flags: flags.blocking(), ..header })?;
         send_header(cx, reservation, header, destination, source.len());
         Ok(())
     };
     let reason = WaitReason::transfer(target.peer);
-    match completion {
+    match (completion, request.copying()) {
         _ if !is_ordered => cx.blocking(flags.mask(), reason, put).and_then(follow),
-        Some(completion) => put(completion).and_then(follow),
-        None => cx.blocking(flags.mask(), reason, |own| put(own).and_then(follow)),
+        (Some(completion), _) => put(completion).and_then(follow),
+        (None, Some(copying)) => copying.post(cx, copied_longs).and_then(follow),
+        (None, None) => cx.blocking(flags.mask(), reason, |own| put(own).and_then(follow)),
     }
 }

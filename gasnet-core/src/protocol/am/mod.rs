@@ -20,6 +20,7 @@ pub use prepare::{PrepareArgs, PreparedLong, PreparedMedium};
 pub use send::{AmHeader, send_medium, send_short};
 pub(super) use tag::Tag;
 
+use crate::completion::{EventCache, OpenEvent};
 use crate::topology::MAX_ENDPOINTS;
 
 pub const MAX_ARGUMENTS: usize = 16;
@@ -51,13 +52,17 @@ pub struct Am {
     partial: Mutex<HashMap<(Rank, usize), usize>>,
     /// Numbers this rank's own Longs.
     next_long: AtomicUsize,
+    /// Counts the puts of Longs whose source was copied. Nobody waits for it.
+    copied_longs: OpenEvent,
     unregistered: unregistered::Unregistered,
 }
 
 impl Am {
     pub(crate) fn new() -> Self {
         let (partial, next_long, unregistered) = Default::default();
-        Self { primary_handlers: boxed_array(), later_handlers: boxed_array(), partial, next_long, unregistered }
+        let (primary_handlers, later_handlers) = (boxed_array(), boxed_array());
+        let copied_longs = EventCache::default().open();
+        Self { primary_handlers, later_handlers, partial, next_long, copied_longs, unregistered }
     }
 
     pub fn register(&self, endpoint: u8, index: u8, handler: &'static dyn Handler) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Atomic domains, and the three ways that an operation reaches its target.
 
-use std::sync::atomic::{AtomicU64, Ordering, fence};
+use std::sync::atomic::{Ordering, fence};
 
 use gasnet_base::Rank;
 
@@ -34,9 +34,6 @@ message! {
         old: u64,
     }
 }
-
-/// Where an adapter writes the old values that nobody wants.
-static DISCARD: AtomicU64 = AtomicU64::new(0);
 
 /// The choice, for a type and a set of operators, between the adapter's atomics and the CPU's.
 #[derive(Clone, Copy)]
@@ -97,9 +94,9 @@ impl Domain {
             Path::Rdma(key) => {
                 fence(Ordering::Release);
                 let atomic = native(op).expect("the domain was chosen for these");
-                // SAFETY: the caller's promise, or a static.
+                // SAFETY: the caller's promise, or a word that nobody reads.
                 let old =
-                    unsafe { Span::at(if result == 0 { DISCARD.as_ptr().expose_provenance() } else { result }, size) };
+                    unsafe { Span::at(if result == 0 { cx.engine.memory.discard_address() } else { result }, size) };
                 RdmaRequest::new(Opcode::Atomic(atomic), at, key, old, category).post(cx, completion)?;
             }
             Path::Messages => {

@@ -3,7 +3,7 @@
 use super::{LocalCompletion, Remote};
 use crate::completion::{Category, Completion};
 use crate::conduit::{Class, Posted, RemoteKey, Transfer};
-use crate::memory::{COPY_LIMIT, Piece, Span};
+use crate::memory::{COPY_LIMIT, LocalUse, Piece, Span};
 use crate::progress::{CallResult, Context, WaitReason};
 use crate::transport::Opcode;
 
@@ -17,8 +17,7 @@ pub(in crate::protocol) struct RdmaRequest {
     categories: Category,
     /// See [`Transfer::precedes`].
     precedes: Option<Class>,
-    /// Whether the local memory is needed again before completion.
-    must_copy: bool,
+    usage: LocalUse,
 }
 
 impl RdmaRequest {
@@ -30,7 +29,17 @@ impl RdmaRequest {
         local: Span,
         categories: Category,
     ) -> Self {
-        Self { opcode, remote, key, local, categories, precedes: None, must_copy: false }
+        let usage = match opcode {
+            Opcode::Put => LocalUse::Source,
+            Opcode::Get => LocalUse::Destination,
+            Opcode::Atomic(_) => LocalUse::AtomicResult,
+        };
+        Self { opcode, remote, key, local, categories, precedes: None, usage }
+    }
+
+    /// A put whose source is free once it is posted. `None` if waiting for it costs less than the copy.
+    pub(in crate::protocol) fn copying(self) -> Option<Self> {
+        (self.local.len() <= COPY_LIMIT).then_some(Self { usage: LocalUse::CopiedSource, ..self })
     }
 
     pub(in crate::protocol) fn preceding(self, precedes: Option<Class>) -> Self {
@@ -43,23 +52,18 @@ impl RdmaRequest {
             LocalCompletion::WithSource => {
                 Self { categories: self.categories | Category::SOURCE, ..self }.post(cx, completion)
             }
-            LocalCompletion::OnReturn if self.local.len() <= COPY_LIMIT => {
-                Self { must_copy: true, ..self }.post(cx, completion)
-            }
-            LocalCompletion::OnReturn => {
-                cx.blocking(self.remote.flags.mask(), WaitReason::transfer(self.remote.target.peer), |own| {
+            LocalCompletion::OnReturn => match self.copying() {
+                Some(request) => request.post(cx, completion),
+                None => cx.blocking(self.remote.flags.mask(), WaitReason::transfer(self.remote.target.peer), |own| {
                     self.post(cx, own)
-                })
-            }
+                }),
+            },
         }
     }
 
     pub(in crate::protocol) fn post(mut self, cx: &Context, completion: &Completion) -> CallResult {
         while !self.local.is_empty() {
-            let posted = match self.try_post(cx, completion) {
-                Some(posted) => posted,
-                None => cx.await_room(self.remote.target.peer, self.remote.flags, || self.try_post(cx, completion))?,
-            };
+            let posted = self.post_piece(cx, completion)?;
             self.remote.address += posted;
             self.remote.flags = self.remote.flags.blocking();
             self.local = self.local.part(posted, usize::MAX);
@@ -67,11 +71,11 @@ impl RdmaRequest {
         Ok(())
     }
 
-    /// Posts the first piece, and returns its length.
-    fn try_post(&self, cx: &Context, completion: &Completion) -> Option<usize> {
-        let (engine, peer) = (cx.engine, self.remote.target.peer);
-        let piece =
-            engine.or_fail(engine.memory.stage(peer, self.local, self.opcode == Opcode::Put, self.must_copy))?;
+    /// Posts the first piece, and returns its length. It is copied or registered once, however long it waits for room.
+    fn post_piece(&self, cx: &Context, completion: &Completion) -> CallResult<usize> {
+        let (engine, peer, flags) = (cx.engine, self.remote.target.peer, self.remote.flags);
+        let stage = || engine.or_fail(engine.memory.stage(peer, flags.class, self.local, self.usage));
+        let piece = stage().map_or_else(|| cx.await_room(peer, flags, stage), Ok)?;
         let Piece { span, key, .. } = piece;
         let transfer = Transfer {
             peer,
@@ -84,14 +88,14 @@ impl RdmaRequest {
             precedes: self.precedes,
             op_id: piece.into_op_id(completion.add(peer, self.categories)),
         };
-        // SAFETY: the client lends its memory until completion, and the id keeps any bounce buffer until then. The
-        // network reports the id only if the transfer is pending.
-        unsafe {
-            if engine.or_fail(engine.transport.network().post(self.opcode, &transfer)) == Posted::WouldBlock {
-                engine.memory.finish_transfer(transfer.op_id, false);
-                return None;
-            }
-        }
-        Some(span.len())
+        let post = || {
+            // SAFETY: the client lends its memory until completion, and the id keeps any bounce buffer until then.
+            let posted = unsafe { engine.transport.network().post(self.opcode, &transfer) };
+            (engine.or_fail(posted) == Posted::Pending).then_some(span.len())
+        };
+        post().map_or_else(|| cx.await_room(peer, flags, post), Ok).inspect_err(|_| {
+            // SAFETY: the network reports the id only if the transfer is pending.
+            unsafe { engine.memory.finish_transfer(transfer.op_id, false) }
+        })
     }
 }

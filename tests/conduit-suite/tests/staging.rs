@@ -1,0 +1,179 @@
+//! What core copies, registers and waits for on its way to a simulated adapter.
+
+use std::cell::Cell;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+
+use gasnet_base::bootstrap::Bootstrap;
+use gasnet_base::settings::general::MAX_SEGSIZE;
+use gasnet_base::{Clock, Rank};
+use gasnet_conduit_suite::{Behaviour, SimulatedFabric, run_ranks};
+use gasnet_core::completion::Completion;
+use gasnet_core::conduit::{PollMask, RmaLimits};
+use gasnet_core::memory::{SegmentMode, Span};
+use gasnet_core::progress::{ApiNames, CallResult, Client, Context, SendFlags, WaitReason};
+use gasnet_core::protocol::am::{AmHeader, Handler, Token};
+use gasnet_core::protocol::arithmetic::{DataType, Operator};
+use gasnet_core::protocol::atomic::{AtomicOp, Domain};
+use gasnet_core::protocol::attach;
+use gasnet_core::protocol::rma::{self, LocalCompletion, Remote};
+use gasnet_core::runtime::{Config, Job};
+use gasnet_core::topology::{HostInfo, Target};
+
+const PEER: Rank = 1;
+const REASON: fn() -> WaitReason = || WaitReason::transfer(PEER);
+
+thread_local! {
+    static POLLS: Cell<usize> = const { Cell::new(0) };
+    /// Each poll overwrites it, which spoils any later copy.
+    static SPOILED: Cell<Span> = const { Cell::new(Span::EMPTY) };
+}
+
+/// Rank 0.
+struct Initiator {
+    job: &'static Job,
+    cx: Box<Context>,
+    fabric: SimulatedFabric,
+    remote: Remote,
+}
+
+impl Initiator {
+    fn complete(&self, start: impl FnOnce(&Completion) -> CallResult) {
+        self.cx.blocking(PollMask::All, REASON(), start).unwrap();
+    }
+
+    fn put(&self, bytes: &mut [u8]) {
+        // SAFETY: the put is complete before the borrow ends, and the target leaves its segment alone.
+        self.complete(|own| unsafe { rma::put(&self.cx, own, self.remote, span(bytes), LocalCompletion::OnReturn) });
+    }
+
+    fn get(&self, len: usize) -> Vec<u8> {
+        let mut bytes = vec![0; len];
+        // SAFETY: as in `put`.
+        self.complete(|own| unsafe { rma::get(&self.cx, own, self.remote, span(&mut bytes)) });
+        bytes
+    }
+}
+
+fn span(bytes: &mut [u8]) -> Span {
+    // SAFETY: each test keeps its buffers until their operations are done.
+    unsafe { Span::new(bytes.as_mut_ptr(), bytes.len()) }
+}
+
+/// Counts the Longs whose bytes all equal their argument.
+struct LongCounter(AtomicUsize);
+
+static LONGS: LongCounter = LongCounter(AtomicUsize::new(0));
+
+impl Handler for LongCounter {
+    fn run(&self, token: &Token<'_>) {
+        // SAFETY: the sender waits for the count before it sends more.
+        assert!(unsafe { &*token.payload }.iter().all(|&byte| i32::from(byte) == token.arguments[0]));
+        self.0.fetch_add(1, SeqCst);
+    }
+}
+
+fn on_adapter(needs_local_key: bool, would_block_rate: f64, test: impl Fn(&Initiator) + Sync) {
+    let before_poll: fn(PollMask) = |_| {
+        POLLS.set(POLLS.get() + 1);
+        SPOILED.get().fill(0);
+        std::thread::yield_now();
+    };
+    let capable = Behaviour::capable(1);
+    let rma = capable.rma.map(|limits| RmaLimits { needs_local_key, ..limits });
+    let (pin_limit, before_poll) = (Some(1 << 30), Some(before_poll));
+    let fabric = SimulatedFabric::new(2, Behaviour { rma, would_block_rate, pin_limit, before_poll, ..capable });
+    let is_over = AtomicBool::new(false);
+    run_ranks(2, |bootstrap| {
+        let config = Config {
+            host_info: HostInfo::here(String::new()).unwrap(),
+            probe: Some(Box::new(|info| Ok(fabric.adapter(info.rank)))),
+            neighborhood_cap: 1,
+            segment_mode: SegmentMode::Fast,
+            segment_cap: MAX_SEGSIZE.get(),
+            threaded: false,
+            clock: Clock::SYSTEM,
+            client: Client { fail: |error| panic!("{error}"), names: &ApiNames::PLAIN },
+        };
+        let job = Job::start(&bootstrap, config).unwrap();
+        let cx = job.enter();
+        job.am.register(0, 1, &LONGS).unwrap();
+        attach(&cx, &job.world, 1 << 20, |_| {}, |_| {}).unwrap();
+        if bootstrap.rank() == PEER {
+            return cx.wait_until(PollMask::All, REASON(), || is_over.load(SeqCst));
+        }
+        let target = Target::primary(PEER);
+        let remote = Remote { target, address: job.engine.memory.segment_of(target).start, flags: SendFlags::REQUEST };
+        let initiator = Initiator { job, cx, fabric: fabric.clone(), remote };
+        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| test(&initiator)));
+        is_over.store(true, SeqCst);
+        outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+    });
+}
+
+#[test]
+fn copies_and_atomic_results_are_pinned_even_where_keys_are_optional() {
+    on_adapter(false, 0.0, |rank| {
+        let before = rank.fabric.usage(0);
+        [65, 5000, 64 << 10].into_iter().for_each(|len| rank.put(&mut vec![7; len]));
+        let domain = Domain::new(&rank.job.engine, 0..2, DataType::U64, [Operator::Add].into_iter(), false);
+        let (add, mut old) = (AtomicOp { data_type: DataType::U64, operator: Operator::Add, operands: [1, 0] }, 0u64);
+        for result in [0, (&raw mut old).expose_provenance()] {
+            // SAFETY: the result outlives the wait.
+            rank.complete(|own| unsafe { domain.apply(&rank.cx, own, rank.remote, add, result) });
+        }
+        assert_eq!((old, rank.fabric.usage(0)), (0x0707_0707_0707_0708, before));
+        assert_eq!(rank.get(64 << 10)[8..], vec![7; (64 << 10) - 8]);
+    });
+}
+
+#[test]
+fn a_declined_transfer_is_registered_or_copied_once() {
+    on_adapter(true, 0.8, |rank| {
+        for byte in 1..=10 {
+            let (before, mut bytes) = (rank.fabric.usage(0).registrations, vec![byte; 100_000]);
+            rank.put(&mut bytes);
+            assert_eq!(rank.get(bytes.len()), bytes);
+            assert_eq!(rank.fabric.usage(0).registrations, before + 2);
+
+            let mut source = vec![!byte; 60_000];
+            SPOILED.set(span(&mut source));
+            rank.put(&mut source);
+            SPOILED.set(Span::EMPTY);
+            assert!(rank.get(source.len()) == vec![!byte; source.len()]);
+        }
+    });
+}
+
+#[test]
+fn more_copies_than_the_pool_holds_all_arrive() {
+    on_adapter(true, 0.0, |rank| {
+        const PIECE: usize = 20_000;
+        let mut source = vec![0; PIECE];
+        rank.complete(|own| {
+            (0..50).try_for_each(|index| {
+                source.fill(index as u8);
+                let to = Remote { address: rank.remote.address + index * PIECE, ..rank.remote };
+                // SAFETY: the source is free on return.
+                unsafe { rma::put(&rank.cx, own, to, span(&mut source), LocalCompletion::OnReturn) }
+            })
+        });
+        assert!(rank.get(50 * PIECE) == Vec::from_iter((0..50 * PIECE).map(|at| (at / PIECE) as u8)));
+    });
+}
+
+#[test]
+fn a_long_of_up_to_64_kib_frees_its_source_without_waiting() {
+    on_adapter(false, 0.0, |rank| {
+        for (sent, len) in [(8 << 10) + 1, 64 << 10, (64 << 10) + 1].into_iter().enumerate() {
+            let (mut source, Remote { target, address, flags }) = (vec![9; len], rank.remote);
+            let (header, polls) = (AmHeader { target, flags, handler: 1, arguments: &[9] }, POLLS.get());
+            // SAFETY: the source is free on return.
+            unsafe { rank.job.am.send_long(&rank.cx, header, span(&mut source), address, None) }.unwrap();
+            // A completion takes two polls, and any send may make one.
+            assert_eq!(POLLS.get() - polls > 1, len > 64 << 10, "{len} bytes");
+            source.fill(0);
+            rank.cx.wait_until(PollMask::All, REASON(), || LONGS.0.load(SeqCst) > sent);
+        }
+    });
+}
