@@ -80,7 +80,7 @@ unsafe extern "C" fn gasnet_getSegmentInfo(table: *mut MaybeUninit<[usize; 2]>, 
 unsafe extern "C" fn gasnet_getNodeInfo(table: *mut MaybeUninit<[Rank; 2]>, count: c_int) -> c_int {
     let topology = &job().engine.topology;
     let neighborhoods = crate::system::visible_neighborhoods();
-    let host_and_supernode = |rank: usize| [topology.hosts.group_of[rank], neighborhoods.group_of[rank]];
+    let host_and_supernode = |rank: usize| [&topology.hosts, neighborhoods].map(|groups| groups.group_of(rank as Rank));
     // SAFETY: the client's table.
     unsafe { tabulate("gasnet_getNodeInfo", table, count, host_and_supernode) }
 }

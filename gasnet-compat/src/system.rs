@@ -55,9 +55,9 @@ extern "C" fn gex_System_QueryMyPosition(
 ) {
     let topology = &job().engine.topology;
     neighborhoods.set(visible_neighborhoods().count);
-    neighborhood.set(visible_neighborhoods().group_of[topology.rank as usize]);
+    neighborhood.set(visible_neighborhoods().group_of(topology.rank));
     hosts.set(topology.hosts.count);
-    host.set(topology.hosts.group_of[topology.rank as usize]);
+    host.set(topology.hosts.group_of(topology.rank));
 }
 
 /// # Safety

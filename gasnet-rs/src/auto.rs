@@ -1,6 +1,6 @@
 //! The best network that all of a job's hosts have. A job that needs no network loads no library for this.
 
-use gasnet_base::bootstrap::Bootstrap;
+use gasnet_base::bootstrap::{Bootstrap, all_gather_if_unequal};
 use gasnet_base::{Error, ErrorKind, Result};
 use gasnet_core::conduit::{Adapter, HostNames, Network, Probe, RankInfo};
 
@@ -38,10 +38,10 @@ impl Adapter for AutoAdapter {
                 found => found,
             };
             let mine = found.as_ref().map_or("", |found| found.1).as_bytes();
-            let dissenter = bootstrap.all_gather(mine)?.iter().position(|theirs| theirs != mine);
+            let dissenter = all_gather_if_unequal(bootstrap, mine)?.and_then(|all| all.first_unlike(bootstrap.rank()));
             findings.push(match (found, dissenter) {
                 (Ok((adapter, _)), None) => return adapter.connect(bootstrap, host_names),
-                (Ok((_, name)), Some(rank)) => format!("rank {rank} on {} lacks {name}", host_names[rank]),
+                (Ok((_, name)), Some(rank)) => format!("rank {rank} on {} lacks {name}", &host_names[rank]),
                 (Err(error), _) => error.text,
             });
         }

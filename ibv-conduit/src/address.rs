@@ -1,21 +1,18 @@
 //! Where each rank's ports are.
 
-use std::collections::HashMap;
 use std::net::Ipv6Addr;
 
-use gasnet_base::bootstrap::Bootstrap;
+use gasnet_base::bootstrap::{Bootstrap, RankTable};
 use gasnet_base::{Error, Rank, Result};
-use gasnet_core::conduit::{HostNames, all_gather_values};
+use gasnet_core::conduit::HostNames;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::MAX_RAILS;
 use crate::ports::{FULL_MEMBER, Port, describe_keys};
 use crate::settings::{IBV_SERVICE_LEVEL, IBV_TRAFFIC_CLASS};
 use crate::verbs::AhAttr;
 use crate::verbs::sys::IB_UVERBS_QPF_GRH_REQUIRED;
 
-/// All zeros where a rank has no port for the rail. A real one's partition key is not zero.
-#[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 struct PortAddress {
     gid: [u8; 16],
@@ -60,11 +57,11 @@ pub(crate) struct AddressTable {
     pub size: Rank,
     /// This rank's, one for each rail.
     pub ports: Vec<Port>,
-    /// By rank, then rail.
-    addresses: Vec<PortAddress>,
+    /// Each rank's [`PortAddress`]es, by rail.
+    addresses: RankTable,
     host_names: HostNames,
-    /// By rank: whether the ranks of its host use more than one port among them.
-    on_multiport_host: Vec<bool>,
+    /// By host: whether its ranks use more than one port among them.
+    is_multiport: Vec<bool>,
     service_level: u8,
     traffic_class: u8,
 }
@@ -72,15 +69,12 @@ pub(crate) struct AddressTable {
 impl AddressTable {
     /// Collective. The job gets as many rails as the rank with the fewest ports has.
     pub(crate) fn exchange(bootstrap: &dyn Bootstrap, mut ports: Vec<Port>, host_names: HostNames) -> Result<Self> {
-        let mine: [_; MAX_RAILS] = std::array::from_fn(|rail| ports.get(rail).map(PortAddress::of).unwrap_or_default());
-        let all = all_gather_values(bootstrap, &mine)?;
-        let count = |theirs: &[PortAddress; _]| theirs.iter().filter(|address| address.partition_key != 0).count();
-        ports.truncate(all.iter().map(count).min().unwrap_or(0));
-        let addresses: Vec<_> = all.iter().flat_map(|theirs| &theirs[..ports.len()]).copied().collect();
+        ports.truncate(bootstrap.minimum(&[ports.len() as u64])?[0] as usize);
+        let addresses = bootstrap.all_gather(Vec::from_iter(ports.iter().map(PortAddress::of)).as_bytes())?;
         let address_table = Self {
             rank: bootstrap.rank(),
             size: bootstrap.size(),
-            on_multiport_host: find_multiport_hosts(&addresses, ports.len(), &host_names),
+            is_multiport: find_multiport_hosts(&addresses, ports.len(), &host_names),
             addresses,
             ports,
             host_names,
@@ -94,13 +88,14 @@ impl AddressTable {
     }
 
     fn address(&self, rank: Rank, rail: usize) -> PortAddress {
-        self.addresses[rank as usize * self.ports.len() + rail]
+        let from_rail = &self.addresses[rank as usize][rail * size_of::<PortAddress>()..];
+        PortAddress::read_from_prefix(from_rail).expect("every rank has each rail").0
     }
 
     /// Whether an access to the peer's memory may follow a put, and enter its host through another port. It may be
     /// an access by any rank there, since neighbors map each other's segments.
     pub(crate) fn needs_fenced_puts(&self, peer: Rank) -> bool {
-        self.on_multiport_host[peer as usize]
+        self.is_multiport[self.host_names.0.numbers()[peer as usize] as usize]
     }
 
     /// The fabric would drop such traffic in silence, and the adapter would take many seconds to give up.
@@ -135,18 +130,18 @@ impl AddressTable {
         } else {
             format!("LID {}", theirs.lid)
         };
-        format!("rank {peer} on {} ({address}) through {}", self.host_names[peer as usize], self.ports[rail].name)
+        format!("rank {peer} on {} ({address}) through {}", &self.host_names[peer as usize], self.ports[rail].name)
     }
 }
 
-fn find_multiport_hosts(addresses: &[PortAddress], rails: usize, host_names: &HostNames) -> Vec<bool> {
-    let mut hosts = HashMap::new();
-    for (index, address) in addresses.iter().enumerate() {
-        let port = (address.gid, address.lid);
-        let (first, several) = hosts.entry(&*host_names[index / rails]).or_insert((port, rails > 1));
+fn find_multiport_hosts(addresses: &RankTable, rails: usize, host_names: &HostNames) -> Vec<bool> {
+    let mut hosts = vec![None; host_names.0.distinct().len()];
+    for (&host, address) in host_names.0.numbers().iter().zip(addresses.iter()) {
+        let port = PortAddress::read_from_prefix(address).ok().map(|(first, _)| (first.gid, first.lid));
+        let (first, several) = hosts[host as usize].get_or_insert((port, rails > 1));
         *several |= port != *first;
     }
-    host_names.iter().map(|name| hosts[&**name].1).collect()
+    hosts.into_iter().flatten().map(|(_, several)| several).collect()
 }
 
 pub(crate) fn partition_advice(port: &Port) -> String {

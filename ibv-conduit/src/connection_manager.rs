@@ -8,7 +8,7 @@ use std::sync::Arc;
 use gasnet_base::bootstrap::Bootstrap;
 use gasnet_base::spin_lock::SpinLock;
 use gasnet_base::{Rank, Result};
-use gasnet_core::conduit::all_gather_values;
+use gasnet_core::conduit::{RankValues, all_gather_values};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::address::AddressTable;
@@ -52,7 +52,7 @@ pub(crate) struct ConnectionManager {
     pub queue: Arc<CompletionQueue>,
     srq: Arc<Srq>,
     /// Each rank's datagram queue pair.
-    numbers: Vec<u32>,
+    numbers: RankValues<u32>,
     key: u32,
     lanes: usize,
     state: SpinLock<ManagerState>,
@@ -92,7 +92,7 @@ impl ConnectionManager {
             .on(&self.port, &format!("create an address handle for {}", address_table.describe(peer, 0)))?;
         let slot = RECEIVES + state.sent % SENDS;
         state.memory.mapping.write(slot * SLOT_BYTES, request.as_bytes());
-        let opcode = WrOpcode::Datagram { to: &to, pair: self.numbers[peer as usize], key: self.key };
+        let opcode = WrOpcode::Datagram { to: &to, pair: self.numbers.of(peer), key: self.key };
         let work = WorkRequest { opcode, local: state.memory.sge(0, slot * SLOT_BYTES, REQUEST_BYTES), inline: false };
         // SAFETY: sends complete in order, so the slot is not used again before this one has.
         unsafe { self.pair.post(slot as u64, [work], true) }.on(&self.port, "send a datagram")?;
@@ -138,7 +138,8 @@ impl ConnectionManager {
             let request = ConnReq::read_from_bytes(&bytes).expect("the length is that of a request");
             let is_ours = completion.byte_len as usize == ROUTING_HEADER_BYTES + REQUEST_BYTES
                 && (request.lane as usize) < self.lanes
-                && self.numbers.get(request.from as usize) == Some(&completion.src_qp);
+                && request.from < self.numbers.size()
+                && self.numbers.of(request.from) == completion.src_qp;
             state.requests.extend(is_ours.then_some(request));
             post_receive(&self.srq, &state.memory, slot).on(&self.port, "post a datagram buffer")?;
         }

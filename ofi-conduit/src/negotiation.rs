@@ -1,6 +1,6 @@
 //! What the ranks must have in common, and the limits that they agree on.
 
-use gasnet_base::bootstrap::Bootstrap;
+use gasnet_base::bootstrap::{Bootstrap, all_gather_if_unequal};
 use gasnet_base::{Error, Result};
 use gasnet_core::conduit::{Access, HostNames, Limits, MESSAGE_OVERHEAD, Proposal, RmaLimits, propose_job_key};
 
@@ -33,10 +33,10 @@ pub(crate) fn check_ranks_match(
 ) -> Result<()> {
     let medium = tuning.max_message - MESSAGE_OVERHEAD;
     let mine = format!("provider {} ({}) and Mediums of {medium} bytes", info.provider(), info.protocol());
-    let all = bootstrap.all_gather(mine.as_bytes())?;
+    let Some(all) = all_gather_if_unequal(bootstrap, mine.as_bytes())? else { return Ok(()) };
     let describe =
-        |rank: usize| format!("rank {rank} on {} has {}", host_names[rank], String::from_utf8_lossy(&all[rank]));
-    match all.iter().position(|theirs| *theirs != all[0]) {
+        |rank: usize| format!("rank {rank} on {} has {}", &host_names[rank], String::from_utf8_lossy(&all[rank]));
+    match all.first_unlike(0) {
         None => Ok(()),
         Some(rank) => Err(Error::setting(format!(
             "the ranks differ: {}, but {}; give all the same libfabric, FI_PROVIDER and GASNET_OFI_MAX_MEDIUM",

@@ -4,9 +4,9 @@ use std::cell::Cell;
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use gasnet_base::bootstrap::{Bootstrap, all_gather_words};
+use gasnet_base::bootstrap::{Bootstrap, all_gather_in_group};
 use gasnet_base::conduit::{Class, DEFAULT_MAX_MEDIUM, MESSAGE_OVERHEAD, PollBudget, PollMask};
-use gasnet_base::{Error, Rank, Result};
+use gasnet_base::{Rank, Result};
 
 use crate::consumer::Consumer;
 use crate::huge_pages::PageKind;
@@ -56,19 +56,8 @@ impl Smp {
     pub fn open(bootstrap: &dyn Bootstrap, neighbors: &[Rank]) -> Result<Self> {
         let socket = Socket::open()?;
         let index = neighbors.iter().position(|&rank| rank == bootstrap.rank()).expect("a rank is its own neighbor");
-        let (leader, count) = (u64::from(neighbors[0]), neighbors.len() as u64);
-        let all =
-            all_gather_words(bootstrap, [socket.address.name, socket.address.token, leader, count, index as u64])?;
-        // Ranks that disagreed would lay the file out differently.
-        if let Some((_, rank)) =
-            (0..).zip(neighbors).find(|&(at, &rank)| all[rank as usize][2..] != [leader, count, at])
-        {
-            return Err(Error::bad_argument(format!(
-                "rank {rank} names other neighbors than this rank's {neighbors:?}"
-            )));
-        }
-        let address_of = |&rank: &Rank| Address { name: all[rank as usize][0], token: all[rank as usize][1] };
-        let addresses: Box<[Address]> = neighbors.iter().map(address_of).collect();
+        let all = all_gather_in_group(bootstrap, neighbors, &[socket.address.name, socket.address.token])?;
+        let addresses: Box<[Address]> = all.into_iter().map(|[name, token]| Address { name, token }).collect();
         let shared_file = if index == 0 {
             let shared_file = SharedFile::create(neighbors.len())?;
             addresses[1..].iter().try_for_each(|&to| socket.send_files(to, &shared_file.files()))?;

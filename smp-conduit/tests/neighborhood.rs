@@ -116,7 +116,7 @@ fn segments_are_mapped_once_and_only_with_valid_sizes() {
 #[test]
 fn ranks_that_disagree_on_their_neighbors_are_refused() {
     let is_open = run_ranks(2, |bootstrap| Smp::open(&bootstrap, &Vec::from_iter(0..=bootstrap.rank())).is_ok());
-    assert_eq!(is_open, [true, false]);
+    assert_eq!(is_open, [false, false]);
 }
 
 #[test]

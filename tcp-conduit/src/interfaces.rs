@@ -1,6 +1,5 @@
 //! Choosing the address at which a rank listens.
 
-use std::collections::BTreeSet;
 use std::fs;
 use std::net::IpAddr;
 
@@ -86,11 +85,11 @@ impl Interfaces {
         let addresses = self.usable().take(MOST_ADDRESSES).map(|interface| interface.address().to_string());
         let report = format!("{}\n{}", network_namespace(), addresses.collect::<Vec<_>>().join(" "));
         // Ranks with equal reports share a loopback interface, whatever their hosts are called.
-        let reports = BTreeSet::from_iter(bootstrap.all_gather(report.as_bytes())?);
-        let addresses_in = |report: &Vec<u8>| {
+        let reports = bootstrap.all_gather(report.as_bytes())?;
+        let addresses_in = |report: &[u8]| {
             String::from_utf8_lossy(report).split_whitespace().filter_map(|word| word.parse().ok()).collect()
         };
-        self.choose(&Vec::from_iter(reports.iter().map(addresses_in)))
+        self.choose(&Vec::from_iter(reports.distinct().map(addresses_in)))
     }
 
     /// `hosts` has the addresses of each host of the job, this one included.

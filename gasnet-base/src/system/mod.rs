@@ -8,11 +8,13 @@ pub mod memory;
 mod process;
 pub mod streams;
 mod threads;
+mod zeroed_slice;
 
 pub use disposition::SignalsBlocked;
 pub use host_probe::HostProbes;
 pub use process::{die_by_signal, end_process, is_fork_child, mark_as_rank};
 pub use threads::{adopting_threads, spawn};
+pub use zeroed_slice::ZeroedSlice;
 
 /// The host's CPUs, whichever of them this thread may use.
 pub fn online_cpus() -> usize {

@@ -22,6 +22,7 @@ mod survey;
 pub use agreement::*;
 pub use buffer_pool::*;
 pub use call_error::*;
+pub use gasnet_base::bootstrap::{HostNames, RankValues, all_gather_values};
 pub use gasnet_base::conduit::*;
 pub use lane_lock::*;
 pub use locked_memory::*;

@@ -7,7 +7,7 @@ use std::ptr::NonNull;
 use std::time::Duration;
 
 use super::{Class, PollMask, RankInfo, Rma};
-use gasnet_base::bootstrap::Bootstrap;
+use gasnet_base::bootstrap::{Bootstrap, HostNames};
 use gasnet_base::{Rank, Result};
 
 /// A conduit's entry point: loads its library and chooses devices, without talking to any peer.
@@ -22,9 +22,6 @@ pub trait Adapter {
     /// neighbors included, may be addressed.
     fn connect(self: Box<Self>, bootstrap: &dyn Bootstrap, host_names: HostNames) -> Result<Box<dyn Network>>;
 }
-
-/// The host of each rank. Ranks of one host share the string.
-pub type HostNames = std::sync::Arc<[std::sync::Arc<str>]>;
 
 /// Fixed for the job's life. Fields marked "agreed" are equal on all ranks.
 #[derive(Clone, Copy, Debug)]

@@ -5,7 +5,7 @@ use rustix::process::{Resource, getrlimit};
 use super::SegmentMode;
 use crate::conduit::Rma;
 use crate::topology::Topology;
-use gasnet_base::bootstrap::{Bootstrap, all_gather_words};
+use gasnet_base::bootstrap::Bootstrap;
 use gasnet_base::settings::general::SegmentCap;
 use gasnet_base::system::memory;
 use gasnet_base::{PAGE, Result};
@@ -38,8 +38,7 @@ impl SegmentLimit {
             .chain(process_limits(topology, Smp::BYTES_PER_RANK));
         let (bytes, origin) = others.fold(memory_limit(topology, cap), std::cmp::min);
         let local = bytes / PAGE * PAGE;
-        let global = all_gather_words(bootstrap, [local as u64])?.into_iter().map(|[bytes]| bytes as usize).min();
-        Ok(Self { local, global: global.unwrap_or(local), origin })
+        Ok(Self { local, global: bootstrap.minimum(&[local as u64])?[0] as usize, origin })
     }
 }
 

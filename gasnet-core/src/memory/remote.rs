@@ -83,7 +83,7 @@ impl Memory {
             let _ = rdma.address_space_key.set(registration.local);
             mine.key = Some(registration.remote);
         }
-        let read = |bytes: &Vec<u8>| SegmentRecord::read_from_bytes(bytes).ok();
+        let read = |bytes: &[u8]| SegmentRecord::read_from_bytes(bytes).ok();
         let all: Option<_> = bootstrap.all_gather(mine.to_record(0).as_bytes())?.iter().map(read).collect();
         let all =
             all.ok_or_else(|| Error::failed("the ranks describe segments differently; give all the same build"))?;

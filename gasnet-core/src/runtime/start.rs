@@ -71,12 +71,12 @@ fn find_adapter(
     names: &ApiNames,
 ) -> Result<Option<Box<dyn Adapter>>> {
     let Some(probe) = probe else {
-        return match topology.neighborhoods.group_of.iter().position(|&group| group != 0) {
+        return match (0..topology.size).find(|&rank| topology.neighborhoods.group_of(rank) != 0) {
             None => Ok(None),
             Some(stranger) => Err(Error::setting(format!(
                 "the smp conduit needs all ranks on one host, but {} cannot share memory with {}; {}",
                 topology.name(0),
-                topology.name(stranger as Rank),
+                topology.name(stranger),
                 names.choose_network
             ))),
         };

@@ -1,13 +1,10 @@
 //! Which ranks share a host, and which of those share memory.
 
-use std::collections::HashMap;
-use std::hash::Hash;
-use std::sync::Arc;
-
 use crate::conduit::{HostNames, RankInfo};
-use gasnet_base::bootstrap::Bootstrap;
+use gasnet_base::bootstrap::{Bootstrap, RankTable, all_gather_if_unequal};
 use gasnet_base::settings::general::{HOST_DETECT, HostDetect};
 use gasnet_base::{Error, Rank, Result, report};
+use zerocopy::IntoBytes;
 
 /// What one rank tells the others about itself at start-up.
 #[derive(Clone, Debug)]
@@ -34,17 +31,6 @@ impl HostInfo {
         let network = std::fs::read_link("/proc/self/ns/net").unwrap_or_default();
         Ok(Self { host_name, host, namespace: format!("{boot}{}", network.display()), config })
     }
-
-    fn encode(&self) -> String {
-        [&*self.host_name, &self.host, &self.namespace, &self.config].join("\0")
-    }
-
-    fn decode(bytes: &[u8]) -> Self {
-        let text = String::from_utf8_lossy(bytes);
-        let mut fields = text.split('\0');
-        let [host_name, host, namespace, config] = [(); 4].map(|()| fields.next().unwrap_or_default().to_owned());
-        Self { host_name, host, namespace, config }
-    }
 }
 
 /// The two ends of a transfer or a message.
@@ -69,9 +55,10 @@ impl Target {
 pub const MAX_ENDPOINTS: usize = 33;
 
 /// A division of the job's ranks into groups, numbered in order of their first members.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Grouping {
-    pub group_of: Box<[Rank]>,
+    /// Its parts are the groups. `None` if each rank is alone.
+    table: Option<RankTable>,
     pub count: Rank,
     /// This rank's group, in rank order.
     pub mine: Box<[Rank]>,
@@ -82,20 +69,24 @@ pub struct Grouping {
 impl Grouping {
     /// Each rank in a group of its own.
     pub fn singletons(size: Rank, rank: Rank) -> Self {
-        Self::by(0..size, rank)
+        Self { table: None, count: size, mine: [rank].into(), index: 0 }
     }
 
-    fn by<K: Hash + Eq>(keys: impl Iterator<Item = K>, rank: Rank) -> Self {
-        let mut numbers = HashMap::new();
-        let mut number = |key| {
-            let next = numbers.len() as Rank;
-            *numbers.entry(key).or_insert(next)
-        };
-        let group_of: Box<[Rank]> = keys.map(&mut number).collect();
-        let is_mine = |&other: &Rank| group_of[other as usize] == group_of[rank as usize];
-        let mine: Box<[Rank]> = (0..group_of.len() as Rank).filter(is_mine).collect();
-        let index = mine.partition_point(|&other| other < rank) as Rank;
-        Self { group_of, count: numbers.len() as Rank, mine, index }
+    /// Collective. Ranks with equal keys form a group.
+    fn by(bootstrap: &dyn Bootstrap, key: &[u8]) -> Result<Self> {
+        Ok(Self::of_equal_parts(bootstrap.all_gather(key)?, bootstrap.rank()))
+    }
+
+    pub(crate) fn of_equal_parts(table: RankTable, rank: Rank) -> Self {
+        let numbers = table.numbers();
+        let is_mine = |&other: &Rank| numbers[other as usize] == numbers[rank as usize];
+        let mine: Box<[Rank]> = (0..numbers.len() as Rank).filter(is_mine).collect();
+        let (index, count) = (mine.partition_point(|&other| other < rank) as Rank, table.distinct().len() as Rank);
+        Self { table: Some(table), count, mine, index }
+    }
+
+    pub fn group_of(&self, rank: Rank) -> Rank {
+        self.table.as_ref().map_or(rank, |table| table.numbers()[rank as usize])
     }
 }
 
@@ -124,33 +115,25 @@ impl Topology {
 
     /// Collective. `cap` is the largest neighborhood.
     pub fn discover(bootstrap: &dyn Bootstrap, here: &HostInfo, cap: Rank) -> Result<Self> {
-        let all = bootstrap.all_gather(here.encode().as_bytes())?;
-        let all: Vec<_> = all.iter().map(|bytes| HostInfo::decode(bytes)).collect();
-        if let Some((rank, odd)) = all.iter().enumerate().find(|(_, other)| other.config != all[0].config) {
-            return Err(Error::setting(format!(
-                "rank 0 on {} has {}, but rank {rank} on {} has {}; give every rank the same build and settings",
-                all[0].host_name, all[0].config, odd.host_name, odd.config
-            )));
+        let (rank, size) = (bootstrap.rank(), bootstrap.size());
+        let host_names = HostNames(bootstrap.all_gather(here.host_name.as_bytes())?);
+        if let Some(configs) = all_gather_if_unequal(bootstrap, here.config.as_bytes())? {
+            let [first, odd] = [0, configs.first_unlike(0).unwrap_or(0)].map(|rank| {
+                format!("rank {rank} on {} has {}", &host_names[rank], String::from_utf8_lossy(&configs[rank]))
+            });
+            return Err(Error::setting(format!("{first}, but {odd}; give every rank the same build and settings")));
         }
-        Ok(Self::new(&all, bootstrap.rank(), cap))
-    }
-
-    fn new(all: &[HostInfo], rank: Rank, cap: Rank) -> Self {
-        let hosts = Grouping::by(all.iter().map(|place| &place.host), rank);
-        let mut seen = HashMap::new();
-        let neighborhood_keys = all.iter().map(|place| {
-            let key = (&place.host, &place.namespace);
-            (key, *seen.entry(key).and_modify(|earlier| *earlier += 1).or_insert(0) / cap)
-        });
-        let neighborhoods = Grouping::by(neighborhood_keys, rank);
-        let mut neighbor_index = vec![Rank::MAX; all.len()].into_boxed_slice();
+        let hosts = Grouping::by(bootstrap, here.host.as_bytes())?;
+        let mut neighborhoods = Grouping::by(bootstrap, format!("{}\0{}", here.host, here.namespace).as_bytes())?;
+        if cap < size {
+            let key = [neighborhoods.group_of(rank), neighborhoods.index / cap];
+            neighborhoods = Grouping::by(bootstrap, key.as_bytes())?;
+        }
+        let mut neighbor_index = vec![Rank::MAX; size as usize].into_boxed_slice();
         for (index, &neighbor) in neighborhoods.mine.iter().enumerate() {
             neighbor_index[neighbor as usize] = index as Rank;
         }
-        let mut names = HashMap::<&str, Arc<str>>::new();
-        let host_names = all.iter().map(|place| &*place.host_name);
-        let host_names = host_names.map(|name| names.entry(name).or_insert_with(|| name.into()).clone()).collect();
-        Self { rank, size: all.len() as Rank, hosts, neighborhoods, host_names, neighbor_index }
+        Ok(Self { rank, size, hosts, neighborhoods, host_names, neighbor_index })
     }
 
     /// A job rank's place in this neighborhood.
@@ -161,27 +144,6 @@ impl Topology {
 
     /// `rank 3 on HOST`, for messages.
     pub fn name(&self, rank: Rank) -> impl std::fmt::Display {
-        std::fmt::from_fn(move |f| write!(f, "rank {rank} on {}", self.host_names[rank as usize]))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn neighborhoods_divide_hosts_by_namespace_and_cap() {
-        let place = |(host, namespace): (&str, &str)| HostInfo {
-            host_name: host.into(),
-            host: host.into(),
-            namespace: namespace.into(),
-            config: String::new(),
-        };
-        let all = [("a", ""), ("b", ""), ("a", ""), ("a", ""), ("b", "other"), ("a", "")].map(place);
-        let topology = Topology::new(&all, 5, 2);
-        assert_eq!(*topology.hosts.group_of, [0, 1, 0, 0, 1, 0]);
-        assert_eq!(*topology.neighborhoods.group_of, [0, 1, 0, 2, 3, 2]);
-        assert_eq!((topology.hosts.index, topology.neighborhoods.index), (3, 1));
-        assert_eq!([0, 3, 5].map(|rank| topology.neighbor(rank)), [None, Some(0), Some(1)]);
+        std::fmt::from_fn(move |f| write!(f, "rank {rank} on {}", &self.host_names[rank as usize]))
     }
 }

@@ -10,7 +10,7 @@ mod watcher;
 
 use std::sync::mpsc::Receiver;
 
-use gasnet_base::bootstrap::Bootstrap;
+use gasnet_base::bootstrap::{Bootstrap, RankTable};
 use gasnet_base::exit;
 use gasnet_base::system::SignalsBlocked;
 use gasnet_base::{Error, Rank, Result, report, system};
@@ -123,12 +123,16 @@ impl Bootstrap for SingleRank {
         1
     }
 
-    fn all_gather(&self, mine: &[u8]) -> Result<Vec<Vec<u8>>> {
-        Ok(vec![mine.to_vec()])
+    fn minimum(&self, mine: &[u64]) -> Result<Vec<u64>> {
+        Ok(mine.to_vec())
     }
 
-    fn all_to_all(&self, to_each: &[Vec<u8>]) -> Result<Vec<Vec<u8>>> {
-        Ok(to_each.to_vec())
+    fn all_gather(&self, mine: &[u8]) -> Result<RankTable> {
+        Ok(RankTable::from_iter([mine]))
+    }
+
+    fn exchange(&self, outgoing: &[(Rank, &[u8])]) -> Result<Vec<(Rank, Vec<u8>)>> {
+        Ok(outgoing.iter().map(|&(_, part)| (0, part.to_vec())).collect())
     }
 }
 
@@ -140,7 +144,7 @@ struct JobBootstrap {
 }
 
 impl JobBootstrap {
-    fn exchange(&self, event: &ControlEvent<'_>) -> Result<Vec<Vec<u8>>> {
+    fn ask(&self, event: &ControlEvent<'_>) -> Result<Vec<Vec<u8>>> {
         self.uplink.send_buffered(event);
         match self.answers.recv().ok().as_deref().and_then(ControlCommand::from_frame) {
             Some(ControlCommand::Gathered { parts } | ControlCommand::Scattered { parts, .. }) => {
@@ -160,11 +164,21 @@ impl Bootstrap for JobBootstrap {
         self.size
     }
 
-    fn all_gather(&self, mine: &[u8]) -> Result<Vec<Vec<u8>>> {
-        self.exchange(&ControlEvent::Gather { rank: self.rank, part: mine })
+    fn minimum(&self, mine: &[u64]) -> Result<Vec<u64>> {
+        let all = self.all_gather(&Vec::from_iter(mine.iter().flat_map(|word| word.to_le_bytes())))?;
+        let column = |index| all.distinct().filter_map(move |part| part.as_chunks().0.get(index).copied());
+        Ok((0..mine.len()).filter_map(|index| column(index).map(u64::from_le_bytes).min()).collect())
     }
 
-    fn all_to_all(&self, to_each: &[Vec<u8>]) -> Result<Vec<Vec<u8>>> {
-        self.exchange(&ControlEvent::Scatter { rank: self.rank, parts: to_each.iter().map(Vec::as_slice).collect() })
+    fn all_gather(&self, mine: &[u8]) -> Result<RankTable> {
+        Ok(self.ask(&ControlEvent::Gather { rank: self.rank, part: mine })?.iter().map(Vec::as_slice).collect())
+    }
+
+    /// No part is empty.
+    fn exchange(&self, outgoing: &[(Rank, &[u8])]) -> Result<Vec<(Rank, Vec<u8>)>> {
+        let mut parts = vec![&[][..]; self.size as usize];
+        outgoing.iter().for_each(|&(to, part)| parts[to as usize] = part);
+        let incoming = self.ask(&ControlEvent::Scatter { rank: self.rank, parts })?;
+        Ok((0..).zip(incoming).filter(|(_, part)| !part.is_empty()).collect())
     }
 }

@@ -13,6 +13,7 @@ mod work_queue;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use gasnet_base::system::ZeroedSlice;
 use gasnet_base::{Rank, Result};
 use gasnet_core::conduit::{LaneState, OpId};
 
@@ -36,7 +37,7 @@ pub(crate) struct Lane {
     shared: Arc<Shared>,
     index: usize,
     /// By rank.
-    connections: Vec<Option<Box<Connection>>>,
+    connections: ZeroedSlice<Option<Box<Connection>>>,
     /// By rail.
     queues: Vec<Arc<CompletionQueue>>,
     /// The entries of each.
@@ -69,7 +70,7 @@ impl Lane {
         Ok(Self {
             shared: shared.clone(),
             index,
-            connections: (0..address_table.size).map(|_| None).collect(),
+            connections: ZeroedSlice::new(address_table.size as usize),
             queues: queues.collect::<Result<_>>()?,
             pool: SendPool::new(&address_table.ports, &config.budget)
                 .on(&address_table.ports[0], "create send buffers")?,

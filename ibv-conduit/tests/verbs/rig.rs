@@ -1,10 +1,9 @@
 //! A connected rank, for scenarios that the contract's checks do not cover.
 
 use std::cell::Cell;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gasnet_base::bootstrap::{Bootstrap, all_gather_words};
+use gasnet_base::bootstrap::{Bootstrap, all_gather_values};
 use gasnet_base::{Rank, Result};
 use gasnet_conduit_suite::ThreadBootstrap;
 use gasnet_core::conduit::*;
@@ -58,7 +57,7 @@ impl Rig {
     pub fn run(ranks: Rank, body: impl Fn(Self) -> Result<()> + Sync) {
         let outcomes = gasnet_conduit_suite::run_ranks(ranks, |bootstrap| {
             let (rank, adapter) = (bootstrap.rank(), ibv_conduit::probe(&bootstrap.rank_info()));
-            let named = std::env::var("HOSTS").map(|hosts| hosts.split(' ').map(Arc::from).collect());
+            let named = std::env::var("HOSTS").map(|hosts| hosts.split(' ').collect());
             let hosts = named.unwrap_or_else(|_| bootstrap.host_names());
             let network = adapter.and_then(|adapter| adapter.connect(&bootstrap, hosts));
             network
@@ -82,10 +81,10 @@ impl Rig {
     /// Collective. Every rank's area.
     pub fn share(&self, area: Area) -> Result<Vec<Area>> {
         let [a, b, c, d] = area.keys.remote.0;
-        let all = all_gather_words(&self.bootstrap, [area.start as u64, a, b, c, d])?;
+        let all = all_gather_values(&self.bootstrap, &[area.start as u64, a, b, c, d])?;
         let keys = |remote| Registration { remote: RemoteKey(remote), ..area.keys };
-        Ok((0..)
-            .zip(all)
+        Ok((0..all.size())
+            .map(|rank| (rank, all.of(rank)))
             .map(|(rank, [start, remote @ ..])| Area { rank, start: start as usize, keys: keys(remote) })
             .collect())
     }

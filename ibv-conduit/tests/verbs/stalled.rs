@@ -1,6 +1,6 @@
 //! Rank 0 sends all that the conduit takes to ranks that do not poll, and meanwhile to rank 1, if that one does.
 
-use gasnet_base::bootstrap::{Bootstrap, all_gather_words};
+use gasnet_base::bootstrap::{Bootstrap, all_gather_values};
 use gasnet_base::{Rank, Result};
 use gasnet_core::conduit::{Access, Class, Transfer};
 
@@ -47,7 +47,7 @@ pub fn stalled_peers(rig: Rig, first_stalled: Rank) -> Result<()> {
         rig.wait(|| Ok(rig.messages.get() == if load.is_some() { OPERATIONS } else { BLOCKING_MESSAGES }))?;
     }
     for (peer, count) in (0..).zip(messages) {
-        let [count] = all_gather_words(&rig.bootstrap, [count as u64])?[0];
+        let count = all_gather_values(&rig.bootstrap, &(count as u64))?.of(0);
         if rig.rank == peer {
             rig.wait(|| Ok(rig.messages.get() == count as usize))?;
         }

@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use std::os::fd::RawFd;
 use std::ptr::{NonNull, null_mut};
 
+use gasnet_base::bootstrap::RankTable;
 use gasnet_base::{Error, Rank, Result};
 use gasnet_core::conduit::HostNames;
 use rustix::net::SocketAddrAny;
@@ -112,7 +113,7 @@ impl Endpoint {
 
     /// Such as `rank 3 on node7`.
     pub(crate) fn name_peer(&self, peer: Rank) -> String {
-        format!("rank {peer} on {}", self.host_names[peer as usize])
+        format!("rank {peer} on {}", &self.host_names[peer as usize])
     }
 
     pub(crate) fn address(&self) -> Result<Vec<u8>> {
@@ -126,7 +127,7 @@ impl Endpoint {
     }
 
     /// Takes every rank's address, in rank order. All have the same provider and protocol.
-    pub(crate) fn add_peers(&mut self, addresses: &[Vec<u8>]) -> Result<()> {
+    pub(crate) fn add_peers(&mut self, addresses: &RankTable) -> Result<()> {
         addresses.iter().try_for_each(|address| self.add_peer(address))
     }
 

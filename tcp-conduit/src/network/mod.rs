@@ -16,7 +16,7 @@ use gasnet_base::spin_lock::SpinLock;
 use gasnet_base::{Error, Rank, Result};
 use gasnet_core::conduit::{
     Access, Class, HostNames, Limits, LocalKey, MAX_BATCH, MESSAGE_OVERHEAD, NativeAtomic, Network, PinLimit, PollMask,
-    Posted, Registration, RemoteKey, Rma, RmaLimits, Route, SendBuffer, Sink, Transfer, TryWait,
+    Posted, RankValues, Registration, RemoteKey, Rma, RmaLimits, Route, SendBuffer, Sink, Transfer, TryWait,
 };
 use rustix::event::Timespec;
 use rustix::event::epoll::{self, EventFlags};
@@ -62,7 +62,7 @@ pub(crate) struct TcpNetwork {
     surplus: SpinLock<VecDeque<OwnedPacket>>,
     host_watch: Mutex<HostWatch>,
     peer_timeout: Duration,
-    contacts: Vec<Contact>,
+    contacts: RankValues<Contact>,
     host_names: HostNames,
     interface: String,
 }
@@ -72,7 +72,7 @@ impl TcpNetwork {
         rank: Rank,
         poller: Poller,
         listener: Listener,
-        contacts: Vec<Contact>,
+        contacts: RankValues<Contact>,
         host_names: HostNames,
         interface: String,
     ) -> Result<Self> {
@@ -82,7 +82,7 @@ impl TcpNetwork {
             .map_err(|cause| Error::failed(format!("cannot watch the other hosts: {cause}; see `ulimit -n`")))?;
         Ok(Self {
             listener: listener.into(),
-            connections: contacts.iter().map(|_| Connections::default()).collect(),
+            connections: (0..contacts.size()).map(|_| Connections::default()).collect(),
             favorite: Favorite::new(),
             buffers: Default::default(),
             surplus: Default::default(),
@@ -97,7 +97,7 @@ impl TcpNetwork {
     }
 
     fn name(&self, rank: Rank) -> String {
-        format!("rank {rank} on {} ({})", self.host_names[rank as usize], self.contacts[rank as usize].address())
+        format!("rank {rank} on {} ({})", &self.host_names[rank as usize], self.contacts.of(rank).address())
     }
 
     pub(crate) fn name_ends(&self, peer: Rank) -> String {
@@ -132,7 +132,7 @@ impl TcpNetwork {
     #[cold]
     fn dial(&self, peer: Rank) -> io::Result<&Connection> {
         let _adding = self.listener.lock().expect("no thread panics with the lock");
-        let (first, contact) = (&self.connections[peer as usize][0], &self.contacts[peer as usize]);
+        let (first, contact) = (&self.connections[peer as usize][0], self.contacts.of(peer));
         if first.get().is_none() {
             let hello = Hello { token: contact.token, from: self.rank };
             self.add_connection(peer, socket::dial(contact.address())?, hello.as_bytes())?;
@@ -179,7 +179,7 @@ impl TcpNetwork {
     fn check_hosts(&self) -> Result<()> {
         let Ok(mut watch) = self.host_watch.try_lock() else { return Ok(()) };
         let suspects = self.all_connections().filter(|connection| connection.is_stalled());
-        let suspects = suspects.map(|&Connection { peer, .. }| (peer, self.contacts[peer as usize].address()));
+        let suspects = suspects.map(|&Connection { peer, .. }| (peer, self.contacts.of(peer).address()));
         watch.check(suspects).map_or(Ok(()), |peer| {
             Err(Error::peer_lost(format!(
                 "no answer over TCP between {} for {} s; check the link between the two hosts, or raise \

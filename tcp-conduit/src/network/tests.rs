@@ -32,7 +32,7 @@ impl Sink for Inbox {
 /// Two ranks, with no connection yet.
 fn pair() -> [TcpNetwork; 2] {
     let networks = run_ranks(2, |bootstrap| {
-        TcpAdapter(Interfaces::here().unwrap()).listen(&bootstrap, ["here", "there"].map(Into::into).into()).unwrap()
+        TcpAdapter(Interfaces::here().unwrap()).listen(&bootstrap, HostNames::from_iter(["here", "there"])).unwrap()
     });
     networks.try_into().ok().unwrap()
 }
@@ -60,7 +60,7 @@ fn receive(networks: &[&TcpNetwork], count: usize) -> Vec<Vec<u8>> {
 }
 
 fn call(network: &TcpNetwork, bytes: &[u8]) -> TcpStream {
-    let address = network.contacts[network.rank as usize].address();
+    let address = network.contacts.of(network.rank).address();
     assert!(address.ip().is_loopback(), "a job on one host listens at {address}");
     let mut stream = TcpStream::connect(address).unwrap();
     stream.set_nodelay(true).and_then(|()| stream.write_all(bytes)).unwrap();
@@ -97,10 +97,11 @@ fn ranks_that_dial_each_other_at_once_lose_nothing_and_settle_on_one_connection(
 #[test]
 fn a_caller_without_the_token_is_dropped_and_nothing_of_its_is_delivered() {
     let [sender, receiver] = &pair();
-    let token = receiver.contacts[1].token;
+    let token = receiver.contacts.of(1).token;
     let mut nearly = token;
     nearly[15] ^= 1;
-    let hellos = [(nearly, 0), (receiver.contacts[0].token, 0), (token, 2)].map(|(token, from)| Hello { token, from });
+    let hellos =
+        [(nearly, 0), (receiver.contacts.of(0).token, 0), (token, 2)].map(|(token, from)| Hello { token, from });
     let mut strangers = Vec::from(hellos.map(|hello| call(receiver, &with_packet(hello, b"forged"))));
     strangers.push(call(receiver, b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"));
     drop(call(receiver, b"gone"));
@@ -127,7 +128,7 @@ fn a_rank_is_heard_a_byte_at_a_time() {
     let [_, receiver] = &pair();
     let (packet, inbox) = (Vec::from_iter(0..200), Inbox::default());
     let mut stream = call(receiver, &[]);
-    for byte in with_packet(Hello { token: receiver.contacts[1].token, from: 0 }, &packet) {
+    for byte in with_packet(Hello { token: receiver.contacts.of(1).token, from: 0 }, &packet) {
         receiver.poll(PollMask::All, &inbox).unwrap();
         stream.write_all(&[byte]).unwrap();
     }
@@ -140,7 +141,7 @@ fn a_rank_is_heard_a_byte_at_a_time() {
 #[test]
 fn a_connection_that_ends_without_a_goodbye_names_both_hosts() {
     let [_, receiver] = &pair();
-    drop(call(receiver, Hello { token: receiver.contacts[1].token, from: 0 }.as_bytes()));
+    drop(call(receiver, Hello { token: receiver.contacts.of(1).token, from: 0 }.as_bytes()));
     let error = poll_until(&[receiver], |_| false).unwrap_err();
     assert_eq!(error.kind, gasnet_base::ErrorKind::PeerLost);
     assert!(error.text.contains("rank 1 on there") && error.text.contains("rank 0 on here"), "{error}");

@@ -9,5 +9,5 @@ mod fabric;
 mod network;
 
 pub use behaviour::Behaviour;
-pub use bootstrap::{ThreadBootstrap, run_ranks};
+pub use bootstrap::{BootstrapDouble, Contribution, Rendezvous, ThreadBootstrap, run_ranks};
 pub use fabric::{Loss, MemoryUsage, SimulatedFabric};

@@ -53,7 +53,7 @@ fn a_transfer_past_its_registration_is_caught() {
 fn threads_exchange_through_the_bootstrap() {
     let received = run_ranks(3, |bootstrap| {
         let rank = bootstrap.rank() as u8;
-        assert_eq!(bootstrap.all_gather(&vec![rank; rank.into()]).unwrap(), [vec![], vec![1], vec![2, 2]]);
+        assert!(bootstrap.all_gather(&vec![rank; rank.into()]).unwrap().iter().eq([&[][..], &[1], &[2, 2]]));
         bootstrap.all_to_all(&[vec![rank, 0], vec![rank, 1], vec![rank, 2]]).unwrap()
     });
     assert_eq!(received[1], [[0, 1], [1, 1], [2, 1]]);

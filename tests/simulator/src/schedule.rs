@@ -2,10 +2,11 @@
 
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
+use std::sync::Arc;
 
 use corosensei::{Coroutine, Yielder};
-use gasnet_base::bootstrap::Bootstrap;
 use gasnet_base::{Rank, Result};
+use gasnet_conduit_suite::{Contribution, Rendezvous};
 
 thread_local! {
     static RUNNING: Cell<*const Yielder<(), ()>> = const { Cell::new(std::ptr::null()) };
@@ -46,31 +47,22 @@ pub fn pause() {
 }
 
 /// A test double for a bootstrap, for ranks that take turns in rank order.
-pub struct LockstepBootstrap<'a> {
+pub struct Lockstep<'a> {
     pub rank: Rank,
     /// What each rank has brought to the call under way.
-    pub table: &'a RefCell<Vec<Vec<u8>>>,
+    pub table: &'a RefCell<Vec<Contribution>>,
 }
 
-impl Bootstrap for LockstepBootstrap<'_> {
-    fn rank(&self) -> Rank {
-        self.rank
+impl Rendezvous for Lockstep<'_> {
+    fn place(&self) -> (Rank, Rank) {
+        (self.rank, self.table.borrow().len() as Rank)
     }
 
-    fn size(&self) -> Rank {
-        self.table.borrow().len() as Rank
-    }
-
-    fn all_gather(&self, mine: &[u8]) -> Result<Vec<Vec<u8>>> {
-        self.table.borrow_mut()[self.rank as usize] = mine.to_vec();
+    fn meet(&self, mine: Contribution) -> Result<Arc<Vec<Contribution>>> {
+        self.table.borrow_mut()[self.rank as usize] = mine;
         pause();
         let all = self.table.borrow().clone();
         pause();
-        Ok(all)
-    }
-
-    fn all_to_all(&self, to_each: &[Vec<u8>]) -> Result<Vec<Vec<u8>>> {
-        let mut rounds = to_each.iter().map(|part| self.all_gather(part)).collect::<Result<Vec<_>>>()?;
-        Ok(rounds.swap_remove(self.rank as usize))
+        Ok(all.into())
     }
 }

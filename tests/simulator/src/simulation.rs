@@ -6,8 +6,9 @@ use std::rc::Rc;
 
 use fastrand::Rng;
 use gasnet_base::Rank;
+use gasnet_base::bootstrap::Bootstrap;
 use gasnet_base::settings::general::MAX_SEGSIZE;
-use gasnet_conduit_suite::SimulatedFabric;
+use gasnet_conduit_suite::{BootstrapDouble, SimulatedFabric};
 use gasnet_core::progress::{ApiNames, Client};
 use gasnet_core::protocol::attach;
 use gasnet_core::runtime::{Config, Job, JobFlusher};
@@ -18,7 +19,7 @@ use crate::client::ClientThread;
 use crate::program::ThreadProgram;
 use crate::roles::{self, LoadState};
 use crate::scenario::Scenario;
-use crate::schedule::{LockstepBootstrap, Thread};
+use crate::schedule::{Lockstep, Thread};
 use crate::totals::Totals;
 use crate::{clock, liveness, memory_model, message_model, schedule};
 
@@ -212,10 +213,10 @@ fn take_turns(simulation: &Simulation, threads: Vec<Thread>, random: &mut Rng) -
 /// In rank order, since a neighborhood's first rank must send its memory before the others block for it.
 fn start(simulation: &Rc<Simulation>) {
     let ranks = simulation.scenario.ranks;
-    let table = Rc::new(RefCell::new(vec![Vec::new(); ranks as usize]));
+    let table = Rc::new(RefCell::new(vec![Default::default(); ranks as usize]));
     let thread = |rank| {
         let (simulation, table) = (simulation.clone(), table.clone());
-        Thread::new(rank, move || start_rank(&simulation, &LockstepBootstrap { rank, table: &table }))
+        Thread::new(rank, move || start_rank(&simulation, &BootstrapDouble(Lockstep { rank, table: &table })))
     };
     let mut threads: Vec<_> = (0..ranks).map(thread).collect();
     for _ in 0..STUCK_TURNS / 100 {
@@ -227,10 +228,10 @@ fn start(simulation: &Rc<Simulation>) {
     panic!("the job is stuck in its start");
 }
 
-fn start_rank(simulation: &Simulation, bootstrap: &LockstepBootstrap<'_>) {
+fn start_rank(simulation: &Simulation, bootstrap: &dyn Bootstrap) {
     let Scenario { neighborhood_cap, segment_mode, .. } = simulation.scenario;
     let [host_name, namespace, config] = ["simulated"; 3].map(String::from);
-    let host = simulation.scenario.load.map_or(0, |load| load.host(bootstrap.rank)).to_string();
+    let host = simulation.scenario.load.map_or(0, |load| load.host(bootstrap.rank())).to_string();
     let config = Config {
         host_info: HostInfo { host_name, host, namespace, config },
         probe: Some(Box::new(|position| Ok(simulation.fabric.adapter(position.rank)))),
@@ -246,7 +247,7 @@ fn start_rank(simulation: &Simulation, bootstrap: &LockstepBootstrap<'_>) {
     message_model::register(job);
     let (cx, len) = (job.enter(), memory_model::segment_len(&simulation.scenario));
     let segment = attach(&cx, &job.world, len, |_| {}, |_| {}).expect("the segment fits").map(|segment| segment.start);
-    let state = &simulation.ranks[bootstrap.rank as usize];
+    let state = &simulation.ranks[bootstrap.rank() as usize];
     state.segment.set(segment.unwrap_or_else(|| vec![0u64; len / 8].leak().as_mut_ptr().expose_provenance()));
     state.job.set(Some(job));
     // No flusher runs yet.

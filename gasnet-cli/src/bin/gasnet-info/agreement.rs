@@ -1,9 +1,8 @@
 //! What differs between the hosts of a job. It needs no network but the launcher's.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use gasnet_base::bootstrap::{Bootstrap, all_gather_words};
+use gasnet_base::bootstrap::Bootstrap;
 use gasnet_base::settings::general::ConduitName;
 use gasnet_base::{Error, Rank, Result};
 use gasnet_core::conduit::RankInfo;
@@ -27,15 +26,11 @@ impl Agreement {
     pub fn find(bootstrap: &dyn Bootstrap) -> Result<Self> {
         let topology = Topology::discover(bootstrap, &HostInfo::here(String::new())?, Rank::MAX)?;
         let mine = facts(&topology.rank_info(true));
-        // Only the first rank with each set of facts sends it, so that a large job exchanges little.
-        let digests = all_gather_words(bootstrap, [BuildHasherDefault::<DefaultHasher>::new().hash_one(&mine)])?;
+        let told = bootstrap.all_gather(json!(mine).to_string().as_bytes())?;
         let mut kinds = BTreeMap::<_, (usize, BTreeSet<String>)>::new();
-        for (rank, digest) in digests.iter().enumerate() {
-            kinds.entry(digest).or_insert((rank, BTreeSet::new())).1.insert(topology.host_names[rank].to_string());
+        for (rank, number) in told.numbers().iter().enumerate() {
+            kinds.entry(number).or_insert((rank, BTreeSet::new())).1.insert(topology.host_names[rank].to_string());
         }
-        let is_representative = kinds.values().any(|(first, _)| *first == topology.rank as usize);
-        let told =
-            bootstrap.all_gather(if is_representative { json!(mine).to_string() } else { String::new() }.as_bytes())?;
         let mut subjects = BTreeMap::<_, BTreeMap<_, BTreeSet<_>>>::new();
         for (first, hosts) in kinds.values() {
             let garbled = |error| Error::failed(format!("rank {first} sent a garbled report: {error}"));
@@ -43,8 +38,7 @@ impl Agreement {
                 subjects.entry(subject).or_default().entry(value).or_default().extend(hosts.iter().cloned());
             }
         }
-        let mut seen = BTreeSet::new();
-        let hosts = topology.host_names.iter().filter(|&name| seen.insert(name)).map(|name| name.to_string()).collect();
+        let hosts = topology.host_names.0.distinct().map(|name| String::from_utf8_lossy(name).into()).collect();
         Ok(Self { ranks: topology.size, hosts, subjects })
     }
 

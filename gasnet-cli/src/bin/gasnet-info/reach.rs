@@ -37,7 +37,7 @@ pub fn check(bootstrap: &dyn Bootstrap, conduit: ConduitName) -> Result<Value> {
     protocol::attach(&cx, &job.world, SEGMENT_BYTES, fill, |_| {})?;
 
     let mut last_of_each_host = vec![0; topology.hosts.count as usize];
-    (0..topology.size).for_each(|rank| last_of_each_host[topology.hosts.group_of[rank as usize] as usize] = rank);
+    (0..topology.size).for_each(|rank| last_of_each_host[topology.hosts.group_of(rank) as usize] = rank);
     let mut paths = Vec::new();
     for peer in last_of_each_host {
         step()?;
@@ -51,7 +51,7 @@ pub fn check(bootstrap: &dyn Bootstrap, conduit: ConduitName) -> Result<Value> {
             let bulk = source.time_gets(SEGMENT_BYTES, MEASURING_TIME)?;
             paths.push(json!({
                 "rank": peer,
-                "host": *topology.host_names[peer as usize],
+                "host": &topology.host_names[peer as usize],
                 "get_microseconds": (latency * 1e9).round() / 1e3,
                 "megabytes_per_second": (SEGMENT_BYTES as f64 / bulk / 1e6).round() as u64,
             }));

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, OnceLock};
 
 use gasnet_base::biased_lock::BiasedLock;
-use gasnet_base::bootstrap::{Bootstrap, all_gather_words};
+use gasnet_base::bootstrap::{Bootstrap, all_gather_in_group};
 use gasnet_base::system::memory::boxed_array;
 use gasnet_base::{Error, Rank, Result};
 
@@ -54,8 +54,8 @@ impl Teams {
     /// Collective. Also returns the team of all ranks.
     pub(crate) fn new(bootstrap: &dyn Bootstrap, engine: &Engine) -> Result<(&'static Self, Team)> {
         let topology = engine.topology;
-        let views = all_gather_words(bootstrap, [engine.waiter.lacks_a_cpu().into()])?;
-        let is_oversubscribed = topology.neighborhoods.mine.iter().any(|&rank| views[rank as usize] != [0]);
+        let mine = u8::from(engine.waiter.lacks_a_cpu());
+        let is_oversubscribed = all_gather_in_group(bootstrap, &topology.neighborhoods.mine, &mine)?.contains(&1);
         let free = Mutex::new(FreeHandles { used: 1, returned: Vec::new() });
         let teams = Box::leak(Box::new(Self { rows: boxed_array(), free, is_oversubscribed }));
         let members = (0..topology.size).map(|job_rank| Member { job_rank, handle: 0 }).collect();
@@ -92,7 +92,7 @@ impl Teams {
 
     fn state(&self, topology: &Topology, me: Rank, members: Box<[Member]>) -> Box<CollState> {
         let handle = members[me as usize].handle;
-        let neighborhoods = members.iter().map(|member| topology.neighborhoods.group_of[member.job_rank as usize]);
+        let neighborhoods = members.iter().map(|member| topology.neighborhoods.group_of(member.job_rank));
         let executor = Executor::new(Arc::new(TeamTopology::new(neighborhoods, self.is_oversubscribed)), me);
         Box::new(CollState { handle, members, executor, is_retrying: false })
     }

@@ -78,7 +78,7 @@ impl NetworkTransport {
             tracks_transfers: !limits.reports_losses
                 || network.rma().is_some_and(|rma| rma.limits().needs_target_polls),
             peer_timeout: Duration::from_secs(PEER_TIMEOUT.read()?.0 as u64),
-            peers: host_names.iter().map(|_| OnceLock::new()).collect(),
+            peers: (0..host_names.len()).map(|_| OnceLock::new()).collect(),
             fresh: Default::default(),
             stalled: Default::default(),
             ready: Default::default(),
@@ -104,7 +104,7 @@ impl NetworkTransport {
     }
 
     fn name(&self, rank: Rank) -> String {
-        format!("rank {rank} on {}", self.host_names[rank as usize])
+        format!("rank {rank} on {}", &self.host_names[rank as usize])
     }
 
     fn cost(&self, class: Class, len: usize) -> u32 {
