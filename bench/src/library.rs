@@ -92,7 +92,9 @@ impl Library {
         let mut awaited = points.iter();
         for line in BufReader::new(job.stdout.take().expect("piped")).split(b'\n') {
             match String::from_utf8_lossy(&line?).split_whitespace().collect::<Vec<_>>()[..] {
-                ["result", _, _, figure] if let Some(&point) = awaited.next() => report(point, figure.parse().ok()),
+                ["result", _, _, figure] if awaited.len() > 0 => {
+                    report(*awaited.next().expect("one is left"), figure.parse().ok())
+                }
                 ref words => eprintln!("{}", words.join(" ")),
             }
         }

@@ -50,7 +50,7 @@ fn lines(area: &Area<'_>, labels: &[String], rows: &[Row], unit: &str, least: f6
             (10f64.powf(least.max(1e-3).log10().floor())..most * 4.0).log_scale(),
         )?;
     let parameter = |position: &SegmentValue<usize>| match position {
-        SegmentValue::CenterOf(index) if let Some(row) = rows.get(*index) => sweep.spell(row.point.parameter),
+        SegmentValue::CenterOf(index) if *index < rows.len() => sweep.spell(rows[*index].point.parameter),
         _ => String::new(),
     };
     let mut mesh = chart.configure_mesh();

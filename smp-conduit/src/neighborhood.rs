@@ -42,8 +42,12 @@ impl Smp {
     #[cold]
     fn wake_neighbor(&self, mailbox: &Mailbox) {
         if mailbox.wakeup_armed.swap(false, Relaxed) {
-            self.socket.wake(self.addresses[self.mailboxes.element_offset(mailbox).expect("it is a neighbor's")]);
+            self.socket.wake(self.addresses[self.index_of(mailbox)]);
         }
+    }
+
+    fn index_of(&self, mailbox: &Mailbox) -> usize {
+        (std::ptr::from_ref(mailbox).addr() - self.mailboxes.as_ptr().addr()) / size_of::<Mailbox>()
     }
 
     /// The largest message.
@@ -149,7 +153,7 @@ impl Smp {
     /// `map_segments`. `host_size` counts the host's ranks.
     pub fn prefer_huge_pages(&self, size: usize, host_size: usize) {
         let mailbox = self.consumer.mailbox;
-        let index = self.mailboxes.element_offset(mailbox).expect("it is one of them");
+        let index = self.index_of(mailbox);
         mailbox.page_kind.store(self.shared_file.find_huge_pages(index, size, host_size) as u32, SeqCst);
     }
 

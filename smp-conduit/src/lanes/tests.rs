@@ -16,8 +16,7 @@ fn open() -> Smp {
 /// Returns whether the message went through a lane.
 fn send(smp: &Smp, sender: &Sender, class: Class) -> bool {
     let slot = smp.reserve(sender, 0, class, 8).unwrap();
-    let is_lane =
-        matches!(slot.storage, Storage::Ring(ring, _) if slot.mailbox.rings.element_offset(ring) >= Some(COMMON_RINGS));
+    let is_lane = matches!(slot.storage, Storage::Ring(ring, _) if slot.mailbox.rings[COMMON_RINGS..].as_ptr_range().contains(&std::ptr::from_ref(ring)));
     smp.commit(slot, 8);
     is_lane
 }

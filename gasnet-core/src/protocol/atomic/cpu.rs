@@ -22,7 +22,9 @@ macro_rules! on_integer {
             Operator::Xor => cell.fetch_xor(first, AcqRel),
             Operator::Add => cell.fetch_add(first, AcqRel),
             Operator::Sub => cell.fetch_sub(first, AcqRel),
-            Operator::Mult => cell.update(AcqRel, Acquire, |old| old.wrapping_mul(first)),
+            Operator::Mult => {
+                cell.fetch_update(AcqRel, Acquire, |old| Some(old.wrapping_mul(first))).unwrap_or_else(|old| old)
+            }
             Operator::Min => cell.fetch_min(first, AcqRel),
             Operator::Max => cell.fetch_max(first, AcqRel),
             Operator::Inc => cell.fetch_add(1, AcqRel),
@@ -54,7 +56,7 @@ macro_rules! on_float {
             Operator::Get => None,
             _ => unreachable!("no floating-point domain has this operator"),
         };
-        let old = cell.try_update(AcqRel, Acquire, |old| new(<$float>::from_bits(old)).map(<$float>::to_bits));
+        let old = cell.fetch_update(AcqRel, Acquire, |old| new(<$float>::from_bits(old)).map(<$float>::to_bits));
         old.unwrap_or_else(|old| old) as u64
     }};
 }

@@ -15,13 +15,13 @@ pub(super) unsafe fn copy(to: VisLayout<'_>, to_shift: usize, from: VisLayout<'_
     };
     // SAFETY: each arm pairs the bytes at the same position of the two streams.
     unsafe {
+        if let Some(start) = only_start(from) {
+            return Fragment::new(to, len).scatter(to_shift, start.wrapping_add(from_shift));
+        }
+        if let Some(start) = only_start(to) {
+            return Fragment::new(from, len).gather(from_shift, start.wrapping_add(to_shift));
+        }
         match (to, from) {
-            _ if let Some(start) = only_start(from) => {
-                Fragment::new(to, len).scatter(to_shift, start.wrapping_add(from_shift))
-            }
-            _ if let Some(start) = only_start(to) => {
-                Fragment::new(from, len).gather(from_shift, start.wrapping_add(to_shift))
-            }
             (VisLayout::Vector(to), VisLayout::Vector(from)) => {
                 // The two lists are usually cut alike.
                 let mut alike = 0;
