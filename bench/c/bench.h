@@ -1,4 +1,4 @@
-// The multi-rank benchmark. It is written once over a few operations, which over_gasnet.h or over_mpi.h supplies.
+// The multi-rank benchmark. It is written once over a few operations, which one over_*.h supplies.
 #pragma once
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
@@ -45,6 +45,8 @@ void wait_politely(int politely);
 
 #ifdef OVER_MPI
 #include "over_mpi.h"
+#elif defined OVER_PAIR
+#include "over_pair.h"
 #else
 #include "over_gasnet.h"
 #endif
@@ -53,12 +55,16 @@ enum { STRIDED_PIECES = 1024, FLOOD_SLOTS = 64 };
 
 // Timed: each does `n` operations and checks what they moved.
 typedef void timed(long n, size_t parameter);
-timed puts_blocking, gets_blocking, put_flood, puts_strided, fetch_adds, add_flood;
-timed barriers, allreduces, broadcasts, random_access, halo_exchange;
+timed puts_blocking, gets_blocking, put_flood, puts_strided, puts_few_strided, puts_few_vector, fetch_adds, add_flood;
+timed barriers, allreduces, broadcasts, window_broadcasts, random_access, halo_exchange;
 
 // Gauges: each returns its own figure on rank 0.
 typedef double gauge(void);
-gauge idle_poll_ns, blocked_cpu_percent, memory_mib;
+gauge idle_poll_ns, blocked_cpu_percent, memory_mib, only_barrier;
+
+// All ranks call. The floor is 0 unless it has been opened.
+void open_floor(void);
+double floor_ns(void);
 
 static inline double seconds_on(clockid_t clock) {
   struct timespec time;

@@ -50,3 +50,9 @@ double memory_mib(void) {
   sum_over_ranks(&total, &kib, 1);
   return (double)total / 1024 / job.ranks;
 }
+
+// The harness times the whole job.
+double only_barrier(void) {
+  barrier();
+  return 0;
+}

@@ -50,6 +50,29 @@ void puts_strided(long n, size_t element) {
   expect_remote_stamp((STRIDED_PIECES - 1) * shape.to_stride + element - 1, n - 1);
 }
 
+// Few words into every eighth place, where the cost of the call outweighs the copy.
+void puts_few_strided(long n, size_t pieces) {
+  stamp(job.buffer, 8 * pieces, n - 1);
+  for (long i = 0; i < n; i++) {
+    put_strided(job.partner, job.buffer, (struct strided){8, pieces, 64, 8});
+    OPAQUE();
+  }
+  expect_remote_stamp((pieces - 1) * 64 + 7, n - 1);
+}
+
+#ifndef OVER_MPI
+void puts_few_vector(long n, size_t pieces) {
+  gex_Memvec_t to[pieces], from = {job.buffer, 8 * pieces};
+  for (size_t i = 0; i < pieces; i++) to[i] = (gex_Memvec_t){windows[job.partner] + 64 * i, 8};
+  stamp(job.buffer, 8 * pieces, n - 1);
+  for (long i = 0; i < n; i++) {
+    gex_VIS_VectorPutBlocking(team, job.partner, pieces, to, 1, &from, 0);
+    OPAQUE();
+  }
+  expect_remote_stamp((pieces - 1) * 64 + 7, n - 1);
+}
+#endif
+
 void fetch_adds(long n, size_t unused) {
   (void)unused;
   uint64_t first = fetch_add(job.partner, 0);
@@ -79,10 +102,13 @@ void allreduces(long n, size_t size) {
   }
 }
 
-void broadcasts(long n, size_t size) {
+static void broadcast_from(char *bytes, long n, size_t size) {
   for (long round = 0; round < n; round++) {
-    if (job.rank == 0) stamp(job.buffer, size, round);
-    broadcast(job.buffer, size);
-    CHECK(is_stamped(job.buffer, size, round));
+    if (job.rank == 0) stamp(bytes, size, round);
+    broadcast(bytes, size);
+    CHECK(is_stamped(bytes, size, round));
   }
 }
+
+void broadcasts(long n, size_t size) { broadcast_from(job.buffer, n, size); }
+void window_broadcasts(long n, size_t size) { broadcast_from(job.window, n, size); }

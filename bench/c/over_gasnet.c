@@ -68,8 +68,14 @@ void open_window(size_t bytes) {
   gex_Segment_t segment;
   CHECK(gex_Segment_Attach(&segment, team, bytes) == GASNET_OK);
   CHECK((windows = calloc(job.ranks, sizeof *windows)));
+#if GASNET_SEGMENT_EVERYTHING
+  windows[job.rank] = aligned_alloc(4096, bytes);
+  for (int rank = 0; rank < job.ranks; rank++)
+    gex_Event_Wait(gex_Coll_BroadcastNB(team, rank, &windows[rank], &windows[rank], sizeof *windows, 0));
+#else
   for (int rank = 0; rank < job.ranks; rank++)
     gex_Event_Wait(gex_EP_QueryBoundSegmentNB(team, rank, (void **)&windows[rank], NULL, NULL, 0));
+#endif
   CHECK((job.window = windows[job.rank]));
   gex_AD_Create(&sums, team, GEX_DT_U64, GEX_OP_FADD | GEX_OP_ADD, 0);
   gex_AD_Create(&toggles, team, GEX_DT_U64, GEX_OP_XOR, 0);

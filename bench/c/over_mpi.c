@@ -17,7 +17,13 @@ void join(int *argc, char ***argv) {
 }
 
 void open_window(size_t bytes) {
+#ifdef OVER_NETWORK
+  // Memory that MPI allocates is shared within a host, whatever transport was chosen.
+  CHECK((job.window = aligned_alloc(4096, bytes)));
+  MPI_Win_create(job.window, bytes, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+#else
   MPI_Win_allocate(bytes, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &job.window, &window);
+#endif
   MPI_Win_lock_all(MPI_MODE_NOCHECK, window);
 }
 

@@ -21,29 +21,36 @@ pub struct Benchmark {
     pub has_mpi_twin: bool,
 }
 
+/// Its figure is the time of the whole job.
+pub const START_UP: &str = "start_up";
+
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
 const MESSAGES: Sweep = Sweep::Bytes(&[0, 8, 64, 512, 4 * KIB, 32 * KIB]);
-const TRANSFERS: Sweep = Sweep::Bytes(&[8, 64, 512, 4 * KIB, 64 * KIB, MIB, 16 * MIB]);
+const TRANSFERS: Sweep = Sweep::Bytes(&[8, 64, 512, 4 * KIB, 128 * KIB, MIB, 16 * MIB]);
 const COLLECTIVES: Sweep = Sweep::Bytes(&[8, 64, 512, 4 * KIB, 64 * KIB, MIB]);
-const GROWTH: Sweep = Sweep::Ranks(&[2, 8, 32, 128]);
+const FEW_PIECES: Sweep = Sweep::Count("pieces", &[2, 8]);
+const GROWTH: Sweep = Sweep::Ranks(&[2, 8, 64, 128]);
 
 const fn timed(name: &'static str, title: &'static str, sweep: Sweep) -> Benchmark {
     Benchmark { name, title, sweep, unit: "ns", has_mpi_twin: true }
 }
 
-pub static BENCHMARKS: [Benchmark; 17] = [
+pub static BENCHMARKS: [Benchmark; 21] = [
     timed("round_trip", "Message round trip", MESSAGES),
     timed("message_flood", "One message of a flood", MESSAGES),
     timed("put", "Blocking put", TRANSFERS),
     timed("get", "Blocking get", TRANSFERS),
     timed("put_flood", "One put of a flood", Sweep::Bytes(&[8, 64, 512, 4 * KIB, 64 * KIB])),
     timed("put_strided", "Strided put of 1,024 pieces, by piece size", Sweep::Bytes(&[4, 8, 24, 64, 512])),
+    timed("put_few_strided", "Strided put of a few words", FEW_PIECES),
+    Benchmark { has_mpi_twin: false, ..timed("put_few_vector", "Vector put of a few words", FEW_PIECES) },
     timed("fetch_add", "Blocking fetch-and-add", Sweep::None),
     timed("add_flood", "One atomic add of a flood", Sweep::None),
     timed("barrier", "Barrier", Sweep::Ranks(&[2, 8, 32])),
     timed("allreduce", "All-reduce of 64-bit sums", COLLECTIVES),
     timed("broadcast", "Broadcast", COLLECTIVES),
+    timed("broadcast_in_segment", "Broadcast between segments", Sweep::Bytes(&[64 * KIB, MIB])),
     timed("random_access", "Random update, by table size per rank", Sweep::Bytes(&[64 * KIB, MIB, 16 * MIB])),
     timed("halo", "Halo exchange in two dimensions", Sweep::Count("cells on an edge", &[16, 64, 256, 1024])),
     Benchmark {
@@ -53,6 +60,7 @@ pub static BENCHMARKS: [Benchmark; 17] = [
     timed("idle_poll", "Poll that finds nothing", GROWTH),
     Benchmark { unit: "% of a core", ..timed("blocked_cpu", "CPU use of a blocked rank", Sweep::None) },
     Benchmark { unit: "MiB", ..timed("memory", "Memory per rank after all-to-all messages", GROWTH) },
+    Benchmark { unit: "ms", ..timed(START_UP, "A job that starts, passes a barrier and ends", GROWTH) },
 ];
 
 impl Sweep {

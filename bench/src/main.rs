@@ -13,7 +13,6 @@ use std::process::ExitCode;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use catalogue::{Point, Sweep};
-use library::Kind;
 use results::Results;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
@@ -43,23 +42,23 @@ fn run() -> Result<Vec<String>> {
     let mut failures = Vec::new();
     let share_a_job =
         |a: &Point, b: &Point| a.benchmark == b.benchmark && !matches!(a.benchmark.sweep, Sweep::Ranks(_));
-    // Libraries take turns at each benchmark, because a machine's speed drifts.
-    for _ in 0..options.rounds {
+    // Libraries take turns at each benchmark, because a machine's speed drifts. In later rounds only those run that
+    // have too few figures on the floor of their row.
+    for round in 0..options.rounds.saturating_mul(3) {
         for points in options.points.chunk_by(share_a_job) {
             for (index, library) in options.libraries.iter().enumerate() {
-                let end = progress.position() + points.len() as u64;
-                progress.set_message(format!(
-                    "{}: {} on {} ranks",
-                    library.label, points[0].benchmark.name, points[0].ranks
-                ));
-                if library.kind != Kind::Mpi || points[0].benchmark.has_mpi_twin {
-                    let outcome = library.run(&programs[index], &options, points, |point, figure| {
-                        results.record(point, index, figure);
-                        progress.inc(1);
-                    });
-                    failures.extend(outcome.err().map(|error| error.to_string()));
+                let is_due = |&point: &Point| {
+                    round < options.rounds || results.is_short(point, index, options.rounds.div_ceil(2) as usize)
+                };
+                let due: Vec<_> =
+                    points.iter().copied().filter(|point| library.offers(*point) && is_due(point)).collect();
+                if let Some(Point { benchmark, ranks, .. }) = due.first() {
+                    progress.set_message(format!("{}: {} on {ranks} ranks", library.label, benchmark.name));
+                    let record = |point, sample| results.record(point, index, sample);
+                    failures
+                        .extend(library.run(&programs[index], &options, &due, record).err().map(|it| it.to_string()));
                 }
-                progress.set_position(end);
+                progress.inc(if round < options.rounds { points.len() as u64 } else { 0 });
             }
         }
     }

@@ -9,16 +9,18 @@ use crate::catalogue::{BENCHMARKS, Benchmark, Point};
 use crate::library::{Kind, Library};
 
 const USAGE: &str = "\
-Usage: gasnet-bench --gasnet LABEL=PREFIX... [--mpi LABEL] [OPTION]...
+Usage: gasnet-bench --gasnet LABEL=PREFIX... [--mpi LABEL[=PREFIX]]... [OPTION]...
 Builds one benchmark against each library, runs them in turn, and writes a table, a CSV file and SVG plots.
 
   --gasnet LABEL=PREFIX  an installed GASNet-EX with a par build; may be repeated
-  --mpi LABEL            the MPI whose mpicc and mpirun are on PATH
+  --mpi LABEL[=PREFIX]   an installed MPI, or the one whose mpicc and mpirun are on PATH; may be repeated
+  --ucx LABEL=PREFIX     the posix transport of an installed UCX, for messages between two ranks
+  --bare-tcp LABEL       a busy-polled TCP connection on loopback, for the same
   --conduit NAME         smp (the default), ibv, ofi, or any other that the installs have
   --ranks N              the job's size, but for sweeps over ranks (2)
   --max-ranks N          the end of sweeps over ranks (32)
   --max-bytes N          the end of sweeps over sizes (no limit)
-  --only NAME,...        run only these benchmarks
+  --only NAME[:AT],...   run only these benchmarks, or these of their figures, such as put:4K
   --seconds S            the least length of one measurement (0.05)
   --rounds N             how often each is repeated; the median is reported (3)
   --time-limit S         the most that one job may take (300)
@@ -67,12 +69,21 @@ pub fn parse() -> Result<Options> {
         };
         let words = |text: String| shlex::split(&text).ok_or_else(|| format!("--{name} has an unclosed quote"));
         match name.as_str() {
-            "gasnet" => {
+            "gasnet" | "ucx" => {
                 let text = text()?;
                 let (label, prefix) = text.split_once('=').unwrap_or((&text, &text));
-                options.libraries.push(Library { label: label.into(), kind: Kind::Gasnet(prefix.into()) });
+                let kind = if name == "ucx" { Kind::Ucx } else { Kind::Gasnet };
+                options.libraries.push(Library { label: label.into(), kind: kind(std::path::absolute(prefix)?) });
             }
-            "mpi" => options.libraries.push(Library { label: text()?, kind: Kind::Mpi }),
+            "mpi" => {
+                let text = text()?;
+                let (label, bin) = match text.split_once('=') {
+                    Some((label, prefix)) => (label, std::path::absolute(prefix)?.join("bin")),
+                    None => (&*text, PathBuf::new()),
+                };
+                options.libraries.push(Library { label: label.into(), kind: Kind::Mpi(bin) });
+            }
+            "bare-tcp" => options.libraries.push(Library { label: text()?, kind: Kind::BareTcp }),
             "conduit" => options.conduit = text()?.trim().to_lowercase(),
             "ranks" => ranks = number(text()?, 2)?,
             "max-ranks" => max_ranks = number(text()?, 2)?,
@@ -91,20 +102,27 @@ pub fn parse() -> Result<Options> {
         }
     }
     let only = only.into_iter().collect::<Result<Vec<_>>>()?;
-    let chosen = BENCHMARKS.iter().filter(|benchmark| only.is_empty() || only.contains(benchmark));
-    options.points = chosen.flat_map(|benchmark| benchmark.points(ranks, max_ranks, max_bytes)).collect();
+    let points = BENCHMARKS.iter().flat_map(|benchmark| benchmark.points(ranks, max_ranks, max_bytes));
+    let is_chosen = |point: &Point| {
+        let at = point.benchmark.sweep.spell(point.parameter);
+        only.iter().any(|(benchmark, wanted)| {
+            *benchmark == point.benchmark && (wanted.is_empty() || wanted.eq_ignore_ascii_case(&at))
+        })
+    };
+    options.points = points.filter(|point| only.is_empty() || is_chosen(point)).collect();
     if options.libraries.is_empty() {
         return Err("name a library with --gasnet LABEL=PREFIX or --mpi LABEL; see --help".into());
     }
     if options.points.is_empty() {
-        return Err("--max-bytes leaves nothing to measure".into());
+        return Err("--only, --max-bytes and --max-ranks leave nothing to measure".into());
     }
     Ok(options)
 }
 
-fn find(name: &str) -> Result<&'static Benchmark> {
+fn find(word: &str) -> Result<(&'static Benchmark, String)> {
+    let (name, at) = word.split_once(':').unwrap_or((word, ""));
     let found = BENCHMARKS.iter().find(|benchmark| benchmark.name.eq_ignore_ascii_case(name));
-    found.ok_or_else(|| format!("there is no benchmark '{name}'; --help lists them").into())
+    Ok((found.ok_or_else(|| format!("there is no benchmark '{name}'; --help lists them"))?, at.into()))
 }
 
 fn help() -> ! {

@@ -38,6 +38,16 @@ fn the_mpi_twin_gives_a_table_a_csv_file_and_plots() {
 }
 
 #[test]
+fn the_bare_links_have_figures_for_messages() {
+    let out = tempfile::tempdir().unwrap();
+    let links = ["--bare-tcp=TCP", "--ucx=UCX=/usr", "--only=round_trip:0,round_trip:4k,message_flood:64"];
+    let outcome = bench().args(BRIEFLY).directory(out.path()).args(links).run();
+    assert_eq!(outcome.assert_success().stdout.lines().filter(|line| line.contains(" bytes ")).count(), 3);
+    let csv = fs::read_to_string(out.path().join("results.csv")).unwrap();
+    assert!(csv.contains("\nround_trip,bytes,4096,2,"), "{csv}");
+}
+
+#[test]
 fn bad_arguments_are_refused_with_their_cause() {
     for (arguments, cause) in [
         ("", "name a library"),
