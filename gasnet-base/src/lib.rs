@@ -11,6 +11,7 @@ mod clock;
 pub mod conduit;
 mod error;
 pub mod exit;
+mod once_box;
 pub mod report;
 pub mod settings;
 pub mod spin_lock;
@@ -20,6 +21,7 @@ pub mod trace;
 pub use clock::Clock;
 pub use error::{Error, ErrorKind, Result};
 pub use gasnet_values::choice;
+pub use once_box::OnceBox;
 
 /// A process's position in the job or in a team.
 pub type Rank = u32;

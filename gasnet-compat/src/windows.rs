@@ -4,13 +4,14 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use gasnet_base::Rank;
+use gasnet_base::system::ZeroedSlice;
 use gasnet_core::memory::RemoteSegment;
 
 /// `GASNETRS_FIRST_WINDOWS`.
 const FIRST_WINDOWS: usize = 64;
 
 /// `gasnetrs_window_t`: a member's segment as this process maps it. All zeros if it does not.
-#[derive(Default)]
+#[derive(Default, zerocopy::FromZeros)]
 #[repr(C, align(32))]
 pub struct Window {
     start: AtomicUsize,
@@ -28,21 +29,21 @@ pub struct Windows {
     later_start: AtomicPtr<Window>,
     size: Rank,
     rank: Rank,
-    later: Box<[Window]>,
+    later: ZeroedSlice<Window>,
 }
 
 impl Windows {
     #[inline]
     pub fn new(size: Rank, rank: Rank) -> Self {
-        let later: Box<[Window]> = (FIRST_WINDOWS..size as usize).map(|_| Window::default()).collect();
+        let later = ZeroedSlice::<Window>::new((size as usize).saturating_sub(FIRST_WINDOWS));
         let later_start = AtomicPtr::new(later.as_ptr().cast_mut());
         Self { first: std::array::from_fn(|_| Window::default()), later_start, size, rank, later }
     }
 
     /// Takes each member's segment, in rank order.
-    pub fn open<'a>(&self, segments: impl Iterator<Item = Option<&'a RemoteSegment>>) {
-        for (window, segment) in self.first.iter().chain(&self.later).zip(segments) {
-            if let Some(&RemoteSegment { start, len, mapped: Some(here), .. }) = segment {
+    pub fn open(&self, segments: impl Iterator<Item = Option<RemoteSegment>>) {
+        for (window, segment) in self.first.iter().chain(&*self.later).zip(segments) {
+            if let Some(RemoteSegment { start, len, mapped: Some(here), .. }) = segment {
                 window.start.store(start, Relaxed);
                 window.shift.store(here.wrapping_sub(start), Relaxed);
                 window.len.store(len, Release);

@@ -22,3 +22,4 @@ use std::sync::atomic;
 use loom::sync::atomic;
 pub use neighborhood::{Sender, Smp};
 pub use reservation::Reservation;
+pub use shared_file::JobTableEntry;

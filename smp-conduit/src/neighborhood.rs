@@ -13,7 +13,7 @@ use crate::huge_pages::PageKind;
 use crate::mailbox::{CLASSES, Mailbox};
 use crate::producer::Producer;
 use crate::reservation::{OverflowRoute, Reservation, Storage};
-use crate::shared_file::SharedFile;
+use crate::shared_file::{JobTableEntry, SharedFile};
 use crate::socket::{Address, Socket};
 
 /// The memory that one neighborhood shares. Neighbors are numbered from 0 in rank order.
@@ -26,6 +26,7 @@ pub struct Smp {
     mailboxes: &'static [Mailbox],
     /// By neighbor and class. Like the mailboxes, they are never freed.
     routes: &'static [[OverflowRoute; 2]],
+    job_table: &'static [JobTableEntry],
     addresses: Box<[Address]>,
     socket: Socket,
     shared_file: SharedFile,
@@ -63,13 +64,13 @@ impl Smp {
         let all = all_gather_in_group(bootstrap, neighbors, &[socket.address.name, socket.address.token])?;
         let addresses: Box<[Address]> = all.into_iter().map(|[name, token]| Address { name, token }).collect();
         let shared_file = if index == 0 {
-            let shared_file = SharedFile::create(neighbors.len())?;
+            let shared_file = SharedFile::create(neighbors.len(), bootstrap.size() as usize)?;
             addresses[1..].iter().try_for_each(|&to| socket.send_files(to, &shared_file.files()))?;
             shared_file
         } else {
-            SharedFile::adopt(socket.receive_files()?, neighbors.len())
+            SharedFile::adopt(socket.receive_files()?, neighbors.len(), bootstrap.size() as usize)
         };
-        let mailboxes = shared_file.map_mailboxes()?;
+        let (mailboxes, job_table) = shared_file.map_mailboxes()?;
         let route = |neighbor: usize, class| {
             let (queue, area) = mailboxes.overflow(index, neighbor, class);
             OverflowRoute { area, queue, flag: mailboxes.all[neighbor].overflow_flag(class) }
@@ -79,10 +80,16 @@ impl Smp {
             consumer: Consumer::new(mailboxes, index),
             mailboxes: mailboxes.all,
             routes,
+            job_table,
             addresses,
             socket,
             shared_file,
         })
+    }
+
+    /// By job rank. It starts as zeros.
+    pub fn job_table(&self) -> &'static [JobTableEntry] {
+        self.job_table
     }
 
     pub fn sender(&self) -> Sender {

@@ -4,8 +4,8 @@
 use std::ffi::c_void;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr::null_mut;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use gasnet_base::system::memory::huge_page_limit;
 use gasnet_base::{Error, PAGE, Result};
@@ -20,28 +20,32 @@ use crate::overflow::OverflowQueue;
 
 const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 
-/// The mailboxes come first in the file, then the overflow queues, then the segments.
+/// What a neighborhood keeps, once, about a rank of the job. Core gives the words their meaning.
+pub type JobTableEntry = [AtomicU64; 7];
+
+/// The mailboxes come first in the file, then the overflow queues, the job table and the segments.
 pub struct SharedFile {
     file: OwnedFd,
     huge_file: Option<HugeFile>,
     neighbors: usize,
+    job_size: usize,
     has_segments: AtomicBool,
 }
 
 impl SharedFile {
-    pub fn create(neighbors: usize) -> Result<Self> {
+    pub fn create(neighbors: usize, job_size: usize) -> Result<Self> {
         let file = memfd_create("gasnet", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING).map_err(|cause| {
             Error::failed(format!("cannot create shared memory: memfd_create: {cause}; see `ulimit -n`"))
         })?;
         // The seal only guards against neighbors that disagree on sizes, so a sandbox may deny it.
         let _ = fcntl_add_seals(&file, SealFlags::SHRINK);
-        let shared_file = Self::adopt((file, HugeFile::create().map(|huge| huge.0)), neighbors);
+        let shared_file = Self::adopt((file, HugeFile::create().map(|huge| huge.0)), neighbors, job_size);
         shared_file.grow(shared_file.mailbox_bytes())?;
         Ok(shared_file)
     }
 
-    pub fn adopt((file, huge_file): (OwnedFd, Option<OwnedFd>), neighbors: usize) -> Self {
-        Self { file, huge_file: huge_file.map(HugeFile), neighbors, has_segments: AtomicBool::new(false) }
+    pub fn adopt((file, huge_file): (OwnedFd, Option<OwnedFd>), neighbors: usize, job_size: usize) -> Self {
+        Self { file, huge_file: huge_file.map(HugeFile), neighbors, job_size, has_segments: AtomicBool::new(false) }
     }
 
     pub fn files(&self) -> Vec<BorrowedFd<'_>> {
@@ -49,6 +53,10 @@ impl SharedFile {
     }
 
     fn mailbox_bytes(&self) -> usize {
+        self.job_table_offset() + (self.job_size * size_of::<JobTableEntry>()).next_multiple_of(PAGE)
+    }
+
+    fn job_table_offset(&self) -> usize {
         let queues = Mailboxes::queue_count(self.neighbors);
         (self.neighbors * size_of::<Mailbox>() + queues * size_of::<OverflowQueue>()).next_multiple_of(PAGE)
     }
@@ -63,16 +71,18 @@ impl SharedFile {
         ftruncate(&self.file, bytes as u64).map_err(|cause| cannot_map("ftruncate", bytes, cause))
     }
 
-    pub fn map_mailboxes(&self) -> Result<Mailboxes> {
+    pub fn map_mailboxes(&self) -> Result<(Mailboxes, &'static [JobTableEntry])> {
         let bytes = self.mailbox_bytes();
-        // SAFETY: a new mapping overlaps nothing and is never unmapped. Zeros are a valid `Mailbox` or `OverflowQueue`, and all that
+        // SAFETY: a new mapping overlaps nothing and is never unmapped. Zeros are valid in all three parts, and all that
         // other processes change in one is atomic or in a cell.
         unsafe {
             let start = mmap(null_mut(), bytes, READ_WRITE, MapFlags::SHARED, &self.file, 0)
                 .map_err(|cause| cannot_map("mmap", bytes, cause))?;
             let all = std::slice::from_raw_parts(start.cast::<Mailbox>(), self.neighbors);
             let queues = start.byte_add(size_of_val(all)).cast();
-            Ok(Mailboxes { all, queues: std::slice::from_raw_parts(queues, Mailboxes::queue_count(self.neighbors)) })
+            let queues = std::slice::from_raw_parts(queues, Mailboxes::queue_count(self.neighbors));
+            let job_table = std::slice::from_raw_parts(start.byte_add(self.job_table_offset()).cast(), self.job_size);
+            Ok((Mailboxes { all, queues }, job_table))
         }
     }
 

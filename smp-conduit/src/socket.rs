@@ -3,12 +3,15 @@
 use std::io::{IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Duration;
 
 use gasnet_base::{Error, Result};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketAddrUnix, SocketFlags, SocketType};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, SendAncillaryBuffer, SendAncillaryMessage};
 use rustix::rand::{GetRandomFlags, getrandom};
+
+const MOST_RETRIES: usize = 30_000;
 
 /// Any process on the host can see the name. Only the job knows the token.
 #[derive(Clone, Copy)]
@@ -50,9 +53,15 @@ impl Socket {
         let mut control = SendAncillaryBuffer::new(&mut space);
         control.push(SendAncillaryMessage::ScmRights(files));
         let text = [IoSlice::new(&token)];
-        retry_on_intr(|| net::sendmsg_addr(&self.socket, &to.to_unix(), &text, &mut control, SendFlags::empty()))
-            .map(drop)
-            .map_err(failure("sendmsg"))
+        let mut send = || net::sendmsg_addr(&self.socket, &to.to_unix(), &text, &mut control, SendFlags::empty());
+        // A user may have only as many descriptors in transit as it may have open, and receivers soon take theirs.
+        for _ in 0..MOST_RETRIES {
+            match retry_on_intr(&mut send) {
+                Err(Errno::TOOMANYREFS) => std::thread::sleep(Duration::from_millis(1)),
+                outcome => return outcome.map(drop).map_err(failure("sendmsg")),
+            }
+        }
+        Err(failure("sendmsg")(Errno::TOOMANYREFS))
     }
 
     /// Waits for files that come with this socket's token.

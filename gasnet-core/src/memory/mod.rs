@@ -21,6 +21,7 @@ pub use remote::RemoteSegment;
 use remote::RemoteSegments;
 use segment::Endpoints;
 pub use segment::Segment;
+use smp_conduit::JobTableEntry;
 pub use span::Span;
 pub(crate) use staging::{COPY_LIMIT, LocalUse, Piece};
 
@@ -66,6 +67,7 @@ impl Memory {
         rma: Option<&'static dyn Rma>,
         mode: SegmentMode,
         limit: SegmentLimit,
+        job_table: &'static [JobTableEntry],
     ) -> Result<Self> {
         let rdma = rma.map(|rma| {
             let (limits, pins_memory, bounce) = (rma.limits(), rma.pins_memory(), BouncePool::new(rma)?);
@@ -77,7 +79,7 @@ impl Memory {
             topology,
             rdma: rdma.transpose()?,
             endpoints: Endpoints::new(),
-            remote: Default::default(),
+            remote: RemoteSegments::new(job_table),
         })
     }
 

@@ -1,10 +1,12 @@
 //! What this rank knows of every endpoint's segment.
 
 use std::collections::HashMap;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{OnceLock, RwLock};
 
 use gasnet_base::bootstrap::Bootstrap;
-use gasnet_base::{Error, Rank, Result};
+use gasnet_base::{Rank, Result};
+use smp_conduit::JobTableEntry;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::segment::covers;
@@ -67,41 +69,72 @@ impl RemoteSegment {
     }
 }
 
-#[derive(Default)]
 pub(super) struct RemoteSegments {
-    primary: OnceLock<Box<[RemoteSegment]>>,
+    /// Each rank's primary segment, as a record. The neighborhood shares them.
+    records: &'static [JobTableEntry],
+    /// The neighbors' primary segments, once the records are complete.
+    neighbors: OnceLock<Box<[RemoteSegment]>>,
     published: RwLock<HashMap<(Rank, u8), RemoteSegment>>,
 }
 
+impl RemoteSegments {
+    pub(super) fn new(records: &'static [JobTableEntry]) -> Self {
+        Self { records, neighbors: OnceLock::new(), published: Default::default() }
+    }
+
+    fn write(&self, rank: Rank, segment: RemoteSegment) {
+        let words: [u64; 7] = zerocopy::transmute!(segment.to_record(0));
+        self.records[rank as usize].iter().zip(words).for_each(|(shared, word)| shared.store(word, Relaxed));
+    }
+}
+
 impl Memory {
-    /// In everything mode, makes each rank's whole address space its segment. Collective.
+    /// In everything mode, makes each rank's whole address space its segment. Collective, and a barrier must
+    /// follow.
     pub(crate) fn open_address_space(&self, bootstrap: &dyn Bootstrap) -> Result<()> {
-        let mut mine = RemoteSegment { start: 0, len: usize::MAX, key: None, mapped: None };
+        let mut mine = Vec::new();
         if let Some(rdma) = self.rdma.as_ref().filter(|rdma| rdma.limits.registers_address_space) {
             // SAFETY: a conduit that offers this follows the address space as it changes.
             let registration = unsafe { rdma.rma.register(std::ptr::null_mut(), usize::MAX, Access::Remote)? };
             let _ = rdma.address_space_key.set(registration.local);
-            mine.key = Some(registration.remote);
+            // Most keys are short, and every rank gets every key.
+            let key = registration.remote.0.as_bytes();
+            mine.extend(&key[..1 + key.iter().rposition(|&byte| byte != 0).unwrap_or(0)]);
         }
-        let read = |bytes: &[u8]| SegmentRecord::read_from_bytes(bytes).ok();
-        let all: Option<_> = bootstrap.all_gather(mine.to_record(0).as_bytes())?.iter().map(read).collect();
-        let all =
-            all.ok_or_else(|| Error::failed("the ranks describe segments differently; give all the same build"))?;
-        self.learn_primary_segments(all, [(self.topology.rank, 0)]);
+        let keys = bootstrap.all_gather(&mine)?;
+        let address_space = |rank: Rank| {
+            let (mut key, bytes) = (RemoteKey::default(), &keys[rank as usize]);
+            key.0.as_mut_bytes().iter_mut().zip(bytes).for_each(|(to, from)| *to = *from);
+            RemoteSegment { start: 0, len: usize::MAX, key: (!bytes.is_empty()).then_some(key), mapped: None }
+        };
+        let neighbors = &self.topology.neighborhoods;
+        if neighbors.index == 0 {
+            (0..self.topology.size).for_each(|rank| self.remote.write(rank, address_space(rank)));
+        }
+        let mapped_if_own =
+            |&rank| RemoteSegment { mapped: (rank == self.topology.rank).then_some(0), ..address_space(rank) };
+        let _ = self.remote.neighbors.set(neighbors.mine.iter().map(mapped_if_own).collect());
         Ok(())
     }
 
-    /// `mapped` says where some ranks' segments start in this process.
-    pub(crate) fn learn_primary_segments(
-        &self,
-        all: Vec<SegmentRecord>,
-        mapped: impl IntoIterator<Item = (Rank, usize)>,
-    ) {
-        let mut all: Box<[_]> = all.into_iter().map(RemoteSegment::from_record).collect();
-        for (rank, here) in mapped {
-            all[rank as usize].mapped = Some(here);
-        }
-        let _ = self.remote.primary.set(all);
+    /// Neighbors can read it after a barrier.
+    pub(crate) fn describe_primary_segment(&self, segment: RemoteSegment) {
+        self.remote.write(self.topology.rank, segment);
+    }
+
+    /// Empty for a rank that the job does not have.
+    #[inline]
+    pub(crate) fn described_segment(&self, rank: Rank) -> RemoteSegment {
+        let read = |words: &JobTableEntry| zerocopy::transmute!(words.each_ref().map(|word| word.load(Relaxed)));
+        self.remote.records.get(rank as usize).map(read).map_or_else(Default::default, RemoteSegment::from_record)
+    }
+
+    /// For when every rank's segment is described. `start_here` says where each neighbor's is mapped.
+    pub(crate) fn learn_primary_segments(&self, start_here: &[usize]) {
+        let neighbors = self.topology.neighborhoods.mine.iter().zip(start_here);
+        let mapped =
+            neighbors.map(|(&rank, &here)| RemoteSegment { mapped: Some(here), ..self.described_segment(rank) });
+        let _ = self.remote.neighbors.set(mapped.collect());
     }
 
     pub(crate) fn learn_published_segment(&self, rank: Rank, record: SegmentRecord) {
@@ -113,15 +146,18 @@ impl Memory {
 
     /// The segment that the rank attached, or its address space.
     #[inline]
-    pub fn primary_segment(&self, rank: Rank) -> Option<&RemoteSegment> {
-        self.remote.primary.get()?.get(rank as usize).filter(|segment| segment.len > 0)
+    pub fn primary_segment(&self, rank: Rank) -> Option<RemoteSegment> {
+        let neighbors = self.remote.neighbors.get()?;
+        let segment =
+            self.topology.neighbor(rank).map_or_else(|| self.described_segment(rank), |index| neighbors[index]);
+        (segment.len > 0).then_some(segment)
     }
 
     /// The target's segment, which is empty if there is none or it was never published to this rank.
     #[inline]
     pub fn segment_of(&self, target: Target) -> RemoteSegment {
         match self.primary_segment(target.peer).filter(|_| target.endpoint == 0) {
-            Some(segment) => *segment,
+            Some(segment) => segment,
             None => self.later_segment_of(target),
         }
     }

@@ -3,7 +3,8 @@
 use gasnet_base::settings::general::HUGE_PAGES;
 use gasnet_base::{Error, PAGE, Result};
 
-use super::coll::Collective;
+use super::arithmetic::{DataType, Operator};
+use super::coll::{Collective, Reduction};
 use super::team::Team;
 use crate::memory::{RemoteSegment, Segment, SegmentMode};
 use crate::progress::Context;
@@ -50,17 +51,31 @@ pub fn attach(
         engine.transport.smp.prefer_huge_pages(size, engine.topology.rank_info(false).host_size as usize);
     }
     let neighbors = &engine.topology.neighborhoods;
-    let sizes = world.all_gather(cx, size)?;
-    let starts =
-        engine.transport.smp.map_segments(&Vec::from_iter(neighbors.mine.iter().map(|&rank| sizes[rank as usize])))?;
+    let (leaders, barrier) = (world.open_leaders(cx), || world.run(cx, Collective::barrier()));
+    memory.describe_primary_segment(RemoteSegment { len: size, ..Default::default() });
+    barrier()?;
+    let sizes = neighbors.mine.iter().map(|&rank| memory.described_segment(rank).len);
+    let starts = engine.transport.smp.map_segments(&Vec::from_iter(sizes))?;
     let start = starts[neighbors.index as usize];
     before_pinning(start);
     let segment = (size > 0).then(|| memory.bind_attached(start, size)).transpose()?;
     segment.map(on_bound);
-    let all = world.all_gather(cx, RemoteSegment::of(segment).to_record(0))?;
-    memory.learn_primary_segments(all, neighbors.mine.iter().copied().zip(starts));
+    memory.describe_primary_segment(RemoteSegment::of(segment));
+    barrier()?;
+    if let Some(leaders) = leaders {
+        // Each neighborhood's table has zeros for the ranks of the others.
+        let (table, union) = (engine.transport.smp.job_table(), Reduction::built_in(DataType::U64, Operator::Or));
+        let (union, start) = (union.expect("integers have it"), table.as_ptr().cast::<u8>());
+        // SAFETY: the words are atomics, which no neighbor touches between these two barriers.
+        leaders.run(cx, unsafe { Collective::reducing(union, None, start.cast_mut(), start, size_of_val(table)) })?;
+        leaders.destroy(cx)?;
+    }
+    if neighbors.count > 1 {
+        barrier()?;
+    }
+    memory.learn_primary_segments(&starts);
     // A peer's request may come as soon as it returns, and the handler may reply into any segment.
-    world.run(cx, Collective::barrier())?;
+    barrier()?;
     Ok(segment)
 }
 

@@ -7,13 +7,14 @@ use std::io::{self, ErrorKind};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
 use std::ptr::NonNull;
-use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use arrayvec::ArrayVec;
 use gasnet_base::settings::general::PEER_TIMEOUT;
 use gasnet_base::spin_lock::SpinLock;
-use gasnet_base::{Error, Rank, Result};
+use gasnet_base::system::ZeroedSlice;
+use gasnet_base::{Error, OnceBox, Rank, Result};
 use gasnet_core::conduit::{
     Access, Class, HostNames, Limits, LocalKey, MAX_BATCH, MESSAGE_OVERHEAD, NativeAtomic, Network, PinLimit, PollMask,
     Posted, RankValues, Registration, RemoteKey, Rma, RmaLimits, Route, SendBuffer, Sink, Transfer, TryWait,
@@ -48,14 +49,14 @@ const BURST_BYTES: usize = 16 << 10;
 /// The connections to a peer, in the order in which they were made. There is a second only if both ranks dialled at
 /// once, or the peer is this rank. Both are read, and both ranks come to send on the one that the lower rank dialled,
 /// so that TCP's acknowledgements ride on data.
-type Connections = [OnceLock<Box<Connection>>; 2];
+type Connections = [OnceBox<Connection>; 2];
 
 pub(crate) struct TcpNetwork {
     rank: Rank,
     poller: Poller,
     /// Its lock is also held to add a connection.
     listener: Mutex<Listener>,
-    connections: Box<[Connections]>,
+    connections: ZeroedSlice<Connections>,
     favorite: Favorite,
     buffers: FrameBuffers,
     /// Packets that were read, and did not fit their batch.
@@ -82,7 +83,7 @@ impl TcpNetwork {
             .map_err(|cause| Error::failed(format!("cannot watch the other hosts: {cause}; see `ulimit -n`")))?;
         Ok(Self {
             listener: listener.into(),
-            connections: (0..contacts.size()).map(|_| Connections::default()).collect(),
+            connections: ZeroedSlice::new(contacts.size() as usize),
             favorite: Favorite::new(),
             buffers: Default::default(),
             surplus: Default::default(),
@@ -125,7 +126,7 @@ impl TcpNetwork {
         let Some(index) = slots.iter().position(|slot| slot.get().is_none()) else { return Ok(()) };
         socket::configure(&socket, self.peer_timeout)?;
         let connection = Connection::new(&self.poller, socket, peer, 2 * u64::from(peer) + index as u64, greeting)?;
-        slots[index].get_or_init(|| connection.into());
+        slots[index].get_or_init(|| connection);
         Ok(())
     }
 
@@ -172,7 +173,7 @@ impl TcpNetwork {
     }
 
     fn all_connections(&self) -> impl Iterator<Item = &Connection> {
-        self.connections.iter().flatten().filter_map(|slot| Some(&**slot.get()?))
+        self.connections.iter().flatten().filter_map(OnceBox::get)
     }
 
     #[cold]

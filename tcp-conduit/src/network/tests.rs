@@ -88,8 +88,8 @@ fn ranks_that_dial_each_other_at_once_lose_nothing_and_settle_on_one_connection(
     let mut packets = receive(&[low, high], 2);
     packets.sort();
     assert_eq!(packets, [&b"down"[..], b"up"]);
-    assert!(std::ptr::eq(low.output_to(1).unwrap().0, &**low.connections[1][0].get().unwrap()));
-    assert!(std::ptr::eq(high.output_to(0).unwrap().0, &**high.connections[0][1].get().unwrap()));
+    assert!(std::ptr::eq(low.output_to(1).unwrap().0, low.connections[1][0].get().unwrap()));
+    assert!(std::ptr::eq(high.output_to(0).unwrap().0, high.connections[0][1].get().unwrap()));
     send(high, 0, b"again");
     assert_eq!(receive(&[low], 1), [b"again"]);
 }

@@ -41,6 +41,11 @@ impl<C> Executor<C> {
         Self { queue: VecDeque::new(), cursor }
     }
 
+    /// For a team that has run only gather-alls, whose plans are the same in any topology.
+    pub(crate) fn set_topology(&mut self, topology: Arc<TeamTopology>) {
+        self.cursor.topology = topology;
+    }
+
     /// Starts a collective. Only if it does not complete at once is `completion` called.
     #[inline(always)]
     pub(crate) fn start(

@@ -19,5 +19,6 @@ mod tests;
 pub use collective::{CollKind, Collective, CollectiveError, SyncFlags};
 pub(super) use executor::{CollTransport, Executor};
 pub(super) use header::CollHeader;
+pub(super) use plan::gather_all_partners;
 pub use reduction::{Reduction, ReductionError, UserFunction};
 pub(super) use team_topology::TeamTopology;

@@ -7,6 +7,7 @@ use super::plan::{PlanStep, ReceiveOp, SendOp};
 use super::{CollHeader, CollTransport};
 use crate::memory::span::SHORT_COPY;
 use gasnet_base::Rank;
+use gasnet_base::system::ZeroedSlice;
 
 /// How far one direction of a step has come. An empty transfer is still one message.
 #[derive(Clone, Copy, Default)]
@@ -24,7 +25,7 @@ impl StepCursor {
 }
 
 /// By rank in the team. Each is made when it is first used.
-struct PeerStates(Box<[Option<Box<PeerState>>]>);
+struct PeerStates(ZeroedSlice<Option<Box<PeerState>>>);
 
 impl PeerStates {
     #[inline(always)]
@@ -51,7 +52,7 @@ pub(super) struct StepExecutor {
 
 impl StepExecutor {
     pub(super) fn new(me: Rank, members: usize) -> Self {
-        let peers = PeerStates((0..members).map(|_| None).collect());
+        let peers = PeerStates(ZeroedSlice::new(members));
         let (sent, received, cache) = Default::default();
         Self { me, buffers: CollBuffers::new(), peers, cache, sent, received }
     }

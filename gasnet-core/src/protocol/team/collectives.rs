@@ -6,7 +6,7 @@ use gasnet_base::{Error, Rank, report};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::Team;
-use super::slots::{CollState, Handle, Member, TeamSlot, Teams};
+use super::slots::{CollState, Handle, Member, MemberList, TeamSlot, Teams};
 use crate::completion::{Event, SoleRef};
 use crate::memory::Span;
 use crate::progress::{ApiNames, Context, Engine, SendFlags, WaitReason, abort_on_unwind};
@@ -31,7 +31,7 @@ impl Message for CollMessage {
 
 struct TeamTransport<'a> {
     cx: &'a Context,
-    members: &'a [Member],
+    members: &'a MemberList,
     has_sent: bool,
     would_block: bool,
 }
@@ -41,7 +41,7 @@ impl CollTransport for TeamTransport<'_> {
 
     fn payload_limit(&self, member: Rank) -> usize {
         let engine = self.cx.engine;
-        match engine.topology.neighbor(self.members[member as usize].job_rank) {
+        match engine.topology.neighbor(self.members.get(member).job_rank) {
             Some(_) => SHARED_PIECE,
             None => NETWORK_PIECE.min(engine.transport.max_medium() / 8 * 8),
         }
@@ -49,7 +49,7 @@ impl CollTransport for TeamTransport<'_> {
 
     #[inline(always)]
     fn try_send(&mut self, member: Rank, header: CollHeader, payload: &[u8]) -> bool {
-        let Member { job_rank, handle } = self.members[member as usize];
+        let Member { job_rank, handle } = self.members.get(member);
         // SAFETY: the payload is only read, and only during the call.
         let payload = unsafe { Span::new(payload.as_ptr(), payload.len()) };
         let flags = SendFlags { immediate: true, ..SendFlags::REQUEST };
@@ -191,9 +191,9 @@ impl Teams {
     pub(crate) fn describe_waits(&self, engine: &Engine) {
         for slot in self.slots() {
             slot.0.try_with(|slot| {
-                let CollState { members, executor, .. } = slot.as_deref()?;
+                let CollState { size, members, executor, .. } = slot.as_deref()?;
                 let (collective, member) = executor.waits_for(engine.client.names)?;
-                let (size, peer) = (members.len(), engine.topology.name(members[member as usize].job_rank));
+                let peer = engine.topology.name(members.get(member).job_rank);
                 report::say("status", format_args!("{collective} on a team of {size} waits for {peer}"));
                 Some(())
             });

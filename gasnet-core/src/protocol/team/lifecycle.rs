@@ -3,44 +3,20 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use gasnet_base::{Error, Rank, Result};
-use zerocopy::{FromBytes, IntoBytes};
 
 use super::Team;
-use super::slots::{Handle, Member};
+use super::placement::{self, Choice};
+use super::slots::Member;
 use crate::progress::Context;
-use crate::protocol::coll::Collective;
+use crate::protocol::coll::{CollKind, Collective};
 
-/// What each member of a parent tells the others.
-#[derive(Clone, Copy, FromBytes, IntoBytes)]
-#[repr(C)]
-struct Choice {
-    /// A split's color, or a digest of a list of members.
-    color: u64,
-    key: i32,
-    handle: Handle,
-}
-
-impl Choice {
-    const NO_TEAM: Self = Self { color: u64::MAX, key: 0, handle: 0 };
-}
-
-/// The parent's ranks of those with `color`, ordered by key and then by rank.
-fn ranks_of_color(choices: &[Choice], color: u64) -> Vec<Rank> {
-    let mut ranks: Vec<Rank> =
-        (0..).zip(choices).filter(|(_, choice)| choice.color == color).map(|(rank, _)| rank).collect();
-    ranks.sort_by_key(|&rank| choices[rank as usize].key);
-    ranks
-}
+/// Up to this size every member of a parent learns every choice, which takes the fewest rounds.
+const SMALL_PARENT: Rank = 128;
 
 impl Team {
     /// Collective. Those who give the same color form a team, in the order of their keys. `None` joins no team.
     pub fn split(&self, cx: &Context, color_and_key: Option<(u32, i32)>) -> Result<Option<Self>> {
-        let mine = match color_and_key {
-            Some((color, key)) => Choice { color: color.into(), key, handle: self.teams.reserve(cx.engine)? },
-            None => Choice::NO_TEAM,
-        };
-        let choices = self.all_gather(cx, mine)?;
-        self.open_child(cx, color_and_key.map(|_| ranks_of_color(&choices, mine.color)), &choices)
+        self.form_children(cx, color_and_key.map(|(color, key)| (color.into(), key.into())))
     }
 
     /// Collective. `ranks` lists the new team's members by their ranks in this one, or is empty to join none.
@@ -55,28 +31,60 @@ impl Team {
             return Err(Error::bad_argument(format!("the list names {} twice; name each member once", name(twice[0]))));
         }
         // A caller may pass the list of a team that it is not in.
-        let joins = ranks.contains(&self.rank);
+        let place = ranks.iter().position(|&rank| rank == self.rank);
         let color = BuildHasherDefault::<DefaultHasher>::default().hash_one(&ranks) >> 1;
-        let mine =
-            if joins { Choice { color, key: 0, handle: self.teams.reserve(cx.engine)? } } else { Choice::NO_TEAM };
-        let choices = self.all_gather(cx, mine)?;
-        if let Some(&other) = ranks.iter().find(|&&rank| choices[rank as usize].color != color) {
-            let text =
-                format!("the list names {}, which passed another list; all members must pass the same", name(other));
-            return Err(Error::bad_argument(text));
+        let Some(child) = self.form_children(cx, place.map(|place| (color, place as i64)))? else { return Ok(None) };
+        if child.size as usize == ranks.len() {
+            return Ok(Some(child));
         }
-        self.open_child(cx, joins.then_some(ranks), &choices)
+        let other = ranks.iter().find(|&&rank| child.rank_of(self.member(rank)).is_none()).unwrap_or(&self.rank);
+        child.destroy(cx)?;
+        let text =
+            format!("the list names {}, which passed another list; all members must pass the same", name(*other));
+        Err(Error::bad_argument(text))
     }
 
-    fn open_child(&self, cx: &Context, ranks: Option<Vec<Rank>>, choices: &[Choice]) -> Result<Option<Self>> {
-        let child = ranks.map(|ranks| {
-            let me = ranks.iter().position(|&rank| rank == self.rank).expect("the caller is a member") as Rank;
-            let member = |&rank| Member { job_rank: self.member(rank), handle: choices[rank as usize].handle };
-            self.teams.open(cx, me, ranks.iter().map(member).collect())
-        });
+    fn form_children(&self, cx: &Context, color_and_key: Option<(u64, i64)>) -> Result<Option<Self>> {
+        let choose = |(color, key)| {
+            let member = Member { job_rank: self.member(self.rank), handle: self.teams.reserve(cx.engine)? };
+            Result::Ok(Choice { color, key, member })
+        };
+        let mine = color_and_key.map(choose).transpose()?;
+        let (is_small, choice) = (self.size <= SMALL_PARENT, mine.unwrap_or(Choice::NO_TEAM));
+        let place = if is_small {
+            let members = placement::members_of_color(self.all_gather(cx, choice)?, choice.color);
+            members.iter().position(|&member| mine.is_some() && member == choice.member).map(|me| (me as Rank, members))
+        } else {
+            let placement = self.ask_for_placement(cx, choice)?;
+            mine.map(|mine| placement::read_placement(&placement, mine.member))
+        };
+        let mut child = place.map(|(me, members)| self.teams.open(cx, me, members));
         // No member may send to a slot that is not yet open.
         self.run(cx, Collective::barrier())?;
+        if let Some(child) = child.as_mut().filter(|_| !is_small) {
+            let members = child.all_gather(cx, choice.member)?;
+            self.teams.set_members(cx, child, members.into());
+        }
         Ok(child)
+    }
+
+    /// Only the first member sees every choice, so the others' work grows with their new teams and not with this one.
+    fn ask_for_placement(&self, cx: &Context, mine: Choice) -> Result<Vec<u32>> {
+        let mut choices = vec![Choice::NO_TEAM; if self.rank == 0 { self.size as usize } else { 0 }];
+        let (destination, source) = (choices.as_mut_ptr().cast(), (&raw const mine).cast());
+        // SAFETY: the root has a block for each member, any bytes are a choice, and both outlive the wait.
+        self.run(cx, unsafe { Collective::moving(CollKind::Gather, 0, destination, source, size_of::<Choice>()) })?;
+        let (all, mut own) =
+            (placement::place_all(&choices), vec![0u32; placement::placement_words(self.size as usize)]);
+        let (bytes, destination) = (size_of_val(&*own), own.as_mut_ptr().cast());
+        // SAFETY: likewise.
+        self.run(cx, unsafe { Collective::moving(CollKind::Scatter, 0, destination, all.as_ptr().cast(), bytes) })?;
+        Ok(own)
+    }
+
+    /// For the attach. A barrier must follow before its first collective.
+    pub(in crate::protocol) fn open_leaders(&self, cx: &Context) -> Option<Self> {
+        self.teams.open_leaders(cx)
     }
 
     /// No member need wait: one whose collectives are complete expects no message.
@@ -87,31 +95,6 @@ impl Team {
         match self.teams.close(cx, &self) {
             true => Ok(()),
             false => Err(Error::bad_argument("a collective on this team is still running; wait for its event first")),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
-    use super::*;
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
-
-        #[test]
-        fn a_member_follows_those_of_its_color_with_a_lesser_key_or_rank(
-            choices in proptest::collection::vec((0..4u64, prop_oneof![-2..2, any::<i32>()]), 1..60)
-        ) {
-            let all: Vec<_> = choices.iter().map(|&(color, key)| Choice { color, key, handle: 0 }).collect();
-            for (rank, &(color, key)) in choices.iter().enumerate() {
-                let same_color = || choices.iter().enumerate().filter(|(_, choice)| choice.0 == color);
-                let place = same_color().filter(|&(other, choice)| (choice.1, other) < (key, rank)).count();
-                let ranks = ranks_of_color(&all, color);
-                prop_assert_eq!((ranks.len(), ranks[place]), (same_color().count(), rank as Rank));
-            }
         }
     }
 }

@@ -2,9 +2,10 @@
 
 mod collectives;
 mod lifecycle;
+mod placement;
 mod slots;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use gasnet_base::Rank;
 pub(crate) use slots::Teams;
@@ -23,6 +24,8 @@ pub struct Team {
     rank: Rank,
     /// Each member's job rank. `None` if that is its rank here.
     members: Option<Arc<[Rank]>>,
+    /// The ranks here, in the order of their job ranks.
+    by_job_rank: Arc<OnceLock<Box<[Rank]>>>,
     handle: Handle,
     slot: &'static TeamSlot,
     teams: &'static Teams,
@@ -60,9 +63,12 @@ impl Team {
     }
 
     pub fn rank_of(&self, job_rank: Rank) -> Option<Rank> {
-        match &self.members {
-            Some(members) => members.iter().position(|&member| member == job_rank).map(|rank| rank as Rank),
-            None => (job_rank < self.size).then_some(job_rank),
-        }
+        let Some(members) = &self.members else { return (job_rank < self.size).then_some(job_rank) };
+        let sorted = self.by_job_rank.get_or_init(|| {
+            let mut ranks: Box<[Rank]> = (0..self.size).collect();
+            ranks.sort_unstable_by_key(|&rank| members[rank as usize]);
+            ranks
+        });
+        sorted.binary_search_by_key(&job_rank, |&rank| members[rank as usize]).ok().map(|index| sorted[index])
     }
 }

@@ -7,8 +7,11 @@ use gasnet_base::bootstrap::{Bootstrap, all_gather_in_group};
 use gasnet_base::system::memory::boxed_array;
 use gasnet_base::{Error, Rank, Result};
 
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
 use super::Team;
 use crate::completion::SoleRef;
+use crate::memory::SegmentMode;
 use crate::progress::{Context, Engine};
 use crate::protocol::coll::{Executor, TeamTopology};
 use crate::topology::Topology;
@@ -19,15 +22,30 @@ const MAX_TEAMS: usize = ROW * ROW;
 /// A slot's number below 16 bits that count its uses. The first team's is 0.
 pub(super) type Handle = u32;
 
-#[derive(Clone, Copy)]
+/// Of the team that lasts for the attach, and has the first rank of each neighborhood.
+const LEADERS: Handle = 1;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
 pub(super) struct Member {
     pub(super) job_rank: Rank,
     pub(super) handle: Handle,
 }
 
+/// A team's members, by their ranks in it. The first team lists none, since they are the job's ranks.
+pub(super) struct MemberList(Box<[Member]>);
+
+impl MemberList {
+    #[inline(always)]
+    pub(super) fn get(&self, rank: Rank) -> Member {
+        self.0.get(rank as usize).copied().unwrap_or(Member { job_rank: rank, handle: 0 })
+    }
+}
+
 pub(super) struct CollState {
     pub(super) handle: Handle,
-    pub(super) members: Box<[Member]>,
+    pub(super) size: Rank,
+    pub(super) members: MemberList,
     pub(super) executor: Executor<SoleRef>,
     /// Whether deferred work will try a refused message again.
     pub(super) is_retrying: bool,
@@ -56,14 +74,15 @@ impl Teams {
         let topology = engine.topology;
         let mine = u8::from(engine.waiter.lacks_a_cpu());
         let is_oversubscribed = all_gather_in_group(bootstrap, &topology.neighborhoods.mine, &mine)?.contains(&1);
-        let free = Mutex::new(FreeHandles { used: 1, returned: Vec::new() });
+        let used = if engine.memory.mode == SegmentMode::Everything { 1 } else { LEADERS as usize + 1 };
+        let free = Mutex::new(FreeHandles { used, returned: Vec::new() });
         let teams = Box::leak(Box::new(Self { rows: boxed_array(), free, is_oversubscribed }));
-        let members = (0..topology.size).map(|job_rank| Member { job_rank, handle: 0 }).collect();
         let mut first_row: Box<[TeamSlot; ROW]> = boxed_array();
-        first_row[0] = TeamSlot(BiasedLock::new(Some(teams.state(topology, topology.rank, members))));
+        first_row[0] =
+            TeamSlot(BiasedLock::new(Some(teams.state(topology, topology.rank, topology.size, MemberList([].into())))));
         let (teams, size, rank): (&Self, _, _) = (teams, topology.size, topology.rank);
         let slot = &teams.rows[0].get_or_init(|| first_row)[0];
-        Ok((teams, Team { size, rank, members: None, handle: 0, slot, teams }))
+        Ok((teams, Team { size, rank, members: None, by_job_rank: Arc::default(), handle: 0, slot, teams }))
     }
 
     #[inline]
@@ -90,20 +109,51 @@ impl Teams {
         Ok(free.used as Handle - 1)
     }
 
-    fn state(&self, topology: &Topology, me: Rank, members: Box<[Member]>) -> Box<CollState> {
-        let handle = members[me as usize].handle;
-        let neighborhoods = members.iter().map(|member| topology.neighborhoods.group_of(member.job_rank));
-        let executor = Executor::new(Arc::new(TeamTopology::new(neighborhoods, self.is_oversubscribed)), me);
-        Box::new(CollState { handle, members, executor, is_retrying: false })
+    fn team_topology(&self, topology: &Topology, size: Rank, members: &MemberList) -> Arc<TeamTopology> {
+        let neighborhoods = (0..size).map(|rank| topology.neighborhoods.group_of(members.get(rank).job_rank));
+        Arc::new(TeamTopology::new(neighborhoods, self.is_oversubscribed))
+    }
+
+    fn state(&self, topology: &Topology, me: Rank, size: Rank, members: MemberList) -> Box<CollState> {
+        let executor = Executor::new(self.team_topology(topology, size, &members), me);
+        Box::new(CollState { handle: members.get(me).handle, size, members, executor, is_retrying: false })
     }
 
     /// Fills the slot that member `me` reserved.
     pub(super) fn open(&'static self, cx: &Context, me: Rank, members: Box<[Member]>) -> Team {
         let (size, job_ranks) = (members.len() as Rank, members.iter().map(|member| member.job_rank).collect());
-        let state = self.state(cx.engine.topology, me, members);
+        let state = self.state(cx.engine.topology, me, size, MemberList(members));
         let (handle, slot) = (state.handle, self.slot(state.handle).expect("the slot was reserved"));
         slot.0.with(cx, |slot| *slot = Some(state));
-        Team { size, rank: me, members: Some(job_ranks), handle, slot, teams: self }
+        Team { size, rank: me, members: Some(job_ranks), by_job_rank: Arc::default(), handle, slot, teams: self }
+    }
+
+    /// Completes the list of a team that was opened with only some of its members known.
+    pub(super) fn set_members(&self, cx: &Context, team: &mut Team, members: Box<[Member]>) {
+        team.members = Some(members.iter().map(|member| member.job_rank).collect());
+        let members = MemberList(members);
+        let team_topology = self.team_topology(cx.engine.topology, team.size, &members);
+        team.slot.0.with(cx, |slot| {
+            let state = slot.as_mut().expect("the team is open");
+            state.executor.set_topology(team_topology);
+            state.members = members;
+        });
+    }
+
+    /// Called once. `None` unless this rank is the first of one of several neighborhoods.
+    pub(super) fn open_leaders(&'static self, cx: &Context) -> Option<Team> {
+        let Topology { size, rank, neighborhoods, .. } = cx.engine.topology;
+        if neighborhoods.count == 1 || neighborhoods.index != 0 {
+            self.free.lock().unwrap().returned.push(LEADERS);
+            return None;
+        }
+        let mut leaders = Vec::new();
+        for job_rank in 0..*size {
+            if neighborhoods.group_of(job_rank) as usize == leaders.len() {
+                leaders.push(Member { job_rank, handle: LEADERS });
+            }
+        }
+        Some(self.open(cx, neighborhoods.group_of(*rank), leaders.into()))
     }
 
     /// Returns false, and does nothing, if a collective is still running.

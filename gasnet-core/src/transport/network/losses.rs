@@ -74,7 +74,7 @@ impl NetworkTransport {
         const PAUSE: Duration = Duration::from_millis(1);
         // The thread that a signal interrupted may hold a peer's lock, or the very packets, for good.
         const ROUNDS_FOR_OTHER_THREADS: u64 = 200;
-        let peers = || self.peers.iter().filter_map(|peer| Some(&**peer.get()?));
+        let peers = || self.peers.iter().filter_map(|peer| peer.get());
         // Nothing from such a peer runs, so it runs out of credits, and mere disorder ends.
         let is_missing = |peer: &Peer| peer.state.try_with(|state| state.sequence.is_missing_packets());
         let rounds =

@@ -15,7 +15,6 @@ mod sending;
 mod sequence;
 mod transfers;
 
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicUsize};
 use std::time::Duration;
@@ -26,7 +25,8 @@ use crossbeam_utils::CachePadded;
 pub(crate) use flusher::Flusher;
 use flusher::{Schedule, Urgency};
 use gasnet_base::settings::general::PEER_TIMEOUT;
-use gasnet_base::{Clock, Rank, Result};
+use gasnet_base::system::ZeroedSlice;
+use gasnet_base::{Clock, OnceBox, Rank, Result};
 use peer::{Peer, PeerState};
 use queue::{PeerList, SendQueue};
 pub(crate) use receiving::Receiver;
@@ -49,7 +49,7 @@ pub(crate) struct NetworkTransport {
     host_names: HostNames,
     /// `GASNET_PEER_TIMEOUT`.
     peer_timeout: Duration,
-    peers: Box<[OnceLock<Box<Peer>>]>,
+    peers: ZeroedSlice<OnceBox<Peer>>,
     /// Peers with output that the network has not been offered, and with output that it has declined.
     fresh: PeerList,
     stalled: PeerList,
@@ -78,7 +78,7 @@ impl NetworkTransport {
             tracks_transfers: !limits.reports_losses
                 || network.rma().is_some_and(|rma| rma.limits().needs_target_polls),
             peer_timeout: Duration::from_secs(PEER_TIMEOUT.read()?.0 as u64),
-            peers: (0..host_names.len()).map(|_| OnceLock::new()).collect(),
+            peers: ZeroedSlice::new(host_names.len()),
             fresh: Default::default(),
             stalled: Default::default(),
             ready: Default::default(),
@@ -100,7 +100,7 @@ impl NetworkTransport {
 
     #[inline]
     fn peer(&self, rank: Rank) -> &Peer {
-        self.peers[rank as usize].get_or_init(|| Box::new(Peer { rank, ..Default::default() }))
+        self.peers[rank as usize].get_or_init(|| Peer { rank, ..Default::default() })
     }
 
     fn name(&self, rank: Rank) -> String {

@@ -10,6 +10,11 @@ const SMALL_BLOCK: usize = 2048;
 /// How many small blocks of an exchange are sent before any is awaited.
 const BATCH: usize = 32;
 
+/// The only members that `me` sends to or hears from in a gather-all.
+pub(crate) fn gather_all_partners(members: usize, me: usize) -> impl Iterator<Item = usize> {
+    doublings(members).flat_map(move |distance| [me + distance, me + members - distance].map(|index| index % members))
+}
+
 impl CollPlan {
     fn block_tree(&self, subgroup: Subgroup) -> (Subtree, Option<usize>) {
         let tree_kind = if self.slice <= SMALL_BLOCK { TreeKind::Binomial } else { TreeKind::Flat };

@@ -9,6 +9,7 @@ mod rooted;
 mod symmetric;
 mod tree;
 
+pub(crate) use self::blocks::gather_all_partners;
 use self::tree::TreeKind;
 use super::header::Signature;
 use super::{CollKind, Collective, TeamTopology};
