@@ -27,7 +27,7 @@ pub struct Scratch {
 #[repr(C)]
 pub struct CTeam {
     /// First, since the headers read it.
-    windows: Windows,
+    pub windows: Windows,
     pub team: Team,
     pub endpoint: &'static CEndpoint,
     /// For a TM pair, the index of the endpoint at the other end.

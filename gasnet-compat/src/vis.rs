@@ -1,5 +1,9 @@
 //! Vector, indexed and strided transfers.
 
+use std::slice::from_raw_parts;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
 use gasnet_base::trace::TraceCategory;
 use gasnet_base::{Rank, fatal};
 use gasnet_core::completion::Completion;
@@ -7,7 +11,7 @@ use gasnet_core::conduit::{Class, PollMask};
 use gasnet_core::memory::Span;
 use gasnet_core::progress::{SendFlags, WaitReason};
 use gasnet_core::protocol::rma::LocalCompletion;
-use gasnet_core::protocol::vis::{Loops, Memvec, PeerCompletion, Shape, ShapeError, Side, copy_if_mapped};
+use gasnet_core::protocol::vis::{Loops, Memvec, PeerCompletion, Shape, ShapeError, Side, Window, copy_if_mapped};
 use gasnet_core::topology::Target;
 
 use crate::checks;
@@ -18,6 +22,9 @@ use crate::state::{Thread, job, with_thread};
 /// `GEX_VIS_MAX_PEERCOMPLETION`.
 const MAX_PEER_COMPLETION: usize = 127;
 const ENABLE_LEAF_LC: Flags = 1 << 11;
+
+/// Whether any thread has set a peer completion handler. Until then a call need not find its thread's state.
+static HAS_BEEN_ARMED: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(C)]
@@ -60,7 +67,7 @@ impl VisCall<'_> {
     unsafe fn start(&self, shape: Result<Shape<'_>, ShapeError>) -> CEvent {
         let Self { name, direction, tm, rank, .. } = *self;
         let shape = shape.unwrap_or_else(|error| fatal!("{name}: {error}"));
-        let is_armed = with_thread(|thread| thread.peer_completion.get().is_some());
+        let is_armed = HAS_BEEN_ARMED.load(Relaxed) && with_thread(|thread| thread.peer_completion.get().is_some());
         if is_armed {
             if direction == Direction::Get {
                 fatal!(
@@ -115,8 +122,43 @@ impl VisCall<'_> {
     }
 }
 
+/// For a call that needs nothing but its copy.
+#[inline(always)]
+fn window(tm: Tm, rank: Rank) -> Option<Window> {
+    tm.filter(|_| !HAS_BEEN_ARMED.load(Relaxed))?.windows.get(rank)
+}
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn gasnetrs_vector(
+    direction: Direction,
+    sync: SyncMode,
+    tm: Tm,
+    rank: Rank,
+    flags: Flags,
+    to_count: usize,
+    to: *const Memvec,
+    from_count: usize,
+    from: *const Memvec,
+) -> CEvent {
+    // SAFETY: the client lends its lists and its data.
+    unsafe {
+        let copy = |window: Window| {
+            let (to, from) = (from_raw_parts(to, to_count), from_raw_parts(from, from_count));
+            match direction {
+                Direction::Put => window.copy_vector(Side::Destination, to, from),
+                Direction::Get => window.copy_vector(Side::Source, to, from),
+            }
+        };
+        match window(tm, rank).filter(|_| !to.is_null() && !from.is_null()).and_then(copy) {
+            Some(()) => CEvent::DONE,
+            None => any_vector(direction, sync, tm, rank, flags, to_count, to, from_count, from),
+        }
+    }
+}
+
+/// Apart, and with the same arguments, so that the entry point needs no stack frame for it.
+#[inline(never)]
+unsafe extern "C" fn any_vector(
     direction: Direction,
     sync: SyncMode,
     tm: Tm,
@@ -174,6 +216,47 @@ unsafe extern "C" fn gasnetrs_strided(
     counts: *const usize,
     levels: usize,
 ) -> CEvent {
+    // SAFETY: the client lends its arrays and its data.
+    unsafe {
+        let copy = |window: Window| {
+            let level = (*counts.as_ref()?, *to_strides.as_ref()?, *from_strides.as_ref()?);
+            window.copy_row(direction.remote(), to, from, element, level)
+        };
+        match window(tm, rank).filter(|_| levels == 1 && element > 0).and_then(copy) {
+            Some(()) => CEvent::DONE,
+            None => any_strided(
+                direction,
+                sync,
+                tm,
+                rank,
+                flags,
+                to,
+                to_strides,
+                from,
+                from_strides,
+                element,
+                counts,
+                levels,
+            ),
+        }
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn any_strided(
+    direction: Direction,
+    sync: SyncMode,
+    tm: Tm,
+    rank: Rank,
+    flags: Flags,
+    to: usize,
+    to_strides: *const isize,
+    from: usize,
+    from_strides: *const isize,
+    element: usize,
+    counts: *const usize,
+    levels: usize,
+) -> CEvent {
     let name = ["gex_VIS_StridedPut", "gex_VIS_StridedGet"][direction as usize];
     let (call, levels) = (VisCall { name, direction, sync, tm, rank, flags }, if element == 0 { 0 } else { levels });
     // SAFETY: the client lends its arrays and its data.
@@ -195,5 +278,6 @@ unsafe extern "C" fn gex_VIS_SetPeerCompletionHandler(handler: u8, payload: *con
     }
     // SAFETY: the client lends the payload until its put is locally complete.
     let payload = if len == 0 { Span::EMPTY } else { unsafe { Span::new(payload, len) } };
+    HAS_BEEN_ARMED.store(true, Relaxed);
     with_thread(|thread| thread.peer_completion.set((handler != 0).then_some(PeerCompletion { handler, payload })));
 }

@@ -1,11 +1,12 @@
 //! The table through which the headers reach mapped segments without a call.
 
-use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use gasnet_base::Rank;
 use gasnet_base::system::ZeroedSlice;
 use gasnet_core::memory::RemoteSegment;
+use gasnet_core::protocol::vis;
 
 /// `GASNETRS_FIRST_WINDOWS`.
 const FIRST_WINDOWS: usize = 64;
@@ -38,6 +39,13 @@ impl Windows {
         let later = ZeroedSlice::<Window>::new((size as usize).saturating_sub(FIRST_WINDOWS));
         let later_start = AtomicPtr::new(later.as_ptr().cast_mut());
         Self { first: std::array::from_fn(|_| Window::default()), later_start, size, rank, later }
+    }
+
+    #[inline(always)]
+    pub fn get(&self, rank: Rank) -> Option<vis::Window> {
+        let window = self.first.get(rank as usize).or_else(|| self.later.get(rank as usize - FIRST_WINDOWS))?;
+        let len = window.len.load(Acquire);
+        Some(vis::Window { start: window.start.load(Relaxed), len, shift: window.shift.load(Relaxed) })
     }
 
     /// Takes each member's segment, in rank order.

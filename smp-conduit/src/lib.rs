@@ -1,6 +1,7 @@
 //! Shared memory between the ranks of one neighborhood: message rings, cross-mapped segments, and a descriptor to sleep on.
 
 mod consumer;
+mod cross_memory;
 mod hint;
 mod huge_pages;
 mod lanes;
@@ -18,6 +19,7 @@ mod socket;
 #[cfg(not(all(test, loom)))]
 use std::sync::atomic;
 
+pub use cross_memory::{Direction, NeighborProcess, OFFER_SLOTS};
 #[cfg(all(test, loom))]
 use loom::sync::atomic;
 pub use neighborhood::{Sender, Smp};

@@ -9,6 +9,7 @@ use crossbeam_utils::CachePadded;
 use gasnet_base::conduit::Class;
 
 use crate::atomic::AtomicU32;
+use crate::cross_memory::ProcessRecord;
 use crate::overflow::{self, Block, OverflowFlag, OverflowPool, OverflowQueue};
 use crate::ring::{Lease, Ring, Word};
 
@@ -141,6 +142,7 @@ pub struct Mailbox {
     pub rings: [SharedRing; RINGS],
     /// What this rank has sent, by class.
     pub overflow: [OverflowArea; 2],
+    pub(crate) process: ProcessRecord,
     /// The `PageKind` of the rank's segment.
     pub page_kind: AtomicU32,
 }
@@ -157,6 +159,15 @@ impl Mailbox {
     #[inline(always)]
     pub fn status(&self) -> MailboxStatus {
         MailboxStatus(self.status.load(Relaxed))
+    }
+
+    /// Only a hint.
+    pub fn has_unread(&self) -> bool {
+        // SAFETY: the word lies in the ring.
+        let has_header =
+            |ring: &SharedRing| unsafe { crate::hint::load(ring.first_word(ring.freed.load(Relaxed))) } != 0;
+        self.status().has_any_overflow()
+            || self.rings[..COMMON_RINGS + self.status().open_lanes()].iter().any(has_header)
     }
 
     /// Returns the number of a new lane, unless `limit` are open.

@@ -9,6 +9,7 @@ use gasnet_base::conduit::{Class, DEFAULT_MAX_MEDIUM, MESSAGE_OVERHEAD, PollBudg
 use gasnet_base::{Rank, Result};
 
 use crate::consumer::Consumer;
+use crate::cross_memory::NeighborProcess;
 use crate::huge_pages::PageKind;
 use crate::mailbox::{CLASSES, Mailbox};
 use crate::producer::Producer;
@@ -28,6 +29,7 @@ pub struct Smp {
     routes: &'static [[OverflowRoute; 2]],
     job_table: &'static [JobTableEntry],
     addresses: Box<[Address]>,
+    processes: Box<[NeighborProcess]>,
     socket: Socket,
     shared_file: SharedFile,
 }
@@ -79,6 +81,7 @@ impl Smp {
         Ok(Self {
             consumer: Consumer::new(mailboxes, index),
             mailboxes: mailboxes.all,
+            processes: mailboxes.all.iter().map(|mailbox| NeighborProcess::new(&mailbox.process)).collect(),
             routes,
             job_table,
             addresses,
@@ -168,6 +171,28 @@ impl Smp {
     /// Every neighbor makes this call once, with the same multiples of the page size.
     pub fn map_segments(&self, sizes: &[usize]) -> Result<Vec<usize>> {
         self.shared_file.map_segments(sizes, |of| PageKind::ALL[self.mailboxes[of].page_kind.load(SeqCst) as usize])
+    }
+
+    /// Lets neighbors reach all of this process's memory, from the job's next barrier on.
+    pub fn open_process(&self) {
+        let index = self.mailboxes.iter().position(|mailbox| std::ptr::eq(mailbox, self.consumer.mailbox));
+        self.processes[index.expect("a rank is its own neighbor")].open(self.socket.address.name);
+    }
+
+    #[inline]
+    pub fn process(&self, neighbor: usize) -> &NeighborProcess {
+        &self.processes[neighbor]
+    }
+
+    /// For a report: whether the neighbor has not polled since some rank sent to it.
+    pub fn has_unread(&self, neighbor: usize) -> bool {
+        self.mailboxes[neighbor].has_unread()
+    }
+
+    /// Whether a thread of the neighbor has gone to sleep since it was last sent a message.
+    #[inline]
+    pub fn is_asleep(&self, neighbor: usize) -> bool {
+        self.mailboxes[neighbor].wakeup_armed.load(Relaxed)
     }
 
     /// Asks the next sender to wake this rank. A message that is committed at this very moment may not.

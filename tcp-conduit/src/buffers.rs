@@ -1,5 +1,7 @@
 //! Aligned memory for packets.
 
+use std::sync::LazyLock;
+
 use gasnet_base::spin_lock::SpinLock;
 use gasnet_core::conduit::MESSAGE_ALIGN;
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
@@ -13,32 +15,53 @@ pub(crate) struct Aligned([u8; MESSAGE_ALIGN]);
 /// Room for the largest frame of a packet, and a little of what follows it.
 pub(crate) type FrameBuffer = [Aligned; (HEADER + MAX_PACKET + 4096) / MESSAGE_ALIGN];
 
-/// A call holds a buffer only while it runs, so their number follows the threads and not the peers.
-#[derive(Default)]
-pub(crate) struct FrameBuffers(SpinLock<Vec<Box<FrameBuffer>>>);
+/// So that a moment's many backlogs cost nothing afterwards.
+const MOST_FREE: usize = 32;
+/// A shorter packet that must be kept gets memory of its own size.
+const LEAST_IN_BUFFER: usize = 16 << 10;
 
-impl FrameBuffers {
-    pub(crate) fn take(&self) -> Box<FrameBuffer> {
-        self.0.with(Vec::pop).unwrap_or_else(|| FrameBuffer::new_box_zeroed().expect("memory for a packet"))
-    }
+static FREE: LazyLock<SpinLock<Vec<Box<FrameBuffer>>>> = LazyLock::new(SpinLock::default);
 
-    pub(crate) fn give_back(&self, buffer: Box<FrameBuffer>) {
-        self.0.with(|free| free.push(buffer));
-    }
+pub(crate) fn take() -> Box<FrameBuffer> {
+    FREE.with(Vec::pop).unwrap_or_else(|| FrameBuffer::new_box_zeroed().expect("memory for a packet"))
 }
 
-/// A packet that outlasts the read in which it began.
+pub(crate) fn give_back(buffer: Box<FrameBuffer>) {
+    FREE.with(|free| free.extend((free.len() < MOST_FREE).then_some(buffer)));
+}
+
+/// A packet that outlasts the call in which it began.
 pub(crate) struct OwnedPacket {
-    storage: Vec<Aligned>,
+    storage: Box<[Aligned]>,
     len: usize,
 }
 
 impl OwnedPacket {
-    pub(crate) fn zeroed(len: usize) -> Self {
-        Self { storage: vec![Aligned::new_zeroed(); len.div_ceil(MESSAGE_ALIGN)], len }
+    /// With any content.
+    pub(crate) fn new(len: usize) -> Self {
+        match len {
+            ..LEAST_IN_BUFFER => Self { storage: vec![Aligned::new_zeroed(); len.div_ceil(MESSAGE_ALIGN)].into(), len },
+            _ => Self::in_buffer(take(), len),
+        }
+    }
+
+    pub(crate) fn in_buffer(buffer: Box<FrameBuffer>, len: usize) -> Self {
+        Self { storage: buffer, len }
     }
 
     pub(crate) fn bytes(&mut self) -> &mut [u8] {
         &mut self.storage.as_mut_bytes()[..self.len]
+    }
+
+    pub(crate) fn extent(&self) -> (*const u8, usize) {
+        (self.storage.as_ptr().cast(), self.len)
+    }
+}
+
+impl Drop for OwnedPacket {
+    fn drop(&mut self) {
+        if let Ok(buffer) = std::mem::take(&mut self.storage).try_into() {
+            give_back(buffer);
+        }
     }
 }

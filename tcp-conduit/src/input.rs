@@ -132,7 +132,7 @@ impl Input {
         match header.kind {
             Kind::Packet if len > MAX_PACKET => return Err(damaged()),
             Kind::Packet => {
-                let mut packet = OwnedPacket::zeroed(len);
+                let mut packet = OwnedPacket::new(len);
                 return Ok(Some((packet.bytes().as_mut_ptr().expose_provenance(), Purpose::Packet(packet))));
             }
             Kind::Put => return Ok(Some((address, Purpose::Put))),

@@ -8,6 +8,7 @@ use arrayvec::ArrayVec;
 use gasnet_core::conduit::OpId;
 use zerocopy::IntoBytes;
 
+use crate::buffers::{FrameBuffer, OwnedPacket};
 use crate::socket;
 use crate::wire::Header;
 
@@ -15,10 +16,12 @@ use crate::wire::Header;
 pub(crate) const MOST_COPIED: usize = 1024;
 /// Copies share a piece up to this size, so that what has been written is soon freed.
 const FULL_PIECE: usize = 64 << 10;
-const PIECES_PER_WRITE: usize = 64;
+const PIECES_PER_WRITE: usize = 128;
 
 enum Piece {
     Copied(Vec<u8>),
+    /// A large packet's frame.
+    Buffer(OwnedPacket),
     /// The address and length of a put's or a get's source.
     Lent(usize, usize),
 }
@@ -46,6 +49,7 @@ impl Piece {
     fn extent(&self) -> (*const u8, usize) {
         match *self {
             Self::Copied(ref bytes) => (bytes.as_ptr(), bytes.len()),
+            Self::Buffer(ref frame) => frame.extent(),
             Self::Lent(address, len) => (std::ptr::with_exposed_provenance(address), len),
         }
     }
@@ -63,6 +67,11 @@ impl Output {
             Some(Piece::Copied(last)) if last.len() + bytes.len() <= FULL_PIECE => last.extend_from_slice(bytes),
             _ => self.pieces.push_back(Piece::Copied(bytes.to_vec())),
         }
+    }
+
+    pub(crate) fn push_buffer(&mut self, buffer: Box<FrameBuffer>, len: usize) {
+        self.backlog += len;
+        self.pieces.push_back(Piece::Buffer(OwnedPacket::in_buffer(buffer, len)));
     }
 
     /// # Safety

@@ -4,14 +4,16 @@ use std::time::{Duration, Instant};
 use gasnet_test_harness::{Network, Program, scratch};
 
 /// By rank of `programs/stuck.c`.
-const REPORTS: [&str; 7] = [
+const REPORTS: [&str; 9] = [
     "no thread is blocked",
     "waits for room to send to rank 0 on ",
     "waits for a put, get or atomic with rank 0 on ",
     "in gex_Event_Wait; its latest transfer is with rank 0 on ",
     "in gex_NBI_Wait; the latest is with rank 0 on ",
-    "barrier on a team of 7 waits for rank ",
+    "barrier on a team of 9 waits for rank ",
     "GASNET_BLOCKUNTIL",
+    "outstanding: 0 puts, 2 gets and 0 atomics, the latest to rank 0 on ",
+    "has yet to acknowledge packets",
 ];
 
 #[test]

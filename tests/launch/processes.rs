@@ -56,6 +56,17 @@ fn membarrier_may_be_denied_after_init() {
 }
 
 #[test]
+fn a_neighbor_s_heap_is_reached_whether_it_polls_or_not_and_by_message_where_the_system_forbids_that() {
+    let program = source("neighbor_memory").flag("-DGASNET_SEGMENT_EVERYTHING");
+    for case in ["stopped", "fitful", "denied"] {
+        // The third rank makes it a job with a network.
+        for job in [program.job(Network::Smp, 2), program.job(Network::UdpMixed, 3)] {
+            assert_finished(job.arg(case).run());
+        }
+    }
+}
+
+#[test]
 fn a_handler_that_interrupts_malloc_can_end_the_job() {
     for network in [Network::Smp, Network::Ofi] {
         for status in [0, 3] {

@@ -37,6 +37,7 @@ crate::settings! {
     MAX_SEGSIZE: SegmentCap = "0.85/H", "The largest segment.";
     HUGE_PAGES: bool = "1", "Put a segment that an adapter pins on huge pages, where the host has them.";
     SUPERNODE_MAXSIZE: u32 = "0", "The most processes that share memory; 0 is no cap, and 1 forces the network. smp ignores it.";
+    CROSS_MEMORY: bool = "1", "In everything mode, reach a neighbor's memory with `process_vm_writev` and `process_vm_readv`.";
     HIDE_NEIGHBORS: bool = "0", "Tell the client that no rank shares its memory, while the library still uses it.";
     HOST_DETECT: HostDetect = "conduit", "How hosts are told apart. `conduit` uses the name and the boot id.",
         else |text| text.eq_ignore_ascii_case("trivial").then(String::new);

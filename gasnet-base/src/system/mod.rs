@@ -12,7 +12,7 @@ mod zeroed_slice;
 
 pub use disposition::SignalsBlocked;
 pub use host_probe::HostProbes;
-pub use process::{die_by_signal, end_process, is_fork_child, mark_as_rank};
+pub use process::{die_by_signal, end_process, is_fork_child, is_rank, mark_as_rank};
 pub use threads::{adopting_threads, spawn};
 pub use zeroed_slice::ZeroedSlice;
 

@@ -12,6 +12,11 @@ pub fn mark_as_rank() {
     RANK_PID.store(std::process::id(), Relaxed);
 }
 
+/// False where a test has several ranks in one process.
+pub fn is_rank() -> bool {
+    RANK_PID.load(Relaxed) == std::process::id()
+}
+
 pub fn is_fork_child() -> bool {
     ![0, std::process::id()].contains(&RANK_PID.load(Relaxed))
 }

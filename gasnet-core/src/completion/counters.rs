@@ -1,5 +1,6 @@
 //! The counters of work in flight. `tests/models` checks their ordering.
 
+use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 #[cfg(not(all(test, loom)))]
 use std::sync::atomic::{AtomicU32, AtomicUsize};
@@ -31,13 +32,32 @@ pub struct Completion {
     /// One more than the job rank of the latest part, or 0. It is for the report of a stuck job.
     latest_peer: AtomicU32,
     generation: AtomicU32,
+    /// The one that was made before it.
+    older: AtomicPtr<Completion>,
 }
+
+static NEWEST: AtomicPtr<Completion> = AtomicPtr::new(std::ptr::null_mut());
 
 impl Completion {
     /// The only way to make one, which is why a [`CompletionRef`] may outlive any borrow.
     pub(super) fn allocate() -> &'static Self {
-        let (outstanding, latest_peer, generation) = Default::default();
-        Box::leak(Box::new(Self { outstanding, latest_peer, generation }))
+        let (outstanding, latest_peer, generation, older) = Default::default();
+        let completion = &*Box::leak(Box::new(Self { outstanding, latest_peer, generation, older }));
+        let _ = NEWEST.fetch_update(Release, Relaxed, |newest| {
+            completion.older.store(newest, Relaxed);
+            Some(std::ptr::from_ref(completion).cast_mut())
+        });
+        completion
+    }
+
+    /// Every one in the process, with its counts of gets, puts and atomics. Safe in a signal handler.
+    pub(crate) fn all() -> impl Iterator<Item = (&'static Self, [usize; 3])> {
+        // SAFETY: only `allocate` stores these pointers.
+        let follow = |link: &AtomicPtr<Self>| unsafe { link.load(Acquire).as_ref() };
+        std::iter::successors(follow(&NEWEST), move |completion| follow(&completion.older)).map(|completion| {
+            let count = |category| completion.counters(category).map(|count| count.load(Relaxed)).sum();
+            (completion, [Category::GET, Category::PUT, Category::ATOMIC].map(count))
+        })
     }
 
     #[inline]

@@ -55,6 +55,7 @@ pub struct SendBuffer {
     handle: usize,
     route: Route,
     pub(crate) is_path_clear: bool,
+    pub(crate) is_in_burst: bool,
 }
 
 impl SendBuffer {
@@ -65,7 +66,7 @@ impl SendBuffer {
     /// until this value comes back to it.
     #[inline]
     pub unsafe fn new(start: NonNull<u8>, len: usize, handle: usize, route: Route) -> Self {
-        Self { start, len, handle, route, is_path_clear: false }
+        Self { start, len, handle, route, is_path_clear: false, is_in_burst: false }
     }
 
     /// # Safety
@@ -91,6 +92,13 @@ impl SendBuffer {
     #[inline]
     pub fn is_path_clear(&self) -> bool {
         self.is_path_clear
+    }
+
+    /// At `commit`: whether this packet, which is too large for core to combine, closely follows another. A conduit may
+    /// hold it for those that follow, until its next poll.
+    #[inline]
+    pub fn is_in_burst(&self) -> bool {
+        self.is_in_burst
     }
 }
 

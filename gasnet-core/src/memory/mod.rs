@@ -5,6 +5,7 @@ mod free_list;
 mod large_copy;
 mod limit;
 pub(crate) mod mapped;
+mod offers;
 mod path;
 mod remote;
 mod segment;
@@ -47,6 +48,7 @@ pub struct Memory {
     pub mode: SegmentMode,
     pub limit: SegmentLimit,
     topology: &'static Topology,
+    pub(crate) offers: offers::Offers,
     rdma: Option<Rdma>,
     endpoints: Endpoints,
     remote: RemoteSegments,
@@ -77,6 +79,7 @@ impl Memory {
             mode,
             limit,
             topology,
+            offers: offers::Offers::new(topology.neighborhoods.mine.len()),
             rdma: rdma.transpose()?,
             endpoints: Endpoints::new(),
             remote: RemoteSegments::new(job_table),

@@ -18,7 +18,7 @@ pub(crate) enum Path {
     /// The range is mapped here, at this address.
     Copy(usize),
     Rdma(RemoteKey),
-    /// They reach any address, but only while the target polls.
+    /// They reach any address, but only while the target polls. For a neighbor the kernel may copy instead.
     Messages,
 }
 
@@ -60,7 +60,12 @@ impl Memory {
         Ok(match (purpose, segment.local_address(address), segment.key) {
             (Purpose::Atomic { uses_adapter: true }, _, Some(key)) => Path::Rdma(key),
             (_, Some(here), _) => Path::Copy(here),
-            (Purpose::Transfer | Purpose::Scattered, None, Some(key)) => Path::Rdma(key),
+            // A network that needs the target's polls is slower than shared memory in every way.
+            (Purpose::Transfer | Purpose::Scattered, None, Some(key))
+                if !self.rdma().limits.needs_target_polls || self.topology.neighbor(target.peer).is_none() =>
+            {
+                Path::Rdma(key)
+            }
             (Purpose::Long { frees_source }, None, Some(key))
                 if len > longest_packed(&self.rdma().limits, frees_source)
                     && self.topology.neighbor(target.peer).is_none() =>

@@ -7,7 +7,7 @@ use super::yield_backoff::YieldBackoff;
 use super::{CallResult, Engine, WaitMode, WaitReason};
 use crate::completion::{Category, Completion, Event, EventCache};
 use crate::conduit::{Class, OpId, PollBudget, PollMask};
-use crate::transport::{Receiver, Sender};
+use crate::transport::{NetworkTransport, Receiver, Sender};
 
 /// The way up to the protocols. It costs one indirect call for a poll that has work, and none for each message.
 pub(crate) trait Dispatch: Sync {
@@ -24,6 +24,8 @@ pub struct Context {
     pub engine: &'static Engine,
     pub events: EventCache,
     pub(crate) sender: Sender,
+    /// Differs between live threads.
+    pub(crate) thread: usize,
     dispatch: &'static dyn Dispatch,
     yields: YieldBackoff,
     status: &'static WaitStatus,
@@ -63,13 +65,29 @@ impl Context {
     /// Called by one thread at a time. `thread` differs between live threads.
     pub(crate) fn new(engine: &'static Engine, dispatch: &'static dyn Dispatch, thread: usize) -> Self {
         let (sender, status) = (engine.transport.sender(thread), engine.statuses.add());
-        Self { engine, events: EventCache::default(), sender, dispatch, yields: YieldBackoff::default(), status }
+        Self {
+            engine,
+            events: EventCache::default(),
+            sender,
+            thread,
+            dispatch,
+            yields: YieldBackoff::default(),
+            status,
+        }
     }
 
     /// Runs the handlers of a batch of messages, and returns whether anything happened.
     #[inline]
     pub fn poll(&self, mask: PollMask) -> bool {
         self.dispatch.poll(self, mask, PollBudget::Batch)
+    }
+
+    /// Polls only if a neighbor has sent something, and so makes no system call in vain.
+    #[inline]
+    pub(crate) fn poll_neighbors(&self, mask: PollMask) {
+        if self.engine.transport.smp.has_messages() {
+            self.dispatch.poll(self, mask, PollBudget::First);
+        }
     }
 
     #[inline(always)]
@@ -88,8 +106,8 @@ impl Context {
     #[inline(never)]
     fn deliver_beyond_smp(&self, mask: PollMask, handle: impl Fn(Class, &mut [u8])) -> bool {
         let (engine, receiver) = (self.engine, NetworkReceiver(self.engine, handle));
-        let moved =
-            engine.transport.network.as_ref().is_some_and(|network| engine.or_fail(network.poll(mask, &receiver)));
+        let poll = |network: &NetworkTransport| network.poll(mask, !self.sender.is_sending.get(), &receiver);
+        let moved = engine.transport.network.as_ref().is_some_and(|network| engine.or_fail(poll(network)));
         moved | (mask == PollMask::All && engine.deferred.run(self))
     }
 

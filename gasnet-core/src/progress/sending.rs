@@ -125,9 +125,11 @@ impl Context {
     #[inline(never)]
     fn poll_after_sending(&self) {
         self.sender.sends_since_poll.set(0);
+        self.sender.is_sending.set(true);
         let network = &self.engine.transport.network;
         if self.poll(PollMask::All) && network.as_ref().is_some_and(|network| network.limits.reply_buffers.is_some()) {
             (0..REPLY_POLLS).all(|_| self.poll(PollMask::Replies));
         }
+        self.sender.is_sending.set(false);
     }
 }

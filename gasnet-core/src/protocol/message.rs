@@ -38,6 +38,8 @@ kinds! {
     Fill,
     Get,
     GetReply,
+    Offer,
+    Answer,
     Scatter,
     Gather,
     Gathered,

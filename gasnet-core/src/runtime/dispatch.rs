@@ -40,6 +40,8 @@ impl Job {
             Some(Kind::Fill) => rma::on_fill(cx, source, body),
             Some(Kind::Get) => rma::on_get(cx, source, body),
             Some(Kind::GetReply) => rma::on_get_reply(cx, source, body),
+            Some(Kind::Offer) => rma::on_offer(cx, source, body),
+            Some(Kind::Answer) => rma::on_answer(cx, source, body),
             Some(Kind::Scatter) => vis::on_scatter(cx, source, body),
             Some(Kind::Gather) => vis::on_gather(cx, source, body),
             Some(Kind::Gathered) => vis::on_gathered(cx, source, body),

@@ -4,12 +4,12 @@ mod dispatch;
 mod exit;
 mod flusher_thread;
 mod start;
+mod status;
 mod threads;
 
 use std::sync::Mutex;
 
 pub use flusher_thread::JobFlusher;
-use gasnet_base::report;
 pub use start::{Config, ProbeOnce};
 
 use crate::progress::Engine;
@@ -32,19 +32,4 @@ pub struct Job {
     teams: &'static Teams,
     flusher: flusher_thread::FlusherThread,
     contexts: Mutex<threads::ContextPool>,
-}
-
-impl Job {
-    /// Prints a line for each waiting thread and collective. Safe in a signal handler.
-    pub fn describe_waits(&self) {
-        let mut is_waiting = false;
-        for (thread, reason) in self.engine.statuses.waits() {
-            report::say("status", format_args!("thread {thread} waits for {}", reason.describe(self.engine.topology)));
-            is_waiting = true;
-        }
-        self.teams.describe_waits(&self.engine);
-        if !is_waiting {
-            report::say("status", format_args!("no thread is blocked in GASNet: it is computing, or polls by itself"));
-        }
-    }
 }

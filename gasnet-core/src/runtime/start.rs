@@ -1,8 +1,8 @@
 //! From a bootstrap to a running job.
 
 use gasnet_base::bootstrap::Bootstrap;
-use gasnet_base::settings::general::{QUIET, SegmentCap};
-use gasnet_base::{Clock, Error, ErrorKind, Rank, Result, warn};
+use gasnet_base::settings::general::{CROSS_MEMORY, QUIET, SegmentCap};
+use gasnet_base::{Clock, Error, ErrorKind, Rank, Result, system, warn};
 use smp_conduit::Smp;
 
 use super::Job;
@@ -55,6 +55,9 @@ impl Job {
         let (teams, world) = Teams::new(bootstrap, &engine)?;
         if config.segment_mode == SegmentMode::Everything {
             engine.memory.open_address_space(bootstrap)?;
+            if topology.neighborhoods.mine.len() > 1 && system::is_rank() && CROSS_MEMORY.read()? {
+                engine.transport.smp.open_process();
+            }
         }
         let (am, vis, flusher, contexts) = (Am::new(), Vis::new()?, Default::default(), Default::default());
         let job = Box::leak(Box::new(Self { engine, am, vis, world, teams, flusher, contexts }));

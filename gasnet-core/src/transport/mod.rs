@@ -17,6 +17,8 @@ use crate::topology::Topology;
 
 /// A sender polls the network after this many requests, and whenever the coarse clock has moved.
 const REQUESTS_PER_POLL: u32 = 64;
+/// The same, where that poll ends a packet whose send is dear.
+const COMBINED_REQUESTS_PER_POLL: u32 = 256;
 /// This many bytes count as one more request, since only a poll frees the conduit's buffers.
 const BYTES_PER_REQUEST: usize = 4096;
 
@@ -40,6 +42,8 @@ pub(crate) struct Sender {
     pub(crate) lane: Lane,
     /// Requests since this thread last polled.
     pub(crate) sends_since_poll: Cell<u32>,
+    /// Whether it is in a poll that its sends made due.
+    pub(crate) is_sending: Cell<bool>,
     /// By the coarse clock.
     last_request: Cell<Duration>,
 }
@@ -108,7 +112,13 @@ impl Transport {
     /// `thread` differs between live threads.
     pub(crate) fn sender(&self, thread: usize) -> Sender {
         let lane = self.network.as_ref().map_or(0, |network| thread % network.limits.lanes);
-        Sender { smp: self.smp.sender(), lane, sends_since_poll: Cell::new(0), last_request: Cell::default() }
+        Sender {
+            smp: self.smp.sender(),
+            lane,
+            sends_since_poll: Cell::new(0),
+            is_sending: Cell::new(false),
+            last_request: Cell::default(),
+        }
     }
 
     #[inline]
@@ -154,7 +164,8 @@ impl Transport {
             }));
         }
         Ok(self.network().reserve(Route { peer, class, lane: sender.lane }, len, turn)?.map(|mut room| {
-            let weight = if room.was_declined() { REQUESTS_PER_POLL } else { (len / BYTES_PER_REQUEST) as u32 };
+            let weight =
+                if room.was_declined() { COMBINED_REQUESTS_PER_POLL } else { (len / BYTES_PER_REQUEST) as u32 };
             sender.sends_since_poll.update(|sends| sends.saturating_add(weight));
             Reservation { message: room.message(), body_len, room: Room::Network(room) }
         }))
@@ -163,10 +174,10 @@ impl Transport {
     /// Whether a thread that keeps sending owes the network a poll.
     #[inline(never)]
     pub(crate) fn is_poll_due(&self, sender: &Sender) -> bool {
-        let has_time_passed = |network: &NetworkTransport| {
+        self.network.as_ref().is_none_or(|network| {
             let now = (network.clock.coarse)();
-            sender.last_request.replace(now) != now
-        };
-        self.network.as_ref().is_none_or(has_time_passed) || sender.sends_since_poll.get() >= REQUESTS_PER_POLL
+            let most = if network.limits.combines_bursts { COMBINED_REQUESTS_PER_POLL } else { REQUESTS_PER_POLL };
+            sender.last_request.replace(now) != now || sender.sends_since_poll.get() >= most
+        })
     }
 }

@@ -24,7 +24,7 @@ use rustix::event::epoll::{self, EventFlags};
 use zerocopy::IntoBytes;
 
 use self::favorite::Favorite;
-use crate::buffers::{FrameBuffer, FrameBuffers, OwnedPacket};
+use crate::buffers::{self, FrameBuffer, OwnedPacket};
 use crate::connect::Contact;
 use crate::connection::{Connection, Poller};
 use crate::host_watch::{HostWatch, TIMER_KEY};
@@ -38,13 +38,16 @@ use crate::wire::{HEADER, Header, Hello, Kind, MAX_PACKET};
 const DEFAULT_PEER_TIMEOUT: Duration = Duration::from_secs(25);
 const EVENTS_PER_POLL: usize = 16;
 /// A connection with this backlog takes no more requests or transfers.
-const FULL_BACKLOG: usize = 64 << 10;
+const FULL_BACKLOG: usize = 256 << 10;
 /// Nor, with this one, replies. It is more than requests can fill.
-const FULL_REPLY_BACKLOG: usize = 256 << 10;
+const FULL_REPLY_BACKLOG: usize = 512 << 10;
 /// On one connection. It bounds the answers that the peer must keep.
 const MOST_UNANSWERED: usize = 1024;
-/// Transfers that follow an unanswered one wait for a poll, or until there is this much to write.
-const BURST_BYTES: usize = 16 << 10;
+/// A burst's later frames wait for a poll, or until there is this much to write. The kernel's work for each call, and
+/// for a last segment that is not full, is then a small part.
+const BURST_BYTES: usize = 192 << 10;
+/// Or until there are this many transfers, so that the peer has some to work on.
+const BURST_TRANSFERS: usize = MOST_UNANSWERED / 2;
 
 /// The connections to a peer, in the order in which they were made. There is a second only if both ranks dialled at
 /// once, or the peer is this rank. Both are read, and both ranks come to send on the one that the lower rank dialled,
@@ -58,7 +61,6 @@ pub(crate) struct TcpNetwork {
     listener: Mutex<Listener>,
     connections: ZeroedSlice<Connections>,
     favorite: Favorite,
-    buffers: FrameBuffers,
     /// Packets that were read, and did not fit their batch.
     surplus: SpinLock<VecDeque<OwnedPacket>>,
     host_watch: Mutex<HostWatch>,
@@ -85,7 +87,6 @@ impl TcpNetwork {
             listener: listener.into(),
             connections: ZeroedSlice::new(contacts.size() as usize),
             favorite: Favorite::new(),
-            buffers: Default::default(),
             surplus: Default::default(),
             host_watch: host_watch.into(),
             peer_timeout,
@@ -202,13 +203,13 @@ impl TcpNetwork {
         let failed = |cause| self.connection_error(connection.peer, cause);
         let mut found = events.contains(EventFlags::OUT) && connection.resume_writing(&self.poller).map_err(failed)?;
         if events != EventFlags::OUT {
-            let mut buffer = self.buffers.take();
+            let mut buffer = buffers::take();
             if let Some(arrivals) = connection.read(&self.poller, buffer.as_mut_bytes()).map_err(failed)? {
                 self.favorite.note_arrival(key);
                 self.deliver(arrivals, buffer.as_mut_bytes(), sink);
                 found = true;
             }
-            self.buffers.give_back(buffer);
+            buffers::give_back(buffer);
         }
         Ok(found)
     }
@@ -254,12 +255,19 @@ impl TcpNetwork {
         output.unanswered.push_back(Unanswered { op_id, destination });
         // SAFETY: a put's source is lent until its answer, which follows the write, unless it is short enough to copy.
         unsafe { output.push_frame(Header::new(kind, len, remote), local) };
-        let outcome = if is_in_burst && output.backlog() < BURST_BYTES {
-            connection.watch_backlog(&self.poller, &mut output)
+        let outcome = if is_in_burst && output.unanswered.len() % BURST_TRANSFERS != 0 {
+            self.write_in_burst(connection, &mut output)
         } else {
             connection.write(&self.poller, &mut output, &[])
         };
         outcome.map(|()| Posted::Pending).map_err(|cause| self.connection_error(peer, cause))
+    }
+
+    fn write_in_burst(&self, connection: &Connection, output: &mut Output) -> io::Result<()> {
+        match output.backlog() {
+            ..BURST_BYTES => connection.watch_backlog(&self.poller, output),
+            _ => connection.write(&self.poller, output, &[]),
+        }
     }
 
     /// # Safety
@@ -282,7 +290,7 @@ unsafe impl Network for TcpNetwork {
     fn limits(&self) -> Limits {
         Limits {
             max_message: MAX_PACKET,
-            max_combined: (8 << 10) + 256,
+            max_combined: (48 << 10) + 256,
             combines_bursts: true,
             request_credits: 1024,
             credit_bytes: (8 << 10) + MESSAGE_OVERHEAD,
@@ -308,27 +316,33 @@ unsafe impl Network for TcpNetwork {
         if self.poller.has_backlog() && self.output_to(route.peer)?.1.backlog() >= full {
             return Ok(None);
         }
-        let frame = NonNull::from(Box::leak(self.buffers.take())).cast::<u8>();
+        let frame = NonNull::from(Box::leak(buffers::take())).cast::<u8>();
         // SAFETY: the buffer is initialised and aligned, has room for a header, whose size keeps that alignment, and
         // for the packet, and only `reclaim` takes it back.
         Ok(Some(unsafe { SendBuffer::new(frame.add(HEADER), len, frame.as_ptr().expose_provenance(), route) }))
     }
 
     unsafe fn commit(&self, packet: SendBuffer, len: usize) -> Result<Option<SendBuffer>> {
-        let peer = packet.route().peer;
+        let (peer, is_in_burst) = (packet.route().peer, packet.is_in_burst());
         // SAFETY: the caller's promise.
         let mut buffer = unsafe { Self::reclaim(packet) };
         let frame = &mut buffer.as_mut_bytes()[..HEADER + len];
         frame[..HEADER].copy_from_slice(Header::new(Kind::Packet, len, 0).as_bytes());
         let (connection, mut output) = self.output_to(peer)?;
-        connection.write(&self.poller, &mut output, frame).map_err(|cause| self.connection_error(peer, cause))?;
-        self.buffers.give_back(buffer);
-        Ok(None)
+        let outcome = if is_in_burst {
+            output.push_buffer(buffer, HEADER + len);
+            self.write_in_burst(connection, &mut output)
+        } else {
+            let outcome = connection.write(&self.poller, &mut output, frame);
+            buffers::give_back(buffer);
+            outcome
+        };
+        outcome.map(|()| None).map_err(|cause| self.connection_error(peer, cause))
     }
 
     unsafe fn cancel(&self, packet: SendBuffer) {
         // SAFETY: the caller's promise.
-        self.buffers.give_back(unsafe { Self::reclaim(packet) });
+        buffers::give_back(unsafe { Self::reclaim(packet) });
     }
 
     fn needs_polls(&self) -> bool {

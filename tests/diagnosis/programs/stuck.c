@@ -31,7 +31,13 @@ int main(int argc, char **argv) {
       case 3: gex_Event_Wait(gex_RMA_GetNB(world, &word, 0, remote, 8, 0)); break;
       case 4: gex_RMA_GetNBI(world, &word, 0, remote, 8, 0), gex_NBI_Wait(GEX_EC_GET, 0); break;
       case 5: gex_Event_Wait(gex_Coll_BarrierNB(world, 0)); break;
-      default: GASNET_BLOCKUNTIL(0);
+      case 6: GASNET_BLOCKUNTIL(0); break;
+      case 7:
+        gex_RMA_GetNBI(world, &word, 0, remote, 8, 0), gex_RMA_GetNBI(world, &word, 0, remote, 8, 0);
+        while (gex_NBI_Test(GEX_EC_GET, 0) != GASNET_OK) usleep(1000), gasnet_AMPoll();
+        break;
+      default:
+        for (gex_AM_RequestShort0(world, 0, 200, 0);; usleep(1000)) gasnet_AMPoll();
     }
   }
 }

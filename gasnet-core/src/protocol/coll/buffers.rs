@@ -71,6 +71,12 @@ impl CollBuffers {
         self.starts[location.buffer as usize].wrapping_add(location.offset)
     }
 
+    /// Whether no step writes there.
+    pub(super) fn is_only_read(&self, location: Location) -> bool {
+        location.buffer == BufferId::Source
+            && self.starts[BufferId::Source as usize] != self.starts[BufferId::Destination as usize]
+    }
+
     #[inline]
     pub(super) fn read(&self, location: Location, len: usize) -> &[u8] {
         // SAFETY: see the type. An empty buffer may be null.

@@ -21,6 +21,12 @@ pub(crate) trait CollTransport {
     /// Sends a copy of one message, to arrive in any order. If it finds no room, someone must call [`Executor::advance`].
     fn try_send(&mut self, member: Rank, header: CollHeader, payload: &[u8]) -> bool;
 
+    /// Whether `member` can read these bytes where they lie, and they are enough for that to pay.
+    fn can_lend(&self, member: Rank, bytes: &[u8]) -> bool;
+
+    /// Where bytes that `member` could lend, at its own `address`, lie in this process.
+    fn borrow(&self, member: Rank, address: usize, len: usize) -> *const u8;
+
     fn complete(&mut self, completion: Self::Event);
 
     fn names(&self) -> &'static ApiNames;
@@ -72,11 +78,10 @@ impl<C> Executor<C> {
         payload: &[u8],
     ) {
         let PlanCursor { plans, step, step_executor, .. } = &mut self.cursor;
-        let running = self
-            .queue
-            .front()
-            .map(|(collective, _)| (&collective.signature, &plans[collective.signature.kind() as usize].steps[*step]));
-        match step_executor.accept(transport, running, header, payload) {
+        let running = self.queue.front().and_then(|(collective, _)| {
+            Some((&collective.signature, plans[collective.signature.kind() as usize].steps.get(*step)?))
+        });
+        match step_executor.accept(running, header, payload) {
             Accepted::Unexpected => return,
             Accepted::Used => {}
             Accepted::EndedStep => *step += 1,
@@ -106,7 +111,7 @@ impl<C> Executor<C> {
     pub(crate) fn waits_for(&self, names: &'static ApiNames) -> Option<(impl fmt::Display + use<C>, Rank)> {
         let (signature, PlanCursor { plans, step, step_executor, .. }) =
             (self.queue.front()?.0.signature, &self.cursor);
-        Some((signature.describe(names), step_executor.waits_for(&plans[signature.kind() as usize].steps[*step])?))
+        Some((signature.describe(names), step_executor.waits_for(plans[signature.kind() as usize].steps.get(*step))?))
     }
 }
 
@@ -149,7 +154,7 @@ impl PlanCursor {
             }
             if plan.is_last {
                 self.step_executor.buffers.trim();
-                return true;
+                return self.step_executor.borrowers == 0;
             }
             self.begin_slice_outlined(collective.duplicate(), self.offset + plan.slice);
         }

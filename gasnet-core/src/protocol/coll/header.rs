@@ -6,6 +6,7 @@ use super::reduction::ReductionCode;
 use super::{CollKind, SyncFlags};
 use crate::progress::ApiNames;
 use gasnet_base::Rank;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// The arguments on which all members must agree. Every message carries them, and its receiver compares.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,6 +42,12 @@ impl Signature {
     #[inline]
     pub(super) fn with(self, sync_flags: SyncFlags) -> Self {
         Self { codes: self.codes | u32::from(sync_flags.bits()) << 16, ..self }
+    }
+
+    /// Marks a message that carries a [`Loan`] in place of its data.
+    #[inline]
+    pub(super) fn lending(self) -> Self {
+        Self { codes: self.codes | 1 << 24, ..self }
     }
 
     #[inline]
@@ -94,6 +101,14 @@ impl Signature {
         f.write_str(if on_entry { ", IN_ALLSYNC" } else { "" })?;
         f.write_str(if on_exit { ", OUT_ALLSYNC" } else { "" })
     }
+}
+
+/// Bytes of the sender's that the receiver reads where they lie. Its credits say when it has.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub(super) struct Loan {
+    pub address: usize,
+    pub len: usize,
 }
 
 #[derive(Clone, Copy)]

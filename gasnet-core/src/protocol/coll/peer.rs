@@ -16,8 +16,12 @@ const CACHED_BUFFERS: usize = 16;
 pub(super) struct PeerState {
     next_out: u32,
     credits_in_use: u32,
+    /// The credits that must come back before the last loan has been read.
+    lent: u32,
     next_in: u32,
     pending_credits: u32,
+    /// With this many pending, they are returned.
+    credit_step: u32,
     /// A power of two of slots for the messages from `next_in` on, each at its number.
     unexpected: Box<[UnexpectedMessage]>,
 }
@@ -25,7 +29,7 @@ pub(super) struct PeerState {
 impl PeerState {
     #[cold]
     pub(super) fn open() -> Box<Self> {
-        Box::default()
+        Box::new(Self { credit_step: CREDIT, ..Self::default() })
     }
 
     /// The next message's number, if there is room for one.
@@ -40,8 +44,21 @@ impl PeerState {
         self.credits_in_use += len as u32 + OVERHEAD;
     }
 
-    pub(super) fn take_credit(&mut self, credits: u32) {
+    /// The message just sent was a loan. Returns whether it is the only one out.
+    pub(super) fn note_lent(&mut self) -> bool {
+        std::mem::replace(&mut self.lent, self.credits_in_use) == 0
+    }
+
+    pub(super) fn has_loan(&self) -> bool {
+        self.lent > 0
+    }
+
+    /// Returns whether that ends the last loan.
+    pub(super) fn take_credit(&mut self, credits: u32) -> bool {
         self.credits_in_use -= credits;
+        let before = self.lent;
+        self.lent = before.saturating_sub(credits);
+        before > 0 && self.lent == 0
     }
 
     #[inline]
@@ -69,11 +86,16 @@ impl PeerState {
 
     #[inline]
     pub(super) fn credit_due(&self) -> Option<u32> {
-        (self.pending_credits >= CREDIT).then_some(self.pending_credits)
+        (self.pending_credits >= self.credit_step).then_some(self.pending_credits)
     }
 
     pub(super) fn note_credit_sent(&mut self) {
-        self.pending_credits = 0;
+        (self.pending_credits, self.credit_step) = (0, CREDIT);
+    }
+
+    /// The message just used was a loan, whose sender waits for the credits.
+    pub(super) fn note_borrowed(&mut self) {
+        self.credit_step = 0;
     }
 
     #[inline(always)]

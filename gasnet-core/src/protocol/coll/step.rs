@@ -1,13 +1,16 @@
 //! Carries out one step: cuts what it sends into messages, and uses those that it receives in order.
 
 use super::buffers::CollBuffers;
-use super::header::Signature;
-use super::peer::{BufferCache, PeerState};
+use super::header::{Loan, Signature};
+use super::peer::{BufferCache, PeerState, UnexpectedMessage, WINDOW};
 use super::plan::{PlanStep, ReceiveOp, SendOp};
-use super::{CollHeader, CollTransport};
+use super::{CollHeader, CollKind, CollTransport};
 use crate::memory::span::SHORT_COPY;
 use gasnet_base::Rank;
 use gasnet_base::system::ZeroedSlice;
+use zerocopy::{FromBytes, IntoBytes};
+
+const LONGEST_LOAN: usize = WINDOW as usize / 2;
 
 /// How far one direction of a step has come. An empty transfer is still one message.
 #[derive(Clone, Copy, Default)]
@@ -44,6 +47,8 @@ pub(super) enum Accepted {
 pub(super) struct StepExecutor {
     pub me: Rank,
     pub buffers: CollBuffers,
+    /// How many members have yet to read what this one lent them.
+    pub borrowers: usize,
     peers: PeerStates,
     cache: BufferCache,
     sent: StepCursor,
@@ -54,7 +59,7 @@ impl StepExecutor {
     pub(super) fn new(me: Rank, members: usize) -> Self {
         let peers = PeerStates(ZeroedSlice::new(members));
         let (sent, received, cache) = Default::default();
-        Self { me, buffers: CollBuffers::new(), peers, cache, sent, received }
+        Self { me, buffers: CollBuffers::new(), borrowers: 0, peers, cache, sent, received }
     }
 
     /// Returns whether the step is finished.
@@ -79,13 +84,12 @@ impl StepExecutor {
     #[inline(always)]
     pub(super) fn accept(
         &mut self,
-        transport: &impl CollTransport,
         running: Option<(&Signature, &PlanStep)>,
         header: CollHeader,
         payload: &[u8],
     ) -> Accepted {
         if header.is_credit() {
-            self.peers.with(header.from).take_credit(header.number);
+            self.borrowers -= usize::from(self.peers.with(header.from).take_credit(header.number));
             return Accepted::Used;
         }
         if let Some((signature, PlanStep::Transfer(send, Some(receive)))) = running
@@ -95,7 +99,11 @@ impl StepExecutor {
             && let peer = self.peers.with(header.from)
             && peer.is_next(header.number)
         {
-            compare(transport, self.me, signature, header.from, header.signature);
+            if header.signature != *signature {
+                // A loan, or a disagreement. The step's next run sees to it.
+                peer.keep_unexpected(header.number, header.signature, payload, &mut self.cache);
+                return Accepted::Used;
+            }
             self.buffers.store_or_reduce(receive, self.received.bytes, payload);
             self.received.add(payload.len(), receive.len);
             peer.note_used(payload.len());
@@ -109,11 +117,15 @@ impl StepExecutor {
         Accepted::Unexpected
     }
 
-    pub(super) fn waits_for(&self, step: &PlanStep) -> Option<Rank> {
+    /// With no step left, it waits for its loans.
+    pub(super) fn waits_for(&self, step: Option<&PlanStep>) -> Option<Rank> {
         match step {
-            PlanStep::Transfer(Some(send), _) if !self.sent.finished => Some(send.to),
-            PlanStep::Transfer(_, receive) => receive.map(|receive| receive.from),
-            PlanStep::Copy { .. } => None,
+            Some(PlanStep::Transfer(Some(send), _)) if !self.sent.finished => Some(send.to),
+            Some(PlanStep::Transfer(_, receive)) => receive.map(|receive| receive.from),
+            Some(PlanStep::Copy { .. }) => None,
+            None => {
+                (0..).zip(self.peers.0.iter()).find_map(|(member, peer)| peer.as_ref()?.has_loan().then_some(member))
+            }
         }
     }
 
@@ -129,12 +141,33 @@ impl StepExecutor {
 
     #[inline(never)]
     fn send_pieces(&mut self, transport: &mut impl CollTransport, signature: &Signature, send: &SendOp) -> bool {
+        // Lent bytes must stay as they are until the collective ends.
+        let is_final = signature.kind() == CollKind::Broadcast || self.buffers.is_only_read(send.location);
+        if is_final && transport.can_lend(send.to, self.buffers.read(send.location, send.len)) {
+            while !self.sent.finished && self.lend_piece(transport, signature, send) {}
+            return self.sent.finished;
+        }
         let limit = transport.payload_limit(send.to);
         while !self.sent.finished
             && self.send_piece(transport, signature, send, self.sent.bytes, limit.min(send.len - self.sent.bytes))
         {
         }
         self.sent.finished
+    }
+
+    fn lend_piece(&mut self, transport: &mut impl CollTransport, signature: &Signature, send: &SendOp) -> bool {
+        let peer = self.peers.with(send.to);
+        let Some(number) = peer.next_to_send() else { return false };
+        let address = self.buffers.address(send.location.plus(self.sent.bytes)).expose_provenance();
+        let loan = Loan { address, len: LONGEST_LOAN.min(send.len - self.sent.bytes) };
+        let header = CollHeader { from: self.me, number, signature: signature.lending() };
+        let is_sent = transport.try_send(send.to, header, loan.as_bytes());
+        if is_sent {
+            peer.note_sent(loan.len);
+            self.borrowers += usize::from(peer.note_lent());
+            self.sent.add(loan.len, send.len);
+        }
+        is_sent
     }
 
     #[inline(always)]
@@ -195,16 +228,23 @@ impl StepExecutor {
     ) -> bool {
         let peer = self.peers.with(receive.from);
         let Some(message) = peer.next_unexpected() else { return false };
-        let bytes = message.bytes();
-        let len = bytes.len();
-        if self.received.finished || self.received.bytes + len > writable {
+        if self.received.finished {
             return false;
         }
-        compare(transport, self.me, signature, receive.from, message.signature);
+        let is_loan = message.signature != *signature;
+        let bytes =
+            if is_loan { borrow(transport, self.me, signature, receive.from, message) } else { message.bytes() };
+        let len = bytes.len();
+        if self.received.bytes + len > writable {
+            return false;
+        }
         self.buffers.store_or_reduce(receive, self.received.bytes, bytes);
         self.received.add(len, receive.len);
         message.discard(&mut self.cache);
         peer.note_used(len);
+        if is_loan {
+            peer.note_borrowed();
+        }
         true
     }
 
@@ -236,17 +276,22 @@ impl StepExecutor {
     }
 }
 
-#[inline(always)]
-fn compare(transport: &impl CollTransport, me: Rank, mine: &Signature, member: Rank, theirs: Signature) {
-    #[cold]
-    fn disagree(transport: &impl CollTransport, me: Rank, mine: &Signature, member: Rank, theirs: Signature) -> ! {
-        let [mine, theirs] = [*mine, theirs].map(|signature| signature.describe(transport.names()));
-        transport.fail(format_args!(
-            "collectives disagree: team rank {me} called {mine}, but team rank {member} called {theirs}; \
-             every member must make the same collective calls on a team, in the same order"
-        ))
+/// The bytes of a message whose signature is not this member's. Unless it is a loan, the two have made different calls.
+#[inline(never)]
+fn borrow<'a>(
+    transport: &impl CollTransport,
+    me: Rank,
+    mine: &Signature,
+    member: Rank,
+    message: &'a UnexpectedMessage,
+) -> &'a [u8] {
+    if let Some(loan) = Loan::read_from_bytes(message.bytes()).ok().filter(|_| message.signature == mine.lending()) {
+        // SAFETY: the member's collective keeps the bytes, unchanged, until it has the credits for this message.
+        return unsafe { std::slice::from_raw_parts(transport.borrow(member, loan.address, loan.len), loan.len) };
     }
-    if *mine != theirs {
-        disagree(transport, me, mine, member, theirs)
-    }
+    let [mine, theirs] = [*mine, message.signature].map(|signature| signature.describe(transport.names()));
+    transport.fail(format_args!(
+        "collectives disagree: team rank {me} called {mine}, but team rank {member} called {theirs}; \
+         every member must make the same collective calls on a team, in the same order"
+    ))
 }

@@ -1,10 +1,14 @@
 //! Contiguous put, get and fill.
 
 mod by_message;
+mod cross_memory;
 mod rdma;
 
 pub(crate) use by_message::{on_fill, on_get, on_get_reply, on_put};
+pub(crate) use cross_memory::{on_answer, on_offer};
 pub(super) use rdma::RdmaRequest;
+
+use smp_conduit::Direction;
 
 use crate::completion::{Category, Completion};
 use crate::memory::{Path, Purpose, Span, mapped};
@@ -66,6 +70,7 @@ pub(super) unsafe fn put_for(
             return Ok(());
         }
         Path::Rdma(key) => RdmaRequest::new(Opcode::Put, to, key, source, Category::PUT).put(cx, completion, local)?,
+        Path::Messages if cross_memory::transfer(cx, completion, Direction::Write, to, source) => {}
         Path::Messages => by_message::put(cx, completion, to, source)?,
     }
     cx.after_sending(to.flags);
@@ -101,6 +106,7 @@ pub(super) unsafe fn get_for(
             return Ok(());
         }
         Path::Rdma(key) => RdmaRequest::new(Opcode::Get, from, key, destination, Category::GET).post(cx, completion)?,
+        Path::Messages if cross_memory::transfer(cx, completion, Direction::Read, from, destination) => {}
         Path::Messages => by_message::get(cx, completion, from, destination)?,
     }
     cx.after_sending(from.flags);

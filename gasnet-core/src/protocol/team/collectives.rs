@@ -16,6 +16,8 @@ use crate::protocol::message::{Kind, Message};
 /// A neighbor works on one piece while the next is being written.
 const SHARED_PIECE: usize = 32 << 10;
 const NETWORK_PIECE: usize = 64 << 10;
+/// A loan spares a copy, but its sender must wait for the receiver.
+const LEAST_LOAN: usize = 32 << 10;
 
 /// A checked build spends a round on comparing calls. Any build compares those whose messages meet.
 const CHECKS: SyncFlags = SyncFlags { compare: cfg!(feature = "debug"), on_entry: false, on_exit: false };
@@ -56,6 +58,22 @@ impl CollTransport for TeamTransport<'_> {
         let is_sent = CollMessage(header.encode(handle)).send(self.cx, job_rank, flags, payload).is_ok();
         *(if is_sent { &mut self.has_sent } else { &mut self.would_block }) = true;
         is_sent
+    }
+
+    fn can_lend(&self, member: Rank, bytes: &[u8]) -> bool {
+        let engine = self.cx.engine;
+        let mapped = |rank| engine.memory.primary_segment(rank).filter(|segment| segment.mapped.is_some());
+        // Neighbors map each other's attached segments, or none.
+        bytes.len() >= LEAST_LOAN
+            && mapped(self.members.get(member).job_rank).is_some()
+            && mapped(engine.topology.rank).is_some_and(|own| own.contains(bytes.as_ptr().addr(), bytes.len()))
+    }
+
+    fn borrow(&self, member: Rank, address: usize, len: usize) -> *const u8 {
+        let (engine, peer) = (self.cx.engine, self.members.get(member).job_rank);
+        let segment = engine.memory.primary_segment(peer).filter(|segment| segment.contains(address, len));
+        let here = segment.and_then(|segment| segment.local_address(address));
+        std::ptr::with_exposed_provenance(here.unwrap_or_else(|| engine.damaged(peer)))
     }
 
     #[inline]

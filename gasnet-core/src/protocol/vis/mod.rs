@@ -13,6 +13,7 @@ mod strided;
 #[cfg(test)]
 mod tests;
 mod transfer;
+mod window;
 mod wire;
 
 use fragment::Fragment;
@@ -24,3 +25,4 @@ use steps::VisStep;
 pub use strided::Loops;
 pub use transfer::{Vis, copy_if_mapped};
 pub(crate) use transfer::{on_gather, on_gathered, on_scatter};
+pub use window::Window;

@@ -37,7 +37,8 @@ impl NetworkTransport {
         // A peer that polls returns what it owes at each of its checks, however many ranks flood it.
         let is_away = now >= *state.out_of_credits_since.get_or_insert(now) + 3 * self.check_period();
         (is_away && queue.bytes() < MOST_REQUEST_BYTES && !self.is_over_total(queue)).then(|| {
-            let mut packet = Packet::zeroed(len, route.lane);
+            let mut packet = Packet::empty(route.lane);
+            packet.open_message(len);
             packet.turn = Some(state.credits.next_turn());
             state.credits.spend(cost);
             packet

@@ -68,6 +68,17 @@ impl NetworkTransport {
         (gap, state.quiet_checks > 1)
     }
 
+    /// The peers that owe an acknowledgement, with the bytes that are queued for each. Safe in a signal handler.
+    pub(crate) fn unanswered(&self) -> impl Iterator<Item = (Rank, usize)> {
+        self.peers.iter().filter_map(|peer| peer.get()).filter_map(|peer| {
+            let queued = |state: &mut PeerState| {
+                let is_owed = state.sequence.awaits_ack() || state.has_output();
+                is_owed.then(|| state.queues.iter().map(|queue| queue.bytes()).sum())
+            };
+            Some((peer.rank, peer.state.try_with(queued)??))
+        })
+    }
+
     /// For the exit: waits for the packets that are missing now, and returns a peer whose packets do not come. The
     /// flusher must be polling. Safe in a signal handler.
     pub(crate) fn await_missing_packets(&self) -> Option<Rank> {

@@ -38,6 +38,8 @@ const MOST_QUEUED: usize = 64 << 20;
 /// With this much in a peer's queue of replies, its further requests wait, and so its handlers need not.
 const FULL_REPLIES: usize = 1 << 20;
 
+const COUNTED_BYTES: usize = 512;
+
 pub(crate) struct NetworkTransport {
     pub(crate) network: &'static dyn Network,
     pub(crate) limits: Limits,
@@ -63,6 +65,8 @@ pub(crate) struct NetworkTransport {
     credits_in_use: CachePadded<AtomicU32>,
     /// Changes with each poll. Threads may lose each other's updates.
     polls: CachePadded<AtomicU32>,
+    /// The same, but not with the polls that a sender makes on its way.
+    burst: CachePadded<AtomicU32>,
     /// Polls that may have dequeued packets and not yet counted them. Kept only if losses are not reported.
     uncounted_polls: CachePadded<AtomicI32>,
     /// Whether some packet was missing at the last check.
@@ -87,6 +91,7 @@ impl NetworkTransport {
             unexpected_bytes: Default::default(),
             credits_in_use: Default::default(),
             polls: Default::default(),
+            burst: Default::default(),
             uncounted_polls: Default::default(),
             has_gap: Default::default(),
             schedule: Default::default(),
@@ -108,7 +113,12 @@ impl NetworkTransport {
     }
 
     fn cost(&self, class: Class, len: usize) -> u32 {
-        if class == Class::Request { len.div_ceil(self.limits.credit_bytes) as u32 } else { 0 }
+        match class {
+            // Spares the usual message a division.
+            Class::Request if len <= self.limits.credit_bytes => 1,
+            Class::Request => len.div_ceil(self.limits.credit_bytes) as u32,
+            Class::Reply => 0,
+        }
     }
 
     fn is_over_total(&self, queue: &SendQueue) -> bool {
@@ -142,7 +152,12 @@ impl NetworkTransport {
 
     fn note_output(&self, peer: &Peer, state: &mut PeerState) {
         let bytes: usize = state.queues.iter().map(SendQueue::bytes).sum();
-        self.queued_bytes.fetch_add(bytes.wrapping_sub(std::mem::replace(&mut state.counted_bytes, bytes)), Relaxed);
+        // In steps, since the total takes a locked instruction.
+        let counted = bytes.next_multiple_of(COUNTED_BYTES);
+        if counted != state.counted_bytes {
+            self.queued_bytes
+                .fetch_add(counted.wrapping_sub(std::mem::replace(&mut state.counted_bytes, counted)), Relaxed);
+        }
         let replies = &state.queues[Class::Reply as usize];
         peer.has_full_replies.store(replies.bytes() > FULL_REPLIES || self.is_over_total(replies), Relaxed);
         if state.has_output() && !std::mem::replace(&mut state.is_listed, true) {

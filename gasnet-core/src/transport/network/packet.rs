@@ -99,7 +99,7 @@ impl PacketHeader {
 
 /// Where the message starts that follows the first `len` bytes of a packet.
 #[inline]
-fn next_start(len: usize) -> usize {
+pub(super) fn next_start(len: usize) -> usize {
     (len + LENGTH_BYTES - FIRST_MESSAGE % MESSAGE_ALIGN).next_multiple_of(MESSAGE_ALIGN) + FIRST_MESSAGE % MESSAGE_ALIGN
 }
 
@@ -129,15 +129,24 @@ pub(super) struct Packet {
 }
 
 impl Packet {
-    pub(super) fn zeroed(len: usize, lane: Lane) -> Self {
+    pub(super) fn empty(lane: Lane) -> Self {
         const { assert!(align_of::<u128>() == MESSAGE_ALIGN) };
-        Self { words: vec![0; len.div_ceil(MESSAGE_ALIGN)], len, lane, turn: None }
+        Self { words: Vec::new(), len: EMPTY, lane, turn: None }
     }
 
     pub(super) fn copy_of(bytes: &[u8], lane: Lane) -> Self {
-        let mut packet = Self::zeroed(bytes.len(), lane);
+        let mut packet = Self::empty(lane);
+        packet.grow(bytes.len());
         packet.bytes().copy_from_slice(bytes);
         packet
+    }
+
+    #[inline]
+    fn grow(&mut self, len: usize) {
+        self.len = len;
+        if size_of_val(&*self.words) < len {
+            self.words.resize(len.div_ceil(MESSAGE_ALIGN), 0);
+        }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -150,7 +159,11 @@ impl Packet {
 
     pub(super) fn truncate(&mut self, len: usize) {
         self.len = self.len.min(len);
-        self.words.truncate(len.div_ceil(MESSAGE_ALIGN));
+    }
+
+    /// Frees what a reservation did not use.
+    pub(super) fn shrink(&mut self) {
+        self.words.truncate(self.len.div_ceil(MESSAGE_ALIGN));
         if 2 * self.words.len() < self.words.capacity() {
             self.words.shrink_to_fit();
         }
@@ -161,12 +174,25 @@ impl Packet {
         next_start(self.len) + message_len
     }
 
+    /// Adds room for a message.
+    #[inline]
+    pub(super) fn open_message(&mut self, len: usize) {
+        self.grow(self.len_with(len));
+    }
+
+    /// Ends the packet with the first `len` bytes of the message that was opened when it was `old_len` long.
+    #[inline]
+    pub(super) fn close_message(&mut self, old_len: usize, len: usize) {
+        let start = next_start(old_len);
+        self.truncate(start + len);
+        self.bytes()[start - LENGTH_BYTES..start].copy_from_slice(&(len as u32).to_le_bytes());
+    }
+
     pub(super) fn append(&mut self, message: &[u8]) {
-        let start = next_start(self.len);
-        self.len = start + message.len();
-        self.words.resize(self.len.div_ceil(MESSAGE_ALIGN), 0);
-        self.bytes()[start - LENGTH_BYTES..start].copy_from_slice(&(message.len() as u32).to_le_bytes());
-        self.bytes()[start..].copy_from_slice(message);
+        let old_len = self.len;
+        self.open_message(message.len());
+        self.bytes()[next_start(old_len)..].copy_from_slice(message);
+        self.close_message(old_len, message.len());
     }
 }
 
@@ -185,7 +211,7 @@ mod tests {
             (key, source, sequence, ack, credits) in any::<(u32, u32, u32, u32, u16)>(),
             messages in prop::collection::vec(prop::collection::vec(any::<u8>(), 1..70), 0..5),
         ) {
-            let mut packet = Packet::zeroed(EMPTY, 0);
+            let mut packet = Packet::copy_of(&[0; EMPTY], 0);
             messages.iter().for_each(|message| packet.append(message));
             let (header, bytes) = (PacketHeader { source, sequence, ack, credits, flags: Flags::PROBE }, packet.bytes());
             header.write(bytes, key);

@@ -48,7 +48,7 @@ pub(super) struct PeerState {
     pub must_probe: bool,
     /// Whether the last packet asked for prompt credits.
     pub asked_for_credits: bool,
-    /// The count of polls, and the time, when messages last left.
+    /// The transport's burst, and the time, when messages last left.
     pub last_send: Option<(u32, Duration)>,
     /// By class.
     pub unexpected: [VecDeque<Unexpected>; 2],

@@ -49,6 +49,25 @@ impl SendQueue {
         true
     }
 
+    /// Gives up the last packet, for a message to be written into it. Its bytes count until it has come back.
+    #[inline]
+    pub(super) fn take_last(&mut self, message_len: usize, lane: Lane, limits: &Limits) -> Option<Packet> {
+        let has_room = |last: &Packet| last.lane == lane && last.len_with(message_len) <= limits.max_combined;
+        let last = self
+            .entries
+            .pop_back_if(|last| matches!(last, Entry::Packet(last) if last.turn.is_none() && has_room(last)));
+        let Entry::Packet(last) = last? else { unreachable!("it is a packet") };
+        Some(last)
+    }
+
+    /// Takes back what `take_last` gave, which was `old_len` long.
+    #[inline]
+    pub(super) fn put_back(&mut self, packet: Packet, old_len: usize) {
+        self.bytes -= old_len;
+        self.push(Entry::Packet(packet));
+    }
+
+    #[inline]
     pub(super) fn push(&mut self, entry: Entry) {
         match &entry {
             Entry::Packet(packet) => self.bytes += packet.len(),

@@ -1,6 +1,7 @@
 //! From an arrived packet to its messages. Those that cannot run at once are copied, and then run peer by peer in turn.
 
 use std::cell::Cell;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 
 use arrayvec::ArrayVec;
@@ -45,19 +46,14 @@ struct Arrival<'a> {
 impl NetworkTransport {
     /// Sends what is waiting, and delivers a bounded number of messages. Returns whether anything happened.
     #[inline]
-    pub(crate) fn poll(&self, mask: PollMask, receiver: &impl Receiver) -> Result<bool> {
-        self.count_poll();
+    pub(crate) fn poll(&self, mask: PollMask, ends_burst: bool, receiver: &impl Receiver) -> Result<bool> {
+        let advance = |count: &AtomicU32, by: bool| count.store(count.load(Relaxed).wrapping_add(by.into()), Relaxed);
+        advance(&self.polls, true);
+        advance(&self.burst, ends_burst);
         let moved = self.poll_for(mask, mask, receiver)?;
-        if moved {
-            // What the client sends next is not part of its handlers' burst.
-            self.count_poll();
-        }
+        // What the client sends next is not part of its handlers' burst.
+        advance(&self.burst, ends_burst && moved);
         Ok(moved)
-    }
-
-    #[inline]
-    fn count_poll(&self) {
-        self.polls.store(self.polls.load(Relaxed).wrapping_add(1), Relaxed);
     }
 
     /// Takes from the conduit at least what `wanted` admits, and runs only what `mask` admits.

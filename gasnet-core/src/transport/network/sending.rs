@@ -23,24 +23,29 @@ pub(in crate::transport) struct Reservation<'a> {
 
 enum Place {
     Conduit(SendBuffer),
-    /// With whether the message may wait for others to join it.
-    Heap(Packet, bool),
+    /// The end of a packet, after `old_len` bytes. It is the queue's last if that had room, and then goes back there.
+    Heap {
+        packet: Packet,
+        old_len: usize,
+        /// Whether the message may wait for others to join it.
+        may_wait: bool,
+    },
 }
 
 impl Reservation<'_> {
     /// Whether the conduit had no room, which a poll may make.
     #[inline]
     pub(in crate::transport) fn was_declined(&self) -> bool {
-        matches!(self.place, Some(Place::Heap(_, false)))
+        matches!(self.place, Some(Place::Heap { may_wait: false, .. }))
     }
 
     #[inline]
     pub(in crate::transport) fn message(&mut self) -> NonNull<u8> {
-        let packet = match self.place.as_mut().expect("it is not committed") {
-            Place::Conduit(buffer) => bytes_of(buffer),
-            Place::Heap(packet, _) => packet.bytes(),
+        let message = match self.place.as_mut().expect("it is not committed") {
+            Place::Conduit(buffer) => &mut bytes_of(buffer)[FIRST_MESSAGE..],
+            Place::Heap { packet, old_len, .. } => &mut packet.bytes()[packet::next_start(*old_len)..],
         };
-        NonNull::from(&mut packet[FIRST_MESSAGE..]).cast()
+        NonNull::from(message).cast()
     }
 
     /// Sends the first `len` bytes.
@@ -54,10 +59,17 @@ impl Reservation<'_> {
 impl Drop for Reservation<'_> {
     fn drop(&mut self) {
         let (transport, Some(place)) = (self.transport, self.place.take()) else { return };
-        transport.update(transport.peer(self.route.peer), |state| transport.give_back(state, self.cost));
-        if let Place::Conduit(buffer) = place {
-            transport.cancel(buffer);
-        }
+        transport.update(transport.peer(self.route.peer), |state| {
+            transport.give_back(state, self.cost);
+            match place {
+                Place::Conduit(buffer) => transport.cancel(buffer),
+                Place::Heap { old_len: EMPTY, .. } => {}
+                Place::Heap { mut packet, old_len, .. } => {
+                    packet.truncate(old_len);
+                    state.queues[self.route.class as usize].put_back(packet, old_len);
+                }
+            }
+        });
     }
 }
 
@@ -79,15 +91,25 @@ impl NetworkTransport {
         let (peer, cost, packet_len) = (self.peer(route.peer), self.cost(route.class, len), FIRST_MESSAGE + len);
         self.update(peer, |state| {
             if !self.admit(state, route.class, cost, turn) {
-                let packet = self.admit_beyond_credits(state, route, cost, packet_len);
-                let place = packet.map(|packet| Place::Heap(packet, false));
+                let packet = self.admit_beyond_credits(state, route, cost, len);
+                let place = packet.map(|packet| Place::Heap { packet, old_len: EMPTY, may_wait: false });
                 return Ok(place.is_some().then(|| Reservation { transport: self, route, cost, place }));
             }
-            let may_wait = 2 * packet_len <= self.limits.max_combined && self.is_in_burst(state);
-            let is_first = !may_wait && self.flush_queue(peer, state, route.class as usize)?;
+            let (index, is_in_burst) = (route.class as usize, self.is_in_burst(state));
+            let may_wait = is_in_burst && 2 * packet_len <= self.limits.max_combined;
+            let last = may_wait.then(|| state.queues[index].take_last(len, route.lane, &self.limits)).flatten();
+            let is_first = !may_wait && self.flush_queue(peer, state, index)?;
             let place = match if is_first { self.network.reserve(route, packet_len)? } else { None } {
-                Some(buffer) => Place::Conduit(buffer),
-                None => Place::Heap(Packet::zeroed(packet_len, route.lane), may_wait),
+                Some(mut buffer) => {
+                    buffer.is_in_burst = is_in_burst;
+                    Place::Conduit(buffer)
+                }
+                None => {
+                    let mut packet = last.unwrap_or_else(|| Packet::empty(route.lane));
+                    let old_len = packet.len();
+                    packet.open_message(len);
+                    Place::Heap { packet, old_len, may_wait }
+                }
             };
             Ok(Some(Reservation { transport: self, route, cost, place: Some(place) }))
         })
@@ -95,15 +117,17 @@ impl NetworkTransport {
 
     /// Whether messages left for the peer a moment ago, with no poll since.
     fn is_in_burst(&self, state: &PeerState) -> bool {
-        state.last_send.is_some_and(|(polls, time)| {
-            polls == self.polls.load(Relaxed) && (state.is_listed || (self.clock.precise)() < time + DEADLINE)
+        state.last_send.is_some_and(|(burst, time)| {
+            burst == self.burst.load(Relaxed) && (state.is_listed || (self.clock.precise)() < time + DEADLINE)
         })
     }
 
     fn commit(&self, route: Route, cost: u32, place: Place, len: usize) -> Result<()> {
         let (peer, index, packet_len) = (self.peer(route.peer), route.class as usize, FIRST_MESSAGE + len);
         self.update(peer, |state| {
-            self.give_back(state, cost - self.cost(route.class, len));
+            if cost > 1 {
+                self.give_back(state, cost - self.cost(route.class, len));
+            }
             match place {
                 Place::Conduit(mut buffer) => {
                     packet::write_first_length(&mut bytes_of(&mut buffer)[..packet_len]);
@@ -113,14 +137,19 @@ impl NetworkTransport {
                         self.cancel(declined);
                     }
                 }
-                Place::Heap(mut packet, may_wait) => {
-                    let message = &packet.bytes()[FIRST_MESSAGE..packet_len];
-                    if !state.queues[index].try_combine(message, route.lane, &self.limits) {
+                Place::Heap { mut packet, old_len, may_wait } => {
+                    packet.close_message(old_len, len);
+                    if old_len > EMPTY {
+                        state.queues[index].put_back(packet, old_len);
+                    } else if !state.queues[index].try_combine(
+                        &packet.bytes()[FIRST_MESSAGE..],
+                        route.lane,
+                        &self.limits,
+                    ) {
                         if may_wait {
                             self.flush_queue(peer, state, index)?;
                         }
-                        packet.truncate(packet_len);
-                        packet::write_first_length(packet.bytes());
+                        packet.shrink();
                         state.queues[index].push(Entry::Packet(packet));
                     }
                 }
@@ -168,7 +197,7 @@ impl NetworkTransport {
         if len > EMPTY || credits > 0 {
             self.activate(peer);
             if len > EMPTY && self.limits.combines_bursts {
-                state.last_send = Some((self.polls.load(Relaxed), (self.clock.precise)()));
+                state.last_send = Some((self.burst.load(Relaxed), (self.clock.precise)()));
             }
         }
         if self.network.needs_polls() {

@@ -50,10 +50,11 @@ proptest! {
         is_oversubscribed: bool,
         neighborhoods in (1..20u32).prop_flat_map(|count| vec(0..count, 1..18)),
         payload_limit in select(&[504, 8192, 65536]),
+        least_loan in select(&[17, 3000, usize::MAX]),
         calls in vec(calls(), 1..6),
     ) {
         let mut simulation = Simulation::with_oversubscription(seed, neighborhoods, is_oversubscribed);
-        simulation.transport.payload_limit = payload_limit;
+        (simulation.transport.payload_limit, simulation.transport.least_loan) = (payload_limit, least_loan);
         run_and_check(&mut simulation, &calls);
     }
 }
@@ -74,7 +75,9 @@ fn data_and_elements_larger_than_a_window_flow() {
             CollKind::ALL.map(|kind| CollCase { arithmetic: Arithmetic::Compose(50_001), ..large(kind) }).to_vec();
         calls.push(CollCase { arithmetic: Arithmetic::Compose(400_000), ..large(CollKind::ReduceToAll) });
         calls.extend([large(CollKind::ReduceToAll), large(CollKind::ReduceToOne)]);
-        run_and_check(&mut Simulation::new(seed, neighborhoods), &calls);
+        let mut simulation = Simulation::new(seed, neighborhoods);
+        simulation.transport.least_loan = if seed == 2 { usize::MAX } else { 17 };
+        run_and_check(&mut simulation, &calls);
     }
 }
 

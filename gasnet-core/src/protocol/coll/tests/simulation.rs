@@ -1,5 +1,6 @@
 //! A test double for a team's links: a seeded network that delays, reorders and refuses.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
@@ -35,6 +36,9 @@ pub(super) struct SimTransport {
     current: usize,
     neighborhoods: Vec<u32>,
     pub payload_limit: usize,
+    pub least_loan: usize,
+    /// By lender.
+    unread_loans: Vec<Cell<usize>>,
     /// What every message takes, on top of its random delay.
     pub latency: u64,
     pub counts: Vec<Counts>,
@@ -63,6 +67,8 @@ impl CollTransport for SimTransport {
             self.later(self.current as Rank, SimEvent::Retry);
             return false;
         }
+        self.unread_loans[self.current]
+            .update(|loans| loans + usize::from(!header.is_credit() && header.signature == header.signature.lending()));
         let counts = &mut self.counts[self.current];
         counts.messages += 1;
         counts.bytes += payload.len();
@@ -72,7 +78,17 @@ impl CollTransport for SimTransport {
         true
     }
 
+    fn can_lend(&self, member: Rank, bytes: &[u8]) -> bool {
+        bytes.len() >= self.least_loan && self.neighborhoods[self.current] == self.neighborhoods[member as usize]
+    }
+
+    fn borrow(&self, member: Rank, address: usize, _: usize) -> *const u8 {
+        self.unread_loans[member as usize].update(|loans| loans.saturating_sub(1));
+        std::ptr::with_exposed_provenance(address)
+    }
+
     fn complete(&mut self, (): ()) {
+        assert_eq!(self.unread_loans[self.current].get(), 0, "a buffer was given back while it was lent");
         self.counts[self.current].completed += 1;
     }
 
@@ -107,6 +123,8 @@ impl Simulation {
             current: 0,
             neighborhoods,
             payload_limit: 64 << 10,
+            least_loan: usize::MAX,
+            unread_loans: vec![Cell::new(0); size],
             latency: 0,
             counts: vec![Counts::default(); size],
             messages_between_neighborhoods: 0,
@@ -129,7 +147,9 @@ impl Simulation {
                     let Some(collective) = self.scripts[me].next() else { continue };
                     let mut at_once = true;
                     self.executors[me].start(transport, collective, || at_once = false);
-                    transport.counts[me].completed += usize::from(at_once);
+                    if at_once {
+                        transport.complete(());
+                    }
                     transport.later(member, SimEvent::Start);
                 }
                 SimEvent::Retry => self.executors[me].advance(transport),

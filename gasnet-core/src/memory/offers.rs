@@ -1,0 +1,19 @@
+//! The state of the short transfers that this rank offers to neighbors whose memory it has not mapped.
+
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use crossbeam_utils::CachePadded;
+use smp_conduit::OFFER_SLOTS;
+
+pub(crate) struct Offers {
+    /// By thread: the numbers of its last offer, and of the last that was answered.
+    pub slots: [CachePadded<(AtomicU64, AtomicU64)>; OFFER_SLOTS],
+    /// By neighbor: whether it has yet to see an offer that this rank claimed.
+    pub is_away: Box<[AtomicBool]>,
+}
+
+impl Offers {
+    pub(crate) fn new(neighbors: usize) -> Self {
+        Self { slots: Default::default(), is_away: (0..neighbors).map(|_| AtomicBool::new(false)).collect() }
+    }
+}
