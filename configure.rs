@@ -25,6 +25,7 @@ fn run() -> Result {
         }
         Action::Build => compile::all(&choices()?)?,
         Action::Install => layout::install(&choices()?, &arguments.destdir)?,
+        Action::Uninstall => layout::uninstall(&choices()?, &arguments.destdir)?,
         Action::Substitute => build_tree::substitute_config_files(&choices()?)?,
     }
     Ok(())

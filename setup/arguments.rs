@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use super::Result;
-use super::flags::{self, AUTOCONF_OPTIONS, FLAGS, Flag};
+use super::flags::{self, AUTOCONF_OPTIONS, Flag};
 use super::template::for_shell;
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -17,6 +17,7 @@ pub enum Action {
     Manual,
     Build,
     Install,
+    Uninstall,
     Substitute,
 }
 
@@ -105,11 +106,15 @@ impl Arguments {
 
     /// `CC=clang` or `SSH_CMD=rsh` in the environment stands for a flag that was not given.
     fn take_environment(&mut self) {
-        for name in FLAGS.iter().filter(|flag| flag.takes_text()).flat_map(Flag::names) {
-            let variable = name.to_uppercase().replace('-', "_");
-            let value = std::env::var(&variable).unwrap_or_default();
-            if self.find(name).is_none() && !value.trim().is_empty() {
-                self.take_flag(name, &value, &format!("{variable}={value}"));
+        for (variable, value) in std::env::vars_os() {
+            let (Some(variable), Some(value)) = (variable.to_str(), value.to_str()) else { continue };
+            let is_usual =
+                !variable.starts_with('_') && variable == variable.to_uppercase() && !value.trim().is_empty();
+            if let Some((name, flag)) = flags::find(variable).filter(|_| is_usual)
+                && flag.takes_text()
+                && self.find(name).is_none()
+            {
+                self.take_flag(name, value, &format!("{variable}={value}"));
             }
         }
     }
@@ -134,8 +139,9 @@ fn action(name: &str) -> Result<Action> {
         "manual" => Ok(Action::Manual),
         "build" => Ok(Action::Build),
         "install" => Ok(Action::Install),
+        "uninstall" => Ok(Action::Uninstall),
         "substitute" => Ok(Action::Substitute),
-        _ => Err(format!("--action={name} is not one of manual, build, install and substitute")),
+        _ => Err(format!("--action={name} is not one of manual, build, install, uninstall and substitute")),
     }
 }
 

@@ -19,7 +19,8 @@ pub fn create(choices: &Choices) -> Result {
     // Packages of an earlier configuration would name conduits that this one lacks.
     for directory in ["bin", "include", "lib"].map(|directory| choices.build.join(directory)) {
         if directory.exists() && choices.build.join("config.status").exists() {
-            let is_ours = |name: &OsStr| name.to_string_lossy().contains("gasnet") || name == "amudprun";
+            let is_ours =
+                |name: &OsStr| ["gasnet", "amudp", "ammpi"].iter().any(|word| name.to_string_lossy().contains(word));
             let stale = |file: &&PathBuf| file.file_name().is_some_and(is_ours);
             files::list(&directory)?.iter().filter(stale).try_for_each(|file| files::remove(&directory.join(file)))?;
         }
@@ -42,19 +43,25 @@ pub fn refresh(choices: &Choices) -> Result {
         ("PREFIX", choices.prefix.clone()),
         ("VERSION", VERSION.into()),
         ("CONDUIT", choices.conduits[0].into()),
+        ("CONDUITS", choices.conduits.join(" ")),
         ("CONDUIT_DIRECTORIES", CONDUITS.map(|conduit| format!("{conduit}-conduit")).join(" ")),
     ];
     layout.write("config.status", fill(include_str!("templates/config.status.sh"), &values, verbatim), PROGRAM)?;
     layout.write("Makefile", fill(include_str!("templates/build.mak"), &values, for_make), DATA)?;
-    // UPC++ makes in these directories and includes their fragments.
-    for (conduit, mode) in layout.variants() {
-        let fragment = format!("{conduit}-conduit/{conduit}-{mode}.mak");
-        files::link(&format!("../include/{fragment}"), &choices.build.join(fragment))?;
-        layout.write(
-            &format!("{conduit}-conduit/Makefile"),
-            include_str!("templates/build-conduit.mak").into(),
-            DATA,
-        )?;
+    // UPC++ makes in these directories and includes their fragments. Spack does so after configuring in the source tree.
+    let source_tree = choices.is_in_source_tree().then_some((&choices.source, "../target/build"));
+    for (root, build) in [(&choices.build, "..")].into_iter().chain(source_tree) {
+        for (conduit, mode) in layout.variants() {
+            let fragment = format!("{conduit}-conduit/{conduit}-{mode}.mak");
+            files::link(&format!("{build}/include/{fragment}"), &root.join(fragment))?;
+        }
+        for conduit in &choices.conduits {
+            let own =
+                [("BUILD", build.into()), ("CONDUIT", conduit.to_string()), ("MODE", choices.thread_modes[0].into())];
+            let values = own.into_iter().chain(values.iter().cloned()).collect();
+            let makefile = fill(include_str!("templates/build-conduit.mak"), &values, for_make);
+            files::write(&root.join(format!("{conduit}-conduit/Makefile")), makefile, DATA)?;
+        }
     }
     if choices.conduits.contains(&"udp") {
         layout.write("other/amudp/Makefile", include_str!("templates/build-amudp.mak").into(), DATA)?;

@@ -27,7 +27,7 @@ pub struct Choices<'a> {
     pub pshm: bool,
     pub shared: bool,
     /// Environment variables, and the defaults to build in for them.
-    pub defaults: BTreeMap<&'static str, &'a str>,
+    pub defaults: BTreeMap<&'static str, String>,
     values: BTreeMap<&'static str, &'a str>,
 }
 
@@ -38,10 +38,12 @@ impl<'a> Choices<'a> {
             match given.flag.effect {
                 Effect::Feature(_) | Effect::Choice(_) => switches.extend([(given.name, given.switch()?)]),
                 Effect::Value(_) => values.extend(given.text()?.map(|text| (given.name, text))),
-                Effect::Setting(variable) => defaults.extend(given.text()?.map(|text| (variable, text))),
-                Effect::SwitchSetting(variable) => {
-                    defaults.extend([(variable, if given.switch()? { "1" } else { "0" })])
+                Effect::Setting(variable, grammar) => {
+                    let refusal = |allowed| format!("{} is no value for {variable}; use {allowed}", given.typed);
+                    let default = given.text()?.map(grammar).transpose().map_err(refusal)?;
+                    defaults.extend(default.map(|text| (variable, text)));
                 }
+                Effect::SwitchSetting(variable) => defaults.extend([(variable, u8::from(given.switch()?).to_string())]),
                 Effect::OtherNetwork(_) | Effect::Inert(_) => {}
             }
         }
@@ -66,13 +68,13 @@ impl<'a> Choices<'a> {
         let (debug, pshm) = (on("debug", false), on("pshm", true));
         if !pshm && segment_mode == "everything" {
             // Clients pass the flag in this mode only because the original demands it.
-            defaults.insert("GASNET_HIDE_NEIGHBORS", "1");
+            defaults.insert("GASNET_HIDE_NEIGHBORS", "1".into());
         } else if !pshm && conduits != ["smp"] {
             // Without a network, shared memory is the only way between ranks.
-            defaults.insert("GASNET_SUPERNODE_MAXSIZE", "1");
+            defaults.insert("GASNET_SUPERNODE_MAXSIZE", "1".into());
         }
         if defaults.contains_key("GASNET_CSPAWN_CMD") {
-            defaults.insert("GASNET_SPAWNFN", "C");
+            defaults.insert("GASNET_SPAWNFN", "C".into());
         }
         let one_of = |name, allowed: &[&'static str], otherwise| match values.get(name) {
             None => Ok(otherwise),
@@ -101,6 +103,10 @@ impl<'a> Choices<'a> {
             defaults,
             values,
         })
+    }
+
+    pub fn is_in_source_tree(&self) -> bool {
+        self.build == self.source.join("target/build")
     }
 
     /// A compiler or its flags.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::choices::Choices;
 use super::compile::{ARCHIVE, PROGRAMS, SHARED_OBJECT};
 use super::files::{self, DATA, PROGRAM};
-use super::template::{Values, fill, for_c, for_make, for_shell, shell_words, verbatim};
+use super::template::{Values, fill, for_c, for_make, for_shell, plain_make, shell_words, verbatim};
 use super::{CONDUITS, Result, VERSION};
 
 const HEADER_DIRECTORIES: [&str; 2] = ["gasnet-compat/include", "gasnet-tools/include"];
@@ -19,19 +19,47 @@ pub struct Layout<'a> {
     pub prefix: String,
 }
 
+/// The original's other headers, which clients' builds look for, by the header of ours that each stands for.
+const FORWARDING_HEADERS: [(&str, &str); 3] = [
+    ("gasnet_portable_platform.h", "portable_platform"),
+    (
+        "gasnet_tools.h",
+        "portable_inttypes gasnet_asm gasnet_atomic_bits gasnet_atomic_fwd gasnet_atomicops gasnet_basic gasnet_membar \
+         gasnet_timer gasnet_toolhelp",
+    ),
+    ("gasnetex.h", "gasnet_ammacros gasnet_help gasnet_trace"),
+];
+/// The same in each conduit's directory. All stand for `gasnetex.h`.
+const CONDUIT_HEADERS: &str = "gasnet_core gasnet_core_fwd gasnet_core_help gasnet_extended gasnet_extended_fwd \
+    gasnet_extended_help gasnet_coll_fwd gasnet_ratomic_fwd gasnet_vis_fwd";
+/// Libraries that the original's conduits need beside their own, and that clients name themselves.
+const HELPER_LIBRARIES: [(&str, &str); 2] = [("udp", "libamudp"), ("mpi", "libammpi")];
+
 pub fn install(choices: &Choices, destdir: &str) -> Result {
-    let layout =
-        Layout { choices, root: format!("{destdir}{}", choices.prefix).into(), prefix: choices.prefix.clone() };
+    let root = format!("{destdir}{}", choices.prefix);
+    write_install(choices, root.as_ref())?;
+    println!("Installed gasnet-rs {VERSION} in {root}");
+    Ok(())
+}
+
+/// Removes the files that `install` would write, which it learns from a trial.
+pub fn uninstall(choices: &Choices, destdir: &str) -> Result {
+    let (root, trial) = (PathBuf::from(format!("{destdir}{}", choices.prefix)), choices.build.join("uninstall"));
+    write_install(choices, &trial)?;
+    files::list(&trial)?.iter().try_for_each(|file| files::remove(&root.join(file)))?;
+    files::at(&trial, std::fs::remove_dir_all(&trial))
+}
+
+fn write_install(choices: &Choices, root: &Path) -> Result {
+    let layout = Layout { choices, root: root.into(), prefix: choices.prefix.clone() };
     layout.write_text()?;
     layout.write_binaries(&choices.build.join("lib"), &choices.build.join("bin"))?;
-    let manual = layout.root.join("share/doc/GASNet");
+    let manual = root.join("share/doc/GASNet");
     for (from, to) in [("docs", manual.clone()), ("examples", manual.join("examples"))] {
         let from = choices.source.join(from);
         files::list(&from)?.iter().try_for_each(|file| files::copy(&from.join(file), &to.join(file), DATA))?;
     }
-    files::copy(&choices.source.join("LICENSE"), &manual.join("LICENSE"), DATA)?;
-    println!("Installed gasnet-rs {VERSION} in {}", layout.root.display());
-    Ok(())
+    files::copy(&choices.source.join("LICENSE"), &manual.join("LICENSE"), DATA)
 }
 
 impl<'a> Layout<'a> {
@@ -46,7 +74,8 @@ impl<'a> Layout<'a> {
             let values = self.values(conduit, mode);
             let variables = include_str!("templates/conduit.vars");
             let pc = fill(&[variables, include_str!("templates/conduit.pc")].concat(), &values, for_make);
-            let mak = fill(&[variables, include_str!("templates/conduit.mak")].concat(), &values, for_make);
+            let mak =
+                fill(&plain_make(&[variables, include_str!("templates/conduit.mak")].concat()), &values, for_make);
             self.write(&format!("lib/pkgconfig/gasnet-{conduit}-{mode}.pc"), pc, DATA)?;
             self.write(&format!("include/{conduit}-conduit/{conduit}-{mode}.mak"), mak, DATA)?;
         }
@@ -54,13 +83,14 @@ impl<'a> Layout<'a> {
             let values = self.values("", mode);
             let variables = include_str!("templates/tools.vars");
             let pc = fill(&[variables, include_str!("templates/tools.pc")].concat(), &values, for_make);
-            let mak = fill(&[variables, include_str!("templates/tools.mak")].concat(), &values, for_make);
+            let mak = fill(&plain_make(&[variables, include_str!("templates/tools.mak")].concat()), &values, for_make);
             self.write(&format!("lib/pkgconfig/gasnet_tools-{mode}.pc"), pc, DATA)?;
             self.write(&format!("include/gasnet_tools-{mode}.mak"), mak, DATA)?;
         }
         let modes = &self.choices.thread_modes;
         let values = self.values(self.choices.default_conduit, if modes.contains(&"par") { "par" } else { modes[0] });
         self.write("bin/gasnetcc", fill(include_str!("templates/gasnetcc.sh"), &values, for_shell), PROGRAM)?;
+        self.write("bin/ident", include_str!("templates/ident.sh").into(), PROGRAM)?;
         files::link("gasnetcc", &self.root.join("bin/gasnetcxx"))?;
         let package = fill(include_str!("templates/GASNetConfig.cmake"), &values, verbatim);
         self.write("lib/cmake/GASNet/GASNetConfig.cmake", package, DATA)?;
@@ -75,8 +105,10 @@ impl<'a> Layout<'a> {
         if self.choices.shared {
             files::copy(&libraries.join(SHARED_OBJECT), &lib.join(SHARED_OBJECT), PROGRAM)?;
         }
+        let helpers = HELPER_LIBRARIES.iter().filter(|(conduit, _)| self.choices.conduits.contains(conduit));
         let aliases: Vec<_> = (self.variants().map(|(conduit, mode)| format!("libgasnet-{conduit}-{mode}")))
             .chain(["libgasnet_tools-seq".into(), "libgasnet_tools-par".into()])
+            .chain(helpers.map(|(_, name)| name.to_string()))
             .collect();
         for alias in &aliases {
             files::link(ARCHIVE, &lib.join(format!("{alias}.a")))?;
@@ -115,6 +147,15 @@ impl<'a> Layout<'a> {
             for header in files::list(&directory)?.iter().filter(|header| !left_out(header)) {
                 files::copy(&directory.join(header), &self.root.join("include").join(header), DATA)?;
             }
+        }
+        let of_conduits =
+            choices.conduits.iter().map(|conduit| (format!("{conduit}-conduit/"), "gasnetex.h", CONDUIT_HEADERS));
+        let common = FORWARDING_HEADERS.map(|(header, names)| (String::new(), header, names));
+        for (directory, header, names) in of_conduits.chain(common) {
+            let text =
+                format!("/* A name that clients' builds look for. Written by configure. */\n#include <{header}>\n");
+            (names.split_whitespace())
+                .try_for_each(|name| self.write(&format!("include/{directory}{name}.h"), text.clone(), DATA))?;
         }
         self.write("include/gasnet_config.h", self.config_header(), DATA)
     }

@@ -26,6 +26,22 @@ pub fn for_make(text: &str) -> String {
     text.replace('$', "$$").replace('#', "\\#")
 }
 
+/// Rewrites a template in pkg-config's syntax so that each variable has one line `NAME = value`, with references as
+/// `$(NAME)`. Some clients read `.mak` files without make, and know no more. A line with `+=` extends an earlier one.
+pub fn plain_make(template: &str) -> String {
+    let mut lines: Vec<String> = Vec::new();
+    for line in template.replace("${", "$(").replace('}', ")").lines() {
+        if let Some((name, more)) = line.split_once(" += ") {
+            let earlier = lines.iter_mut().find(|earlier| earlier.starts_with(&format!("{name} = ")));
+            *earlier.expect("a template extends only what it has set") += &format!(" {more}");
+        } else {
+            let assignment = line.split_once('=').map(|(name, value)| format!("{} = {}", name.trim(), value.trim()));
+            lines.push(assignment.unwrap_or(line.into()));
+        }
+    }
+    lines.join("\n") + "\n"
+}
+
 pub fn for_shell(text: &str) -> String {
     shlex::try_quote(text).expect("arguments and paths hold no NUL").into_owned()
 }

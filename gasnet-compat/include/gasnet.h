@@ -109,6 +109,7 @@ void gasnet_memset_nbi(gasnet_node_t _node, void *_to, int _byte, size_t _bytes)
 /* Completion. A "try" polls, where a "test" does not. */
 
 #define gasnet_try_syncnb(handle) (gasnet_AMPoll(), gex_Event_Test(handle))
+#define gasnet_try_syncnb_nopoll gex_Event_Test
 #define gasnet_try_syncnb_some(handles, count) (gasnet_AMPoll(), gex_Event_TestSome(handles, count, 0))
 #define gasnet_try_syncnb_all(handles, count) (gasnet_AMPoll(), gex_Event_TestAll(handles, count, 0))
 #define gasnet_wait_syncnb gex_Event_Wait

@@ -48,6 +48,7 @@ gex_Event_t gasnet_coll_gather_all_nb(gex_TM_t _tm, void *_to, const void *_from
 gex_Event_t gasnet_coll_exchange_nb(gex_TM_t _tm, void *_to, const void *_from, size_t _bytes, int _flags);
 
 #define gasnet_coll_wait_sync gex_Event_Wait
+#define gasnet_coll_try_sync(handle) (gasnet_AMPoll(), gex_Event_Test(handle))
 #define gasnet_coll_broadcast(...) gex_Event_Wait(gasnet_coll_broadcast_nb(__VA_ARGS__))
 #define gasnet_coll_scatter(...) gex_Event_Wait(gasnet_coll_scatter_nb(__VA_ARGS__))
 #define gasnet_coll_gather(...) gex_Event_Wait(gasnet_coll_gather_nb(__VA_ARGS__))
@@ -56,6 +57,7 @@ gex_Event_t gasnet_coll_exchange_nb(gex_TM_t _tm, void *_to, const void *_from, 
 
 void gasnet_coll_barrier_notify(gex_TM_t _tm, int _id, int _flags);
 int gasnet_coll_barrier_wait(gex_TM_t _tm, int _id, int _flags);
+int gasnet_coll_barrier_try(gex_TM_t _tm, int _id, int _flags);
 int gasnet_coll_barrier(gex_TM_t _tm, int _id, int _flags);
 
 /* Algorithms are chosen by rule, so there is no tuner whose state could be written. */

@@ -69,7 +69,7 @@ gex_Event_t gasnetrs_atomic(gex_AD_t _ad, void *_result, gex_Rank_t _rank, void 
                               sizeof(type), &_here))                                                                   \
       return 0;                                                                                                        \
     _cell = (type *)_here;                                                                                             \
-    __atomic_thread_fence(__ATOMIC_RELEASE);                                                                           \
+    gasnett_local_wmb();                                                                                               \
     switch (_operation) {                                                                                              \
       cases(type)                                                                                                      \
       GASNETRS_RETRY(GEX_OP_MIN, _old < _first ? _old : _first)                                                        \
@@ -84,6 +84,7 @@ gex_Event_t gasnetrs_atomic(gex_AD_t _ad, void *_result, gex_Rank_t _rank, void 
         break;                                                                                                         \
       default: return 0;                                                                                               \
     }                                                                                                                  \
+    GASNETRS_SANITIZER_FENCE();                                                                                        \
     if (_fetches) *_result = _old;                                                                                     \
     return 1;                                                                                                          \
   }                                                                                                                    \

@@ -2,6 +2,7 @@
 
 use std::ffi::c_int;
 
+use gasnet_base::system::sanitizer;
 use gasnet_base::trace::TraceCategory;
 use gasnet_core::protocol::coll::Collective;
 
@@ -35,7 +36,9 @@ fn notify(call: &'static str, team: &CTeam, name: BarrierName) {
 }
 
 fn finish(call: &'static str, team: &CTeam, name: BarrierName, blocks: bool) -> c_int {
-    match team.named_barrier.finish(call, name, blocks) {
+    let outcome = team.named_barrier.finish(call, name, blocks);
+    sanitizer::synchronize();
+    match outcome {
         Some(Ok(())) => OK,
         Some(Err(Mismatch)) => ERR_BARRIER_MISMATCH,
         None => ERR_NOT_READY,
@@ -83,6 +86,12 @@ extern "C" fn gasnet_coll_barrier_notify(tm: Tm, id: c_int, flags: c_int) {
 extern "C" fn gasnet_coll_barrier_wait(tm: Tm, id: c_int, flags: c_int) -> c_int {
     const CALL: &str = "gasnet_coll_barrier_wait";
     finish(CALL, whole_team(CALL, tm), name(id, flags), true)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gasnet_coll_barrier_try(tm: Tm, id: c_int, flags: c_int) -> c_int {
+    const CALL: &str = "gasnet_coll_barrier_try";
+    finish(CALL, whole_team(CALL, tm), name(id, flags), false)
 }
 
 #[unsafe(no_mangle)]

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::ffi::c_int;
 use std::time::Instant;
 
+use gasnet_base::system::sanitizer;
 use gasnet_core::conduit::PollMask;
 use gasnet_core::progress::{Context, WaitReason};
 
@@ -49,6 +50,7 @@ impl Events<'_> {
                 unsafe { event.consume(cx) };
             }
         }
+        sanitizer::synchronize();
         any || !some_pending
     }
 

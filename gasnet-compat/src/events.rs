@@ -3,6 +3,7 @@
 use std::ffi::c_int;
 use std::ptr::NonNull;
 
+use gasnet_base::system::sanitizer;
 use gasnet_base::trace::{TraceCategory, TraceSpan};
 use gasnet_base::{Rank, fatal};
 use gasnet_core::completion::{Category, Completion, Event};
@@ -157,6 +158,7 @@ pub fn test_code(cx: &Context, span: TraceSpan, is_done: bool) -> c_int {
     if !is_done {
         cx.engine.waiter.note_poll();
     }
+    sanitizer::synchronize();
     readiness_code(span.keep_if(is_done))
 }
 
@@ -201,6 +203,7 @@ extern "C" fn gex_NBI_Wait(categories: u32, _flags: Flags) {
         let reason = WaitReason { activity: &IMPLICIT, peer: thread.implicit.latest_peer() };
         thread.cx.wait_until(PollMask::All, reason, || thread.implicit.is_done(categories));
     });
+    sanitizer::synchronize();
 }
 
 #[unsafe(no_mangle)]

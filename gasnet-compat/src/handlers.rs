@@ -4,6 +4,7 @@ use std::any::Any;
 use std::ffi::{CStr, c_char, c_uint, c_void};
 use std::fmt;
 
+use gasnet_base::system::sanitizer;
 use gasnet_base::trace::TraceSpan;
 use gasnet_base::{Error, Result};
 use gasnet_core::protocol::am::{AmCategory, Handler, MAX_ARGUMENTS, Token};
@@ -51,6 +52,20 @@ impl CHandler {
 
 impl Handler for CHandler {
     fn run(&self, token: &Token<'_>) {
+        if sanitizer::is_active() { self.call_sanitized(token) } else { self.call(token) }
+    }
+}
+
+impl CHandler {
+    /// Apart, so that the usual call stays a jump.
+    #[cold]
+    #[inline(never)]
+    fn call_sanitized(&self, token: &Token<'_>) {
+        sanitizer::synchronized(|| self.call(token));
+    }
+
+    #[inline(always)]
+    fn call(&self, token: &Token<'_>) {
         let _checked = InHandler::enter(token);
         let _span = TraceSpan::handler(|| Self::of(token), token.origin().peer, token.payload.len());
         let payload = (token.category != AmCategory::Short).then_some(token.payload);

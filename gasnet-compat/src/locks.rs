@@ -4,6 +4,7 @@ use std::cell::UnsafeCell;
 use std::ffi::c_int;
 
 use crate::checks::LockRecord;
+use gasnet_base::system::sanitizer;
 use gasnet_base::trace::{TraceCategory, TraceSpan};
 
 use crate::codes::readiness_code;
@@ -26,7 +27,7 @@ extern "C" fn gex_HSL_Init(lock: &Lock) {
 extern "C" fn gex_HSL_Destroy(lock: &Lock) {
     lock.record.before_destroy();
     // SAFETY: the client initialised the lock.
-    unsafe { libc::pthread_mutex_destroy(lock.mutex.get()) };
+    unsafe { sanitizer::call(libc::pthread_mutex_destroy, lock.mutex.get()) };
 }
 
 #[unsafe(no_mangle)]
@@ -34,7 +35,7 @@ extern "C" fn gex_HSL_Lock(lock: &Lock) {
     let _span = TraceSpan::new("gex_HSL_Lock", TraceCategory::Lock, None, 0);
     lock.record.before_lock("gex_HSL_Lock");
     // SAFETY: the client initialised the lock.
-    unsafe { libc::pthread_mutex_lock(lock.mutex.get()) };
+    unsafe { sanitizer::call(libc::pthread_mutex_lock, lock.mutex.get()) };
     lock.record.after_lock();
 }
 
@@ -42,7 +43,7 @@ extern "C" fn gex_HSL_Lock(lock: &Lock) {
 extern "C" fn gex_HSL_Trylock(lock: &Lock) -> c_int {
     lock.record.before_lock("gex_HSL_Trylock");
     // SAFETY: the client initialised the lock.
-    let is_taken = unsafe { libc::pthread_mutex_trylock(lock.mutex.get()) } == 0;
+    let is_taken = unsafe { sanitizer::call(libc::pthread_mutex_trylock, lock.mutex.get()) } == 0;
     if is_taken {
         lock.record.after_lock();
     }
@@ -53,5 +54,5 @@ extern "C" fn gex_HSL_Trylock(lock: &Lock) -> c_int {
 extern "C" fn gex_HSL_Unlock(lock: &Lock) {
     lock.record.before_unlock();
     // SAFETY: the client holds the lock.
-    unsafe { libc::pthread_mutex_unlock(lock.mutex.get()) };
+    unsafe { sanitizer::call(libc::pthread_mutex_unlock, lock.mutex.get()) };
 }

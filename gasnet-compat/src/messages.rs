@@ -3,6 +3,7 @@
 use std::ffi::{c_int, c_uint};
 
 use gasnet_base::Rank;
+use gasnet_base::system::sanitizer;
 use gasnet_base::trace::{TraceCategory, TraceSpan};
 use gasnet_core::completion::Completion;
 use gasnet_core::conduit::Class;
@@ -53,6 +54,7 @@ impl AmTarget<'_> {
     pub fn reply<R>(call: &'static str, token: &Token<'_>, send: impl FnOnce(AmTarget<'_>) -> R) -> R {
         let target = checked(call, token.reply_target());
         checks::may_reply(call);
+        sanitizer::synchronize();
         send(AmTarget { call, cx: token.cx, target, class: Class::Reply })
     }
 

@@ -50,6 +50,11 @@ extern "C" fn gasnet_AMPoll() -> c_int {
     OK
 }
 
+#[unsafe(no_mangle)]
+extern "C" fn gasnetc_AMPoll() -> c_int {
+    gasnet_AMPoll()
+}
+
 /// Apart, so that an idle poll saves no registers.
 #[inline(never)]
 fn poll_here() {

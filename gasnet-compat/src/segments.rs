@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicPtr;
 
 use gasnet_base::trace::TraceCategory;
 use gasnet_base::{Rank, fatal};
-use gasnet_core::memory::Segment;
+use gasnet_core::memory::{Segment, SegmentMode};
 use gasnet_core::protocol;
 
 use crate::checks;
@@ -37,7 +37,9 @@ impl CSegment {
 
 pub fn attach(world: &CTeam, size: usize) -> Option<&'static CSegment> {
     const CALL: &str = "gex_Segment_Attach";
-    let _span = checks::span(CALL, TraceCategory::Object, None, size);
+    // In everything mode the size means nothing, and clients pass all ones.
+    let traced_size = if job().engine.memory.mode == SegmentMode::Everything { 0 } else { size };
+    let _span = checks::span(CALL, TraceCategory::Object, None, traced_size);
     // SAFETY: the client assigns the hook before attach. The read is volatile because Rust sees no write.
     let hook = unsafe { (&raw const ATTACH_HOOK).read_volatile() };
     let before_pinning = |start| hook.map_or((), |hook| hook(start, size));

@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU32};
 
+use gasnet_base::system::sanitizer;
 use gasnet_base::{Rank, fatal, system};
 use gasnet_core::completion::{Completion, OpenEvent};
 use gasnet_core::progress::Context;
@@ -112,14 +113,22 @@ fn find_context() -> NonNull<Context> {
 #[cold]
 #[inline(never)]
 fn enter() -> NonNull<Thread> {
+    // Under ThreadSanitizer no thread is cached, so every call comes here, and other programs pay nothing for that.
+    sanitizer::synchronize();
+    // SAFETY: the key exists.
+    if let Some(thread) = NonNull::new(unsafe { libc::pthread_getspecific(*THREAD_END) }) {
+        return thread.cast();
+    }
     let cx = job().enter();
     let (region, prepared, peer_completion) = Default::default();
     let thread = Box::leak(Box::new(Thread { implicit: cx.events.open(), cx, region, prepared, peer_completion }));
-    CONTEXTS.offer(NonNull::from(&*thread.cx));
-    let thread = NonNull::from(thread);
+    let (context, thread) = (NonNull::from(&*thread.cx), NonNull::from(thread));
     // SAFETY: the box is taken back only by `leave`, when this thread ends.
     unsafe { libc::pthread_setspecific(*THREAD_END, thread.as_ptr().cast()) };
-    THREAD.set(Some(thread));
+    if !sanitizer::is_active() {
+        CONTEXTS.offer(context);
+        THREAD.set(Some(thread));
+    }
     thread
 }
 

@@ -34,10 +34,12 @@
 #endif
 
 #include "gasnetrs/tools_annotations.h"
+#include "gasnetrs/tools_sanitizer.h"
 #include "gasnetrs/tools_atomics.h"
 #include "gasnetrs/tools_constants.h"
 #include "gasnetrs/tools_system.h"
 #include "gasnetrs/tools_threads.h"
 #include "gasnetrs/tools_trace.h"
+#include "gasnetrs/tools_aliases.h"
 
 #endif

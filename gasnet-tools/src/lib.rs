@@ -18,6 +18,7 @@ pub mod names;
 mod numbers;
 mod process;
 mod rwlock;
+mod sanitizer;
 pub mod settings;
 mod time;
 mod tracing;

@@ -5,6 +5,7 @@ use std::ffi::c_int;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use gasnet_base::fatal;
+use gasnet_base::system::sanitizer;
 
 const NOBODY: usize = 0;
 
@@ -27,7 +28,7 @@ impl Mutex {
 
     fn apply(&self, operation: unsafe extern "C" fn(*mut libc::pthread_mutex_t) -> c_int) -> c_int {
         // SAFETY: the mutex is initialised and stays where it is.
-        unsafe { operation(self.inner.get()) }
+        unsafe { sanitizer::call(operation, self.inner.get()) }
     }
 
     fn acquire(&self, call: &str, operation: unsafe extern "C" fn(*mut libc::pthread_mutex_t) -> c_int) -> c_int {
@@ -81,7 +82,7 @@ unsafe extern "C" fn gasnett_mutex_unlock(mutex: *const Mutex) {
             fatal!("gasnett_mutex_unlock: this thread does not hold the mutex");
         }
         (*mutex).owner.store(NOBODY, Relaxed);
-        libc::pthread_mutex_unlock((*mutex).inner.get());
+        sanitizer::call(libc::pthread_mutex_unlock, (*mutex).inner.get());
     }
 }
 

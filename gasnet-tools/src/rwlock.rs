@@ -5,6 +5,7 @@ use std::ffi::c_int;
 use std::mem::ManuallyDrop;
 
 use gasnet_base::fatal;
+use gasnet_base::system::sanitizer;
 use libc::pthread_rwlock_t;
 
 static_assertions::const_assert!(size_of::<pthread_rwlock_t>() <= 64 && align_of::<pthread_rwlock_t>() <= 8);
@@ -35,7 +36,7 @@ unsafe fn attempt(lock: *mut pthread_rwlock_t, wanted: Hold, operation: Operatio
         return libc::EBUSY;
     }
     // SAFETY: the caller's promise.
-    let status = unsafe { operation(lock) };
+    let status = unsafe { sanitizer::call(operation, lock) };
     if status == 0 {
         HELD.with_borrow_mut(|held| held.push((lock, wanted)));
     }
@@ -93,7 +94,7 @@ unsafe extern "C" fn gasnett_rwlock_init(lock: *mut pthread_rwlock_t) {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn gasnett_rwlock_destroy(lock: *mut pthread_rwlock_t) {
     // SAFETY: the client passes an initialised lock.
-    if hold(lock).is_some() || unsafe { libc::pthread_rwlock_destroy(lock) } != 0 {
+    if hold(lock).is_some() || unsafe { sanitizer::call(libc::pthread_rwlock_destroy, lock) } != 0 {
         fatal!("gasnett_rwlock_destroy: the lock is in use; unlock it first");
     }
 }
@@ -110,7 +111,7 @@ unsafe extern "C" fn gasnett_rwlock_unlock(lock: *mut pthread_rwlock_t) {
         }
     });
     // SAFETY: this thread holds the lock.
-    unsafe { libc::pthread_rwlock_unlock(lock) };
+    unsafe { sanitizer::call(libc::pthread_rwlock_unlock, lock) };
 }
 
 #[unsafe(no_mangle)]

@@ -11,5 +11,5 @@ GASNET_LDFLAGS = $(GASNET_LDFLAGS_OVERRIDE) @RUN_PATH@ $(MANUAL_LDFLAGS)
 GASNET_DEFINES += $(MANUAL_DEFINES)
 GASNET_CFLAGS += $(MANUAL_CFLAGS)
 GASNET_CXXFLAGS += $(MANUAL_CXXFLAGS)
-# Realm's makefile links with this variable alone.
+# Realm's makefile links with GASNET_LIBS alone, so that has the run path too.
 GASNET_LIBS += @RUN_PATH@ $(MANUAL_LIBS)

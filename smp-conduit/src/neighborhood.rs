@@ -14,7 +14,7 @@ use crate::huge_pages::PageKind;
 use crate::mailbox::{CLASSES, Mailbox};
 use crate::producer::Producer;
 use crate::reservation::{OverflowRoute, Reservation, Storage};
-use crate::shared_file::{JobTableEntry, SharedFile};
+use crate::shared_file::{JobTableEntry, SharedFile, include_in_core_file};
 use crate::socket::{Address, Socket};
 
 /// The memory that one neighborhood shares. Neighbors are numbered from 0 in rank order.
@@ -73,6 +73,8 @@ impl Smp {
             SharedFile::adopt(socket.receive_files()?, neighbors.len(), bootstrap.size() as usize)
         };
         let (mailboxes, job_table) = shared_file.map_mailboxes()?;
+        include_in_core_file(mailboxes.all.as_ptr().addr(), size_of_val(mailboxes.all), false);
+        include_in_core_file((&raw const mailboxes.all[index]).addr(), size_of::<Mailbox>(), true);
         let route = |neighbor: usize, class| {
             let (queue, area) = mailboxes.overflow(index, neighbor, class);
             OverflowRoute { area, queue, flag: mailboxes.all[neighbor].overflow_flag(class) }
@@ -170,7 +172,12 @@ impl Smp {
     /// Maps a zero-filled segment for each neighbor, without touching it, and returns where they start here.
     /// Every neighbor makes this call once, with the same multiples of the page size.
     pub fn map_segments(&self, sizes: &[usize]) -> Result<Vec<usize>> {
-        self.shared_file.map_segments(sizes, |of| PageKind::ALL[self.mailboxes[of].page_kind.load(SeqCst) as usize])
+        let page_kind = |of: usize| PageKind::ALL[self.mailboxes[of].page_kind.load(SeqCst) as usize];
+        let starts = self.shared_file.map_segments(sizes, page_kind)?;
+        for ((mailbox, &start), &size) in self.mailboxes.iter().zip(&starts).zip(sizes) {
+            include_in_core_file(start, size, std::ptr::eq(mailbox, self.consumer.mailbox));
+        }
+        Ok(starts)
     }
 
     /// Lets neighbors reach all of this process's memory, from the job's next barrier on.

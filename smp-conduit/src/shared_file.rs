@@ -150,6 +150,17 @@ impl SharedFile {
     }
 }
 
+/// Chooses whether a core file holds the pages that `bytes` at `start` touch. A dump fills in every page of shared
+/// memory, so neighbors' would cost each rank their whole size. A sandbox may deny the call, which costs only that.
+pub fn include_in_core_file(start: usize, bytes: usize, is_included: bool) {
+    let (first, advice) = (
+        start - start % rustix::param::page_size(),
+        if is_included { Advice::LinuxDoDump } else { Advice::LinuxDontDump },
+    );
+    // SAFETY: this advice changes no memory.
+    let _ = unsafe { madvise(std::ptr::without_provenance_mut(first), start + bytes - first, advice) };
+}
+
 fn cannot_map(call: &str, bytes: usize, cause: Errno) -> Error {
     Error::failed(format!(
         "cannot map {bytes} bytes of shared memory: {call}: {cause}; see `ulimit -v`, or lower GASNET_MAX_SEGSIZE"

@@ -139,10 +139,41 @@ fn a_line_that_cannot_work_is_refused_with_the_cure() {
         ("'--prefix=/two words'", "breaks clients' compiler flags"),
         ("--with-cc=no-such-compiler", "name a C compiler with --with-cc"),
         ("'--with-cflags=-O1\n-g'", "on one line"),
+        ("--with-ibv-max-hcas=0", "use a whole number from 1 to 64"),
+        ("--with-mpirun-cmd=mpirun", "with %C or %P"),
+        ("'--with-ssh-options=-o \"A'", "quoted as in a shell"),
         ("smp", "see --help"),
     ] {
         BuildTree::new(flags).outcome.assert_status(1).assert_says(&[cure]);
     }
+}
+
+#[test]
+fn dashes_in_a_name_do_not_count() {
+    let tree =
+        BuildTree::new("'--with-pmi-runcmd=srun -n %N %C' --with-mpicc=mpicc --with-ibvmaxhcas=2 --disable-i-b-v");
+    tree.outcome.assert_says(&["PMIRUN_CMD=srun -n %N %C\n", "MAX_HCAS=2\n", "mpicc: No effect", " smp ofi udp\n"]);
+    assert_eq!(tree.outcome.stderr, "");
+    let inherited = configure().env("MPI_RUN_CMD", "aprun -n %N %C").directory(tree.path(""));
+    inherited.run().assert_says(&["MPIRUN_CMD=aprun -n %N %C\n"]);
+}
+
+#[test]
+fn a_default_is_refused_in_the_words_in_which_init_would_refuse_it() {
+    let (table, settings) =
+        (output_of(configure().arg("--action=manual")), read(source_root().join("docs/settings.md")));
+    let mut refused = 0;
+    for (flag, variable) in
+        table.lines().filter_map(|row| row.strip_prefix("| `")?.split_once("VALUE` | Sets the default of "))
+    {
+        let start = format!("| `{}` |", variable.trim_end_matches(". |"));
+        let allowed = settings.lines().find(|row| row.starts_with(&start)).and_then(|row| row.rsplit('|').nth(1));
+        if let Some(allowed) = allowed.map(str::trim).filter(|allowed| *allowed != "any text") {
+            BuildTree::new(&format!("{flag}0,0")).outcome.assert_status(1).assert_says(&[&format!("use {allowed}\n")]);
+            refused += 1;
+        }
+    }
+    assert!(refused >= 12, "{table}");
 }
 
 #[test]

@@ -5,6 +5,8 @@ mod clients;
 mod configure;
 mod layout;
 mod packages;
+mod recipes;
+mod sanitizers;
 mod settings;
 
 use std::fs;

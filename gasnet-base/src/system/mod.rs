@@ -6,6 +6,7 @@ mod host_probe;
 pub mod loader;
 pub mod memory;
 mod process;
+pub mod sanitizer;
 pub mod streams;
 mod threads;
 mod zeroed_slice;

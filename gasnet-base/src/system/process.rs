@@ -23,6 +23,7 @@ pub fn is_fork_child() -> bool {
 
 /// Ends this process at once, without `atexit` handlers.
 pub fn end_process(status: i32) -> ! {
+    super::sanitizer::exit(status);
     // SAFETY: `_exit` has no preconditions.
     unsafe { libc::_exit(status) }
 }

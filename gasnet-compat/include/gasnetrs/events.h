@@ -5,10 +5,15 @@
 int gasnetrs_test(gex_Event_t _event);
 void gasnetrs_wait(gex_Event_t _event);
 
-GASNETRS_INLINE int gex_Event_Test(gex_Event_t _event) { return _event ? gasnetrs_test(_event) : GASNET_OK; }
+GASNETRS_INLINE int gex_Event_Test(gex_Event_t _event) {
+  const int _code = _event ? gasnetrs_test(_event) : GASNET_OK;
+  GASNETRS_SANITIZER_FENCE();
+  return _code;
+}
 
 GASNETRS_INLINE void gex_Event_Wait(gex_Event_t _event) {
   if (_event) gasnetrs_wait(_event);
+  GASNETRS_SANITIZER_FENCE();
 }
 
 int gex_Event_TestSome(gex_Event_t *_events, size_t _count, gex_Flags_t _flags);

@@ -55,6 +55,7 @@ extern gex_Rank_t gasnetrs_job_rank, gasnetrs_job_size;
 
 GASNETRS_INLINE gex_Rank_t gex_System_QueryJobRank(void) { return gasnetrs_job_rank; }
 GASNETRS_INLINE gex_Rank_t gex_System_QueryJobSize(void) { return gasnetrs_job_size; }
+#define gasnete_coll_team_all ((gex_TM_t)gasnetrs_world)
 #define gasneti_mynode gex_System_QueryJobRank()
 #define gasneti_nodes gex_System_QueryJobSize()
 
@@ -90,6 +91,9 @@ GASNETRS_INLINE char *gasnet_getenv(const char *_name) { return gasnett_getenv(_
 #define GASNET_WAIT_SPINBLOCK 2
 int gasnet_set_waitmode(int _mode);
 int gasnet_AMPoll(void);
+/* The same. Configure scripts link it to find the library. */
+int gasnetc_AMPoll(void);
+#define gasneti_AMPoll gasnet_AMPoll
 
 typedef struct {
   uint32_t _is_noticed, _private[3];

@@ -3,9 +3,9 @@
 #define GASNETRS_TOOLS_ATOMICS_H
 
 #define gasnett_compiler_fence() __atomic_signal_fence(__ATOMIC_SEQ_CST)
-#define gasnett_local_rmb() __atomic_thread_fence(__ATOMIC_ACQUIRE)
-#define gasnett_local_wmb() __atomic_thread_fence(__ATOMIC_RELEASE)
-#define gasnett_local_mb() __atomic_thread_fence(__ATOMIC_SEQ_CST)
+#define gasnett_local_rmb() GASNETRS_FENCE(__ATOMIC_ACQUIRE)
+#define gasnett_local_wmb() GASNETRS_FENCE(__ATOMIC_RELEASE)
+#define gasnett_local_mb() GASNETRS_FENCE(__ATOMIC_SEQ_CST)
 #define gasnett_weak_rmb() gasnett_local_rmb()
 #define gasnett_weak_wmb() gasnett_local_wmb()
 #define gasnett_weak_mb() gasnett_local_mb()
@@ -40,6 +40,7 @@
 
 /* `_update` says that the operation reads and writes in one instruction. */
 GASNETRS_FOLDED void gasnetrs_fence(int _read, int _write, int _update) {
+  if (_read || _write) GASNETRS_SANITIZER_FENCE();
   if (_update && GASNETRS_UPDATES_ARE_FENCES) gasnett_compiler_fence();
   else if (_read && _write) gasnett_local_mb();
   else if (_read) gasnett_local_rmb();

@@ -52,7 +52,10 @@ impl<'a> Fields<'a> {
             "-" => None,
             peer => Some(peer.parse().ok()?),
         };
-        Some(Work { letter, name, peer, bytes: self.value()?, time: self.value()? })
+        // Earlier libraries recorded the size that an attach in everything mode ignores.
+        let bytes =
+            self.value().map(|bytes: u64| if name == "gex_Segment_Attach" && bytes >> 63 == 1 { 0 } else { bytes })?;
+        Some(Work { letter, name, peer, bytes, time: self.value()? })
     }
 
     fn record(&mut self, kind: &str) -> Option<Record<'a>> {

@@ -7,9 +7,11 @@ use std::io::{self, Write};
 use crate::tally::{Tally, Totals};
 
 const LISTED: usize = 10;
+/// A longer name shifts only its own row.
+const WIDEST: usize = 48;
 
 pub fn bytes(count: u64) -> String {
-    scaled(count, 1024.0, &["B", "KiB", "MiB", "GiB", "TiB"])
+    scaled(count, 1024.0, &["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"])
 }
 
 fn time(nanoseconds: u64) -> String {
@@ -55,11 +57,20 @@ fn table(out: &mut impl Write, title: &str, rows: &[(String, Totals)]) -> io::Re
     if rows.is_empty() {
         return Ok(());
     }
-    writeln!(out, "\n{title:<28}{:>12}{:>12}{:>12}{:>12}{:>12}", "calls", "bytes", "mean size", "time", "mean time")?;
-    for (name, totals) in rows {
-        let mean = |sum: u64| sum / totals.calls.max(1);
-        let cells = [bytes(totals.bytes), bytes(mean(totals.bytes)), time(totals.time), time(mean(totals.time))];
-        writeln!(out, "{name:<28}{:>12}{}", totals.calls, cells.map(|cell| format!("{cell:>12}")).concat())?;
+    let cells = |(name, totals): &(String, Totals)| {
+        let Totals { calls, bytes: size, time: spent } = *totals;
+        let mean = |sum: u64| sum / calls.max(1);
+        [name.clone(), calls.to_string(), bytes(size), bytes(mean(size)), time(spent), time(mean(spent))]
+    };
+    let heading = [title, "calls", "bytes", "mean size", "time", "mean time"].map(String::from);
+    let lines = Vec::from_iter([heading].into_iter().chain(rows.iter().map(cells)));
+    let widest = |column: usize, least| lines.iter().map(|line| line[column].len()).fold(least, usize::max).min(WIDEST);
+    let widths: [usize; 6] = std::array::from_fn(|column| widest(column, if column == 0 { 28 } else { 10 }));
+    writeln!(out)?;
+    for line in &lines {
+        let numbers: String =
+            line.iter().zip(widths).skip(1).map(|(cell, width)| format!("  {cell:>width$}")).collect();
+        writeln!(out, "{:<1$}{numbers}", line[0], widths[0])?;
     }
     Ok(())
 }

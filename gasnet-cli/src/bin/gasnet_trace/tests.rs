@@ -50,6 +50,23 @@ fn traffic_follows_the_data_and_counts_each_dump_once() {
 }
 
 #[test]
+fn an_attach_of_everything_has_no_size_and_columns_stay_apart() {
+    let most = u64::MAX;
+    let huge = format!(
+        "total\t2\tO\tgex_Segment_Attach\t-\t{most}\t5\t1\n\
+         total\t2\tP\tgex_VIS_SetPeerCompletionHandler\t-\t{most}\t{most}\t{most}\n"
+    );
+    let mut output = Vec::new();
+    summary::print(&tally_of([STATISTICS, &huge].concat().as_bytes()).unwrap().0, &mut output).unwrap();
+    let output = String::from_utf8(output).unwrap();
+    let row = |name| output.lines().find(|line| line.starts_with(name)).unwrap();
+    let cells = |name| Vec::from_iter(row(name).split("  ").map(str::trim).filter(|cell| !cell.is_empty()).skip(1));
+    assert_eq!(cells("gex_Segment"), ["1", "0 B", "0 B", "5 ns", "5 ns"]);
+    assert_eq!(cells("gex_VIS"), [&most.to_string(), "16.0 EiB", "1 B", "18446744073.7 s", "1 ns"]);
+    assert_eq!(row("gex_VIS").len(), row("call,").len(), "{output}");
+}
+
+#[test]
 fn many_dumps_take_no_more_room_than_two() {
     let dumps = "dump\t2\treset\ntotal\t2\tP\tgex_RMA_PutNB\t0\t30\t3\t3\n".repeat(100);
     let (tally, _) = tally_of([STATISTICS, &dumps].concat().as_bytes()).unwrap();

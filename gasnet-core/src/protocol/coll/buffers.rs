@@ -3,6 +3,8 @@
 use std::ffi::c_void;
 use std::{ptr, slice};
 
+use gasnet_base::system::sanitizer;
+
 use super::plan::{BufferId, Location, OnReceive, ReceiveOp};
 use super::reduction::ReduceFunction;
 use super::{Collective, UserFunction};
@@ -112,7 +114,7 @@ impl CollBuffers {
                 unsafe { kernel(out, left, right, bytes.len()) }
             }
             ReduceFunction::User(function, data) => {
-                self.reduce_with_user_function(function, data, receive, done, bytes)
+                sanitizer::synchronized(|| self.reduce_with_user_function(function, data, receive, done, bytes))
             }
         }
     }
