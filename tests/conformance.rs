@@ -2,18 +2,17 @@
 
 use std::thread;
 
-use gasnet_test_harness::{Job, Network, Program, conformance, install, run_in_guest};
+use gasnet_test_harness::{Job, Network, Program, conformance, run_in_guest};
 
 const JOB_SIZES: [u32; 5] = [1, 2, 3, 5, 8];
 /// Enough for a loaded machine, or for emulation.
 const LIMIT_SECONDS: u32 = 600;
 const RECEIVE_THREAD: (&str, &str) = ("GASNET_RCV_THREAD", "1");
 
-/// The other modes differ only in what the header selects. To save compiling, each is built once, unoptimised, and
-/// chooses its network at run time.
+/// The other modes differ only in what the header selects, so they are not optimised.
 fn variant(program: Program, flag: &str) -> impl Fn(Network, u32) -> Job + use<> {
-    let executable = program.flag("-O0").flag(flag).build("smp");
-    move |network, ranks| network.job(install(), ranks, &executable).env("GASNET_CONDUIT", network.conduit())
+    let program = program.flag("-O0").flag(flag);
+    move |network, ranks| program.job(network, ranks)
 }
 
 fn seq_as_c99() -> impl Fn(Network, u32) -> Job {

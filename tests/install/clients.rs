@@ -1,6 +1,5 @@
 //! What the builds and runtimes of Chapel, UPC++, Realm and Caffeine rely on beyond the specification.
 
-use std::collections::HashMap;
 use std::fs;
 
 use gasnet_test_harness::{Job, Network, Program, install, run_in_guest, scratch, source_root};
@@ -43,24 +42,9 @@ fn hidden_neighbors_still_share_memory() {
     assert_eq!(hidden, "SMP: 1 of 2 on the host, in neighborhood 1 of 2, unmapped, by shared memory");
 }
 
-/// Reads a `.pc` file as Chapel 2 does: in one pass, with no variable built in.
-fn read_as_chapel(package: &str) -> HashMap<String, String> {
-    let mut keys: HashMap<String, String> = HashMap::new();
-    let text = read(install().prefix.join(format!("lib/pkgconfig/{package}.pc")));
-    for (key, value) in
-        text.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.split_once(['=', ':']))
-    {
-        let value =
-            keys.iter().fold(value.to_owned(), |value, (key, text)| value.replace(&format!("${{{key}}}"), text));
-        assert!(!value.contains('$'), "{key} uses a variable before its definition: {value}");
-        keys.insert(key.into(), value.trim().into());
-    }
-    keys
-}
-
 #[test]
 fn chapels_reader_gets_flags_that_link_and_run() {
-    let keys = read_as_chapel("gasnet-smp-par");
+    let keys = install().read_package("gasnet-smp-par");
     assert_eq!(keys["GASNET_LD"], keys["GASNET_CC"]);
     assert!(!keys.contains_key("GASNET_LD_REQUIRES_MPI") && !keys.contains_key("Requires"));
     let directory = scratch();

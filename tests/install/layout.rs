@@ -1,5 +1,6 @@
 //! Each way to compile against an install.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
@@ -15,6 +16,12 @@ fn dynamic_section(file: &Path) -> String {
 
 #[test]
 fn the_example_counts_words_through_pkg_config() {
+    for package in ["gasnet-smp-par", "gasnet-ofi-par", "gasnet_tools-seq"] {
+        let (fields, printed) =
+            (install().read_package(package), install().pkg_config(&["--cflags", "--libs", package]));
+        let used = ["Cflags", "Libs"].iter().flat_map(|field| words(&fields[*field]));
+        assert_eq!(BTreeSet::from_iter(printed), BTreeSet::from_iter(used), "{package}");
+    }
     for (network, ranks) in [(Network::Smp, 1), (Network::Smp, 4), (Network::OfiMixed, 3)] {
         assert_counts_words(Program::new(EXAMPLE).job(network, ranks));
     }

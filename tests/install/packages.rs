@@ -3,15 +3,19 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use gasnet_test_harness::{Install, Job, Network, Program, install, scratch, source_root};
+use gasnet_test_harness::{ExtraBuild, Install, Job, Network, Outcome, Program, install, scratch, source_root};
 
 use crate::{SITE_FLAGS, assert_counts_words, output_of, program_source, words};
 
 /// Runs shell commands with cargo at its quickest.
 fn build_step(directory: &Path, commands: &str) -> Job {
-    let quick = [("CARGO_PROFILE_DEV_OPT_LEVEL", "0"), ("CARGO_PROFILE_DEV_DEBUG", "0"), ("CARGO_INCREMENTAL", "0")];
-    let shell = Job::new("env").args(["--unset=CARGO_TARGET_DIR", "bash", "-ec", commands]);
-    shell.envs(quick).directory(directory).seconds(1500)
+    Job::new("bash").args(["-ec", commands]).unoptimised().directory(directory)
+}
+
+/// The same, with dependencies that other tests have built.
+fn run_sharing_dependencies(step: Job) -> Outcome {
+    let build = ExtraBuild::begin();
+    build.apply(step).run().assert_status(0).clone()
 }
 
 /// Commits the sources as they are now, with any unsaved work, to a new repository. Gives its URL.
@@ -44,13 +48,14 @@ fn a_clone_builds_as_chapel_does_and_can_be_swapped_in() {
     let debug = Install { prefix: home.path().join("debug") };
     let build = "git clone -q \"$URL\" source; (cd source; ./Bootstrap -T); mkdir build; cd build
         CC=gcc CXX=g++ CFLAGS= ../source/configure --prefix=\"$PREFIX\" $FLAGS --disable-seq --enable-par $FLAGS
-        make all; make install; cd ..
+        make all; make install; make run-tests-par; make tests-clean; make run-tests-installed-par; cd ..
         test -z \"$(git -C source status --porcelain --ignored)\"; rm -rf source build";
     let flags = "--enable-debug --enable-segment-fast --disable-auto-conduit-detect --enable-smp --enable-pshm \
         --disable-aligned-segments --disable-parsync --with-max-pthreads-per-node=65535 --disable-hwloc";
     let step = build_step(home.path(), build).env("URL", publish(home.path())).env("PREFIX", &debug.prefix);
-    let outcome = step.env("FLAGS", flags).run();
-    assert!(!outcome.assert_status(0).stderr.contains("warning"), "{outcome}");
+    let outcome = run_sharing_dependencies(step.env("FLAGS", flags));
+    assert!(!outcome.stderr.contains("warning"), "{outcome}");
+    assert_eq!(outcome.stdout.matches("2 ranks: done.").count(), 2, "{outcome}");
 
     let example = Network::Smp.job(&debug, 3, &build_installed_example(&debug, "smp"));
     assert_counts_words(example.clone());
@@ -84,7 +89,7 @@ fn chapels_default_build_gets_amudprun_and_hidden_neighbors() {
             --with-cargo-profile=dev
         make all; (cd other/amudp; make CC=gcc CXX=g++ amudprun-host; mv amudprun-host amudprun); make install
         make -C other/amudp amudprun; cp other/amudp/amudprun ..";
-    output_of(build_step(home.path(), build).env("SOURCE", source_root()).env("PREFIX", &chapel.prefix));
+    run_sharing_dependencies(build_step(home.path(), build).env("SOURCE", source_root()).env("PREFIX", &chapel.prefix));
 
     let program = |name| Program::new(program_source(name)).against(&chapel).build("udp");
     let launch = |launcher: PathBuf, name| Job::new(launcher).args(["-np", "2"]).arg(program(name));
@@ -107,8 +112,10 @@ fn the_source_package_builds_a_sites_line_without_a_network() {
 
     let site = Install { prefix: home.path().join("site") };
     let build = format!(
-        "cd package; ./configure {} --enable-ucx --with-cargo-profile=dev --prefix=\"$PREFIX\"; make -j 8 all
+        "cd package; unset CARGO_TARGET_DIR; ./configure {} --enable-ucx --with-cargo-profile=dev --prefix=\"$PREFIX\"; make -j 8 all
+        make par seq; make -C ofi-conduit testgasnet-par testtools-par; cp ofi-conduit/test{{gasnet,tools}} ..
         PATH=/usr/bin:/bin make install DESTDIR=\"$PWD/staging area\"
+        make install DESTDIR=$PWD/trial; make uninstall DESTDIR=$PWD/trial; test -z \"$(find trial ! -type d)\"
         test ! -e \"$PREFIX\"; mv \"staging area$PREFIX\" \"$PREFIX\"; cd ..; rm -rf package",
         shlex::try_join(words(SITE_FLAGS).iter().map(String::as_str)).unwrap()
     );
@@ -116,6 +123,11 @@ fn the_source_package_builds_a_sites_line_without_a_network() {
     output_of(offline.env("CARGO_NET_OFFLINE", "true").env("PREFIX", &site.prefix));
 
     assert_counts_words(Network::Ofi.job(&site, 3, &build_installed_example(&site, "ofi")));
+    // Spack makes these two in the source tree, and looks for these words.
+    let from_site = [("LD_LIBRARY_PATH", site.prefix.join("lib"))];
+    Job::new(home.path().join("testtools")).envs(from_site.clone()).run().assert_success().assert_says(&["Done."]);
+    let testgasnet = Network::Ofi.job(&site, 4, &home.path().join("testgasnet")).envs(from_site);
+    testgasnet.run().assert_success().assert_says(&["4 ranks: done."]);
     assert!(!site.bin("gasnetrun_smp").exists());
     let verbose = Network::Ofi.job(&site, 1, &site.prefix.join("example-ofi")).env("GASNET_VERBOSEENV", "1");
     assert_counts_words(verbose).assert_says(&["mlx5_0+mlx5_3"]);
@@ -146,9 +158,11 @@ fn assert_mpi_and_ucx_run(site: &Install) {
 fn a_rust_project_depends_on_the_git_url() {
     let home = tempfile::tempdir().unwrap();
     let build = "cp -r \"$SOURCE/tests/install/rust-client\" .; cd rust-client; cp \"$SOURCE/Cargo.lock\" .
-        sed \"s|@URL@|$URL|\" Cargo.toml.in >Cargo.toml; cargo build --quiet";
-    output_of(build_step(home.path(), build).env("URL", publish(home.path())).env("SOURCE", source_root()));
-    let client = home.path().join("rust-client/target/debug/rust-client");
+        sed \"s|@URL@|$URL|\" Cargo.toml.in >Cargo.toml; cargo build --quiet; cp \"$CARGO_TARGET_DIR/debug/rust-client\" .";
+    run_sharing_dependencies(
+        build_step(home.path(), build).env("URL", publish(home.path())).env("SOURCE", source_root()),
+    );
+    let client = home.path().join("rust-client/rust-client");
     assert_counts_words(Network::Ofi.job(install(), 2, &client));
     assert_eq!(networks_in(&client), ["ofi"]);
 }

@@ -17,7 +17,7 @@ pub fn conformance() -> Program {
         .filter(|path| path.extension().is_some_and(|extension| extension == "c") && *path != main)
         .collect();
     families.sort();
-    families.into_iter().fold(Program::new(main), Program::source)
+    families.into_iter().fold(Program::new(main), Program::source).built_once()
 }
 
 impl Outcome {

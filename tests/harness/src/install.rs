@@ -1,5 +1,6 @@
 //! Installs under cargo's target directory, made by `configure` and `make install`.
 
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -8,7 +9,7 @@ use tempfile::TempDir;
 
 use crate::Job;
 
-pub(crate) const BUILD_SECONDS: u32 = 1500;
+const BUILD_SECONDS: u32 = 1500;
 
 #[derive(Clone, Debug)]
 pub struct Install {
@@ -42,7 +43,7 @@ pub(crate) fn lock(directory: &Path) -> File {
     file
 }
 
-pub(crate) fn profile() -> String {
+fn profile() -> String {
     std::env::var("GASNET_TEST_PROFILE").unwrap_or("dev".into())
 }
 
@@ -54,35 +55,79 @@ pub fn install() -> &'static Install {
             return Install { prefix: prefix.into() };
         }
         let profile = profile();
-        Install::configured(&profile, &[&format!("--with-cargo-profile={profile}")])
+        let job = |job: Job| job.env("CARGO_TARGET_DIR", target_directory());
+        Install::build(&profile, &[&format!("--with-cargo-profile={profile}")], job)
     });
     &INSTALL
 }
 
+/// A turn at the target directory of the builds beside [`install`]. They share their dependencies there, and are not
+/// optimised. Each replaces the last one's outputs and `configure` program, so they take turns.
+pub struct ExtraBuild {
+    pub target: PathBuf,
+    _lock: File,
+}
+
+impl ExtraBuild {
+    pub fn begin() -> Self {
+        let target = work_directory("extra-builds");
+        Self { _lock: lock(&target), target }
+    }
+
+    pub fn apply(&self, job: Job) -> Job {
+        job.unoptimised().env("CARGO_TARGET_DIR", &self.target)
+    }
+}
+
+impl Job {
+    /// Has cargo's `dev` profile build as quickly as it can.
+    pub fn unoptimised(self) -> Self {
+        let quick =
+            [("CARGO_PROFILE_DEV_OPT_LEVEL", "0"), ("CARGO_PROFILE_DEV_DEBUG", "0"), ("CARGO_INCREMENTAL", "0")];
+        self.envs(quick).seconds(BUILD_SECONDS)
+    }
+}
+
 impl Install {
-    /// Brings the install called `name` up to date. A flag that changes a default makes cargo compile again.
+    /// Brings the install called `name` up to date, as an [`ExtraBuild`]. The flags must choose the `dev` profile.
     pub fn configured(name: &str, flags: &[&str]) -> Self {
+        let build = ExtraBuild::begin();
+        Self::build(name, flags, |job| build.apply(job))
+    }
+
+    fn build(name: &str, flags: &[&str], with_cargo_settings: impl Fn(Job) -> Job) -> Self {
         let home = work_directory(name);
         let _lock = lock(&home);
         let (build, prefix) = (work_directory(&format!("{name}/build")), home.join("install"));
-        let (record, wanted) = (build.join("flags"), format!("{} {flags:?}", source_root().display()));
+        let step = |job: Job| with_cargo_settings(job).directory(&build).seconds(BUILD_SECONDS);
+        let configure =
+            step(Job::new(source_root().join("configure")).arg(format!("--prefix={}", prefix.display())).args(flags));
+        let (record, wanted) = (build.join("flags"), format!("{configure:?}"));
         if !fs::read_to_string(&record).is_ok_and(|recorded| recorded == wanted) {
-            Job::new(source_root().join("configure"))
-                .arg(format!("--prefix={}", prefix.display()))
-                .args(flags)
-                .env("CARGO_TARGET_DIR", target_directory())
-                .directory(&build)
-                .seconds(BUILD_SECONDS)
-                .run()
-                .assert_status(0);
+            configure.run().assert_status(0);
             fs::write(record, wanted).expect("the build directory is writable");
         }
-        Job::new("make").arg("install").directory(&build).seconds(BUILD_SECONDS).run().assert_status(0);
+        step(Job::new("make").arg("install")).run().assert_status(0);
         Self { prefix }
     }
 
     pub fn bin(&self, program: &str) -> PathBuf {
         self.prefix.join("bin").join(program)
+    }
+
+    /// The variables and fields of a `.pc` file, read as Chapel 2 does: in one pass, with no variable built in.
+    pub fn read_package(&self, package: &str) -> HashMap<String, String> {
+        let mut keys: HashMap<String, String> = HashMap::new();
+        let text = fs::read_to_string(self.prefix.join(format!("lib/pkgconfig/{package}.pc"))).expect(package);
+        for (key, value) in
+            text.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.split_once(['=', ':']))
+        {
+            let value =
+                keys.iter().fold(value.to_owned(), |value, (key, text)| value.replace(&format!("${{{key}}}"), text));
+            assert!(!value.contains('$'), "{key} uses a variable before its definition: {value}");
+            keys.insert(key.into(), value.trim().into());
+        }
+        keys
     }
 
     /// The words that pkg-config prints.

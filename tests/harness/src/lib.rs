@@ -1,4 +1,4 @@
-//! Tests of the product as a user has it: installed, compiled against through pkg-config, and launched.
+//! Tests of the product as a user has it: installed, compiled against with its packages' flags, and launched.
 //! Everything here panics on failure, with the command and its output.
 //!
 //! ```text
@@ -19,7 +19,7 @@ mod verbs;
 
 pub use conformance::conformance;
 pub use guest::{Cases, run_in_guest, run_in_guest_with};
-pub use install::{Install, install, scratch, source_root, target_directory};
+pub use install::{ExtraBuild, Install, install, scratch, source_root, target_directory};
 pub use job::{Job, Outcome};
 pub use libfabric::Libfabric;
 pub use network::Network;

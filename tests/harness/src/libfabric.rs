@@ -6,11 +6,13 @@ use crate::install::{lock, work_directory};
 use crate::{Job, source_root};
 
 const CONDA_PACKAGE: &str = "libfabric=2.6";
+/// The conda project's own installer, as a Python package.
+const CONDA_CLIENT: &str = "py-rattler==0.30.0";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Libfabric {
     System,
-    /// Version 2, which `micromamba` installs under the target directory on first use.
+    /// Version 2, which is installed under the target directory on first use.
     CondaForge,
     /// The test double in `tests/ofi/strict-double`. Its ranks must be threads of one process.
     StrictDouble,
@@ -39,14 +41,13 @@ impl Libfabric {
 fn conda_forge() -> PathBuf {
     let home = work_directory(&CONDA_PACKAGE.replace('=', "-"));
     let (_lock, prefix) = (lock(&home), home.join("prefix"));
-    if !prefix.join("include/rdma/fabric.h").exists() {
-        (Job::new("micromamba").args(["create", "--yes", "--override-channels", "--channel", "conda-forge"]))
-            .arg("--prefix")
-            .arg(&prefix)
-            .arg(CONDA_PACKAGE)
-            .seconds(600)
-            .run()
-            .assert_status(0);
+    let (client, done) = (home.join("client"), home.join("done"));
+    if !done.exists() {
+        let pip = Job::new("python3").args(["-m", "pip", "install", "--only-binary=:all:", "--upgrade", "--target"]);
+        pip.arg(&client).arg(CONDA_CLIENT).seconds(600).run().assert_status(0);
+        let install = Job::new("python3").arg(source_root().join("tests/harness/conda_install.py")).arg(CONDA_PACKAGE);
+        install.arg(&prefix).env("PYTHONPATH", client).seconds(600).run().assert_status(0);
+        std::fs::write(done, "").expect("the folder is writable");
     }
     prefix
 }

@@ -14,6 +14,7 @@ pub struct Program {
     threads: &'static str,
     flags: Vec<String>,
     cxx: bool,
+    is_built_once: bool,
     install: Option<Install>,
 }
 
@@ -21,7 +22,7 @@ impl Program {
     /// `source` is relative to the repository. The mode is par, and warnings are errors.
     pub fn new(source: impl AsRef<Path>) -> Self {
         let cxx = source.as_ref().extension().is_some_and(|extension| extension != "c");
-        Self { sources: vec![], threads: "par", flags: vec![], cxx, install: None }.source(source)
+        Self { sources: vec![], threads: "par", flags: vec![], cxx, is_built_once: false, install: None }.source(source)
     }
 
     pub fn source(mut self, source: impl AsRef<Path>) -> Self {
@@ -45,13 +46,21 @@ impl Program {
         Self { cxx: true, ..self }
     }
 
+    /// Has each [`job`](Self::job) choose its network at run time, for a program that is slow to compile.
+    pub fn built_once(self) -> Self {
+        Self { is_built_once: true, ..self }
+    }
+
     pub fn against(self, install: &Install) -> Self {
         Self { install: Some(install.clone()), ..self }
     }
 
     /// Builds for the network's conduit, and prepares a launch.
     pub fn job(&self, network: Network, ranks: u32) -> Job {
-        network.job(self.install(), ranks, &self.build(network.conduit()))
+        match self.is_built_once {
+            true => network.job(self.install(), ranks, &self.build("smp")).env("GASNET_CONDUIT", network.conduit()),
+            false => network.job(self.install(), ranks, &self.build(network.conduit())),
+        }
     }
 
     /// The executable for `smp`, `ibv` or `ofi`.
@@ -70,7 +79,8 @@ impl Program {
 
     fn build_with_package(&self, package: &str) -> PathBuf {
         let install = self.install();
-        let (compile, link) = (install.pkg_config(&["--cflags", package]), install.pkg_config(&["--libs", package]));
+        let fields = install.read_package(package);
+        let [compile, link] = ["Cflags", "Libs"].map(|field| shlex::split(&fields[field]).expect("shell words"));
         let mut key = DefaultHasher::new();
         (&self.sources, &self.flags, self.cxx, &compile, &link).hash(&mut key);
         let directory = work_directory(&format!("programs/{:016x}", key.finish()));
