@@ -40,10 +40,11 @@ pub fn is_active() -> bool {
 /// another passes through other processes, so nothing finer is known.
 #[inline(always)]
 pub fn synchronize() {
-    if let Some(hooks) = hooks() {
-        std::hint::cold_path();
+    #[cold]
+    fn through(hooks: &SanitizerHooks) {
         (hooks.synchronize)();
     }
+    hooks().inspect(|hooks| through(hooks));
 }
 
 /// Runs a function of the client's, such as a handler, on whichever thread polls.
