@@ -18,5 +18,5 @@ mod signal_names;
 pub mod supervisor;
 mod wire;
 
-pub use pmi::has_launcher;
+pub use pmi::{has_launcher, is_launched};
 pub use rank::{become_amudprun_if_asked, join, warn_if_confined};

@@ -214,7 +214,7 @@ impl Context {
 
 /// For work that uses the caller's memory until it is done: a panic must not free that memory first.
 #[inline(always)]
-pub(crate) fn abort_on_unwind<T>(work: impl FnOnce() -> T) -> T {
+pub fn abort_on_unwind<T>(work: impl FnOnce() -> T) -> T {
     struct Abort;
     impl Drop for Abort {
         fn drop(&mut self) {

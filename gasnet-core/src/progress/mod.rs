@@ -11,8 +11,8 @@ mod status;
 mod yield_backoff;
 
 pub use client::{ApiNames, CallError, CallResult, Client};
-pub use context::{Backoff, Context};
-pub(crate) use context::{Dispatch, abort_on_unwind};
+pub(crate) use context::Dispatch;
+pub use context::{Backoff, Context, abort_on_unwind};
 use deferred::DeferredQueue;
 pub(crate) use futex::Futex;
 use gasnet_base::{Error, Rank, Result};

@@ -90,7 +90,7 @@ pub fn has_launcher() -> bool {
 }
 
 /// Like [`has_launcher`], but a job of one rank counts too.
-pub(crate) fn is_launched() -> bool {
+pub fn is_launched() -> bool {
     let under_pmi = ["PMIX_RANK", "PMI_RANK", "OMPI_COMM_WORLD_RANK"].into_iter().any(|name| given(name).is_some());
     has_launcher() || (under_pmi && !is_descendant())
 }

@@ -176,7 +176,7 @@ impl Team {
     }
 
     /// Waits until it has every member's value, in rank order.
-    pub(in crate::protocol) fn all_gather<T>(&self, cx: &Context, mine: T) -> gasnet_base::Result<Vec<T>>
+    pub fn all_gather<T>(&self, cx: &Context, mine: T) -> gasnet_base::Result<Vec<T>>
     where
         T: FromBytes + IntoBytes + Copy,
     {
