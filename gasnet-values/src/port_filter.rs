@@ -11,6 +11,10 @@ impl PortFilter {
         self.0.is_empty()
     }
 
+    pub fn admits_adapter(&self, adapter: &str) -> bool {
+        self.is_empty() || self.lists(adapter).next().is_some()
+    }
+
     pub fn names_port(&self, adapter: &str, port: u8) -> bool {
         self.lists(adapter).any(|ports| ports.contains(&port))
     }

@@ -1,10 +1,11 @@
 //! Where each rank's ports are.
 
 use std::net::Ipv6Addr;
+use std::ops::Range;
 
-use gasnet_base::bootstrap::{Bootstrap, RankTable};
+use gasnet_base::bootstrap::{Bootstrap, RankTable, all_gather_in_group};
 use gasnet_base::{Error, Rank, Result};
-use gasnet_core::conduit::HostNames;
+use gasnet_core::conduit::{HostNames, RankInfo};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::ports::{FULL_MEMBER, Port, describe_keys};
@@ -60,6 +61,9 @@ pub(crate) struct AddressTable {
     /// Each rank's [`PortAddress`]es, by rail.
     addresses: RankTable,
     host_names: HostNames,
+    /// Those of this host, in order, and the places of this rank's neighborhood among them.
+    pub host_ranks: Vec<Rank>,
+    neighbors: Range<usize>,
     /// By host: whether its ranks use more than one port among them.
     is_multiport: Vec<bool>,
     service_level: u8,
@@ -68,10 +72,24 @@ pub(crate) struct AddressTable {
 
 impl AddressTable {
     /// Collective. The job gets as many rails as the rank with the fewest ports has.
-    pub(crate) fn exchange(bootstrap: &dyn Bootstrap, mut ports: Vec<Port>, host_names: HostNames) -> Result<Self> {
+    pub(crate) fn exchange(
+        bootstrap: &dyn Bootstrap,
+        rank_info: &RankInfo,
+        mut ports: Vec<Port>,
+        host_names: HostNames,
+    ) -> Result<Self> {
         ports.truncate(bootstrap.minimum(&[ports.len() as u64])?[0] as usize);
         let addresses = bootstrap.all_gather(Vec::from_iter(ports.iter().map(PortAddress::of)).as_bytes())?;
+        let hosts = host_names.0.numbers();
+        let host_ranks =
+            Vec::from_iter((0..rank_info.size).filter(|&rank| hosts[rank as usize] == hosts[rank_info.rank as usize]));
+        let neighborhood_ranks = all_gather_in_group(bootstrap, &host_ranks, &rank_info.neighborhood_rank)?;
         let address_table = Self {
+            neighbors: find_neighborhood(
+                &neighborhood_ranks,
+                host_ranks.partition_point(|&rank| rank < rank_info.rank),
+            ),
+            host_ranks,
             rank: bootstrap.rank(),
             size: bootstrap.size(),
             is_multiport: find_multiport_hosts(&addresses, ports.len(), &host_names),
@@ -96,6 +114,23 @@ impl AddressTable {
     /// an access by any rank there, since neighbors map each other's segments.
     pub(crate) fn needs_fenced_puts(&self, peer: Rank) -> bool {
         self.is_multiport[self.host_names.0.numbers()[peer as usize] as usize]
+    }
+
+    /// True of this rank too.
+    pub(crate) fn is_neighbor(&self, peer: Rank) -> bool {
+        self.host_ranks[self.neighbors.clone()].binary_search(&peer).is_ok()
+    }
+
+    /// A rank of another host, or else one that is no neighbor. A host's ranks choose different ones.
+    pub(crate) fn rank_to_probe(&self) -> Option<Rank> {
+        let ranks = (0..self.size).map(|step| (self.rank + self.host_ranks.len() as Rank + step) % self.size);
+        let elsewhere = ranks.clone().find(|rank| self.host_ranks.binary_search(rank).is_err());
+        elsewhere.or_else(|| ranks.clone().find(|&rank| !self.is_neighbor(rank)))
+    }
+
+    /// On the first rail.
+    pub(crate) fn share_a_port(&self, first: Rank, second: Rank) -> bool {
+        self.address(first, 0).as_bytes() == self.address(second, 0).as_bytes()
     }
 
     /// The fabric would drop such traffic in silence, and the adapter would take many seconds to give up.
@@ -132,6 +167,14 @@ impl AddressTable {
         };
         format!("rank {peer} on {} ({address}) through {}", &self.host_names[peer as usize], self.ports[rail].name)
     }
+}
+
+/// The run of a host's ranks around `place` that count up. Ranks that alternate between network namespaces would be
+/// misjudged, which changes only when they connect.
+fn find_neighborhood(neighborhood_ranks: &[Rank], place: usize) -> Range<usize> {
+    let follows = |&place: &usize| neighborhood_ranks[place] == neighborhood_ranks[place - 1] + 1;
+    let before = (1..=place).rev().take_while(follows).count();
+    place - before..place + 1 + (place + 1..neighborhood_ranks.len()).take_while(follows).count()
 }
 
 fn find_multiport_hosts(addresses: &RankTable, rails: usize, host_names: &HostNames) -> Vec<bool> {

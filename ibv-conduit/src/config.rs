@@ -10,7 +10,7 @@ use crate::address::AddressTable;
 use crate::diagnosis::ExplainFailure;
 use crate::memory::{MemoryBudget, Odp};
 use crate::ports::min_over_ports;
-use crate::send::{PAIRS_PER_RAIL, SPARE_SLOTS};
+use crate::send::{QpRole, SPARE_SLOTS};
 use crate::settings::*;
 use crate::verbs::QpAttr;
 use crate::verbs::sys::*;
@@ -27,11 +27,11 @@ pub(crate) struct VerbsConfig {
     /// Transfers in flight from a lane, on the queue pairs of each role.
     pub transfers: usize,
     pub remote_rights: ibv_access_flags,
-    /// Whether puts are fenced, if the user has chosen.
+    /// Whether puts are fenced, if that does not depend on the peer.
     pub fenced: Option<bool>,
     /// Larger puts and gets are striped.
     pub stripe: [usize; 2],
-    pub on_demand: bool,
+    pub connects_at_start: bool,
     /// Whether every rank has a connection thread.
     pub connection_thread: bool,
     pub connect_timeout: Duration,
@@ -60,6 +60,7 @@ impl VerbsConfig {
             inline_limit::probe(port, depth + SPARE_SLOTS, most).on(port, "create a queue pair")
         })?;
         let stripe = |bytes: usize| if bytes == 0 || rails == 1 { usize::MAX } else { bytes.max(1024) };
+        let reply_queues = if budget.uses_srq { rails } else { budget.connections / 2 };
         let atomic_right = if agreed.atomics == 1 { IBV_ACCESS_REMOTE_ATOMIC } else { 0 };
         Ok(Self {
             limits: Limits {
@@ -68,7 +69,7 @@ impl VerbsConfig {
                 credit_bytes: max_message,
                 max_combined: budget.send_sizes[1].min(max_message),
                 combines_bursts: false,
-                reply_buffers: Some((budget.receives * rails) as u32),
+                reply_buffers: Some((budget.receives * reply_queues) as u32),
                 lanes,
                 job_key,
                 reports_losses: true,
@@ -88,17 +89,16 @@ impl VerbsConfig {
                 timeout: QP_TIMEOUT.read()?.0 as u8,
                 retries: QP_RETRY_COUNT.read()?.0 as u8,
                 min_rnr_timer: QP_RNR_TIMER.read()?.0 as u8,
-                psn: job_key & 0xff_ffff,
             },
             transfers: zero_means(NETWORKDEPTH_TOTAL.read()?, 8192)
-                .min((max_cqe.saturating_sub(budget.send_buffers()) / PAIRS_PER_RAIL).max(1)),
+                .min((max_cqe.saturating_sub(budget.send_buffers()) / QpRole::ALL.len()).max(1)),
             budget,
             lanes,
             depth,
             remote_rights: IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | atomic_right,
-            fenced: USE_FENCED_PUTS.read()?,
+            fenced: USE_FENCED_PUTS.read()?.or((agreed.strict_ordering == 0).then_some(true)),
             stripe: [stripe(PUT_STRIPE_SZ.read()?.0), stripe(GET_STRIPE_SZ.read()?.0)],
-            on_demand: agreed.connects_at_start == 0,
+            connects_at_start: agreed.connects_at_start == 1,
             connection_thread: agreed.connection_thread == 1,
             connect_timeout: Duration::from_secs(IBV_CONNECT_TIMEOUT.read()?.0 as u64),
             // A Q_Key with the top bit set is reserved for privileged users.

@@ -93,7 +93,7 @@ pub(crate) fn unreachable_advice(port: &Port) -> String {
     }
 }
 
-/// For a peer that does not answer at first contact.
+/// For a peer that does not answer a connection request.
 pub(crate) fn timeout_error(Shared { address_table, config, .. }: &Shared, peer: Rank, rail: usize) -> Error {
     Error::peer_lost(format!(
         "no answer from {} in {} s (GASNET_IBV_CONNECT_TIMEOUT); it has ended, or {}",

@@ -7,7 +7,7 @@ use gasnet_core::conduit::LaneLock;
 
 use crate::address::AddressTable;
 use crate::config::VerbsConfig;
-use crate::connection_manager::ConnectionManager;
+use crate::connection_manager::Wants;
 use crate::inbox::Inbox;
 use crate::send::Lane;
 
@@ -16,16 +16,7 @@ pub(crate) struct Shared {
     pub address_table: AddressTable,
     pub config: VerbsConfig,
     pub inbox: Inbox,
-    /// Present when connections are made on demand.
-    pub connection_manager: Option<ConnectionManager>,
-}
-
-impl Shared {
-    /// The connection manager, unless the connection thread serves it.
-    #[inline]
-    pub(crate) fn polled_connection_manager(&self) -> Option<&ConnectionManager> {
-        self.connection_manager.as_ref().filter(|_| !self.config.connection_thread)
-    }
+    pub wants: Wants,
 }
 
 pub(crate) struct Lanes {

@@ -1,15 +1,15 @@
 //! The verbs conduit, for InfiniBand and RoCE: reliable connections on one or more rails.
 //!
 //! `ports` chooses the rails, `address` and `negotiation` settle what the ranks share, and `connect` builds the
-//! `network`: `lanes` that `send`, an `inbox` that receives, and the `memory` that both may use. Only `verbs` calls
-//! libibverbs.
+//! `network`: `lanes` that `send`, an `inbox` that receives, the `memory` that both may use, and a `connection_manager`
+//! that gives them queue pairs. Only `verbs` calls libibverbs.
 
 #![warn(unreachable_pub)]
 
 mod address;
+mod async_events;
 mod atomics;
 mod config;
-mod conn_thread;
 mod connect;
 mod connection_manager;
 mod cq_waiter;

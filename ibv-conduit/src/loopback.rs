@@ -23,13 +23,13 @@ impl<'a> Loopback<'a> {
     pub(crate) fn new(address_table: &'a AddressTable, rail: usize, rights: ibv_access_flags) -> io::Result<Self> {
         let port = &address_table.ports[rail];
         let queue = CompletionQueue::new(&CompChannel::new(&port.device)?, 4)?;
-        let srq = Srq::new(&port.device, 1)?;
+        let receives = Receives::Own(1);
         let init_attr =
-            QpInitAttr { qp_port: port.qp_port, send_cq: &queue, recv_cq: &queue, srq: &srq, capacity: 2, inline: 0 };
+            QpInitAttr { qp_port: port.qp_port, send_cq: &queue, recv_cq: &queue, receives, capacity: 2, inline: 0 };
         let pair = QueuePair::reliable(&init_attr, rights)?;
         let mtu = port.attributes.active_mtu.min(IBV_MTU_1024);
-        let qp_attr = QpAttr { mtu, read_depth: 1, timeout: 16, retries: 6, min_rnr_timer: 1, psn: 0 };
-        pair.connect(&address_table.path(address_table.rank, rail), pair.number(), &qp_attr)?;
+        let qp_attr = QpAttr { mtu, read_depth: 1, timeout: 16, retries: 6, min_rnr_timer: 1 };
+        pair.connect(&address_table.path(address_table.rank, rail), pair.number(), [0; 2], &qp_attr)?;
         Ok(Self { port, pair, queue })
     }
 

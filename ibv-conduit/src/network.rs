@@ -1,6 +1,7 @@
 //! The contract, over the lanes and the inbox.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrayvec::ArrayVec;
 use gasnet_base::Result;
@@ -9,8 +10,8 @@ use gasnet_core::conduit::{
     Route, SendBuffer, Sink, Transfer, TryWait,
 };
 
-use crate::conn_thread::ConnThread;
-use crate::connection_manager::ConnectionManager;
+use crate::async_events;
+use crate::connection_manager::{ConnThread, ConnectionManager};
 use crate::cq_waiter::CqWaiter;
 use crate::lanes::Lanes;
 use crate::memory::{DmaDirection, Registry};
@@ -19,7 +20,8 @@ use crate::send::{Counters, RmaKind};
 const OP_IDS_PER_POLL: usize = 64;
 
 pub(crate) struct VerbsNetwork {
-    pub _conn_thread: Option<ConnThread>,
+    pub conn_thread: Option<ConnThread>,
+    pub connection_manager: Arc<ConnectionManager>,
     pub lanes: Arc<Lanes>,
     pub registry: Registry,
     pub cq_waiter: CqWaiter,
@@ -36,13 +38,10 @@ impl VerbsNetwork {
         Ok(found || !op_ids.is_empty())
     }
 
-    fn answer_request(&self, connection_manager: &ConnectionManager) -> Result<bool> {
-        let Some(request) = connection_manager.receive()? else { return Ok(false) };
-        let answered = self.lanes.try_with(request.lane as usize, |lane| lane.answer(&request)).transpose()?;
-        if answered.is_none() {
-            connection_manager.put_back(request);
-        }
-        Ok(answered.is_some())
+    /// The connection manager, unless the connection thread serves it.
+    #[inline]
+    fn polled_connection_manager(&self) -> Option<&ConnectionManager> {
+        self.conn_thread.is_none().then_some(&self.connection_manager)
     }
 
     /// # Safety
@@ -78,11 +77,16 @@ unsafe impl Network for VerbsNetwork {
     fn counters(&self) -> Vec<(&'static str, u64)> {
         let all: Vec<_> = (0..self.lanes.len()).map(|index| self.lanes.with(index, |lane| lane.counters)).collect();
         let sum = |of: fn(&Counters) -> u64| all.iter().map(of).sum();
+        let shared = &self.lanes.shared;
+        let connections = self.connection_manager.counters();
         vec![
             ("work requests", sum(|lane| lane.work_requests)),
             ("doorbells", sum(|lane| lane.doorbells)),
             ("completions", sum(|lane| lane.completions)),
-            ("connections", sum(|lane| lane.connections)),
+            ("connections", connections.established),
+            ("closed connections", connections.closed),
+            ("most queue pairs", connections.most_pairs),
+            ("queue pair budget", (shared.config.budget.connections * shared.address_table.ports.len()) as u64),
         ]
     }
 
@@ -109,14 +113,21 @@ unsafe impl Network for VerbsNetwork {
                 found |= self.complete(index, sink)?;
             }
         }
-        if let Some(connection_manager) = shared.polled_connection_manager() {
-            found |= self.answer_request(connection_manager)?;
+        if let Some(connection_manager) = self.polled_connection_manager() {
+            found |= connection_manager.step()? == Some(Duration::ZERO);
+            if delivery.is_sweep {
+                async_events::check(&shared.address_table.ports)?;
+            }
         }
-        Ok(found)
+        self.connection_manager.check().map(|()| found)
+    }
+
+    fn needs_polls(&self) -> bool {
+        self.polled_connection_manager().is_some_and(ConnectionManager::is_busy)
     }
 
     fn try_wait(&self) -> Result<TryWait<'_>> {
-        self.cq_waiter.try_wait(&self.lanes)
+        self.cq_waiter.try_wait(&self.lanes, self.polled_connection_manager())
     }
 }
 

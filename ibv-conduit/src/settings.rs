@@ -55,7 +55,7 @@ gasnet_base::settings! {
         NONBULKPUT_BOUNCE_LIMIT, PACKEDLONG_LIMIT, PHYSMEM_NOPROBE,
         PHYSMEM_WARN, PINNED_REGIONS_MAX, PORT_NUM, PUTINMOVE_LIMIT, RATOMICBUF_COUNT, RBUF_SPARES, RCV_THREAD_IDLE,
         RCV_THREAD_POLL_MODE, RCV_THREAD_RATE, SND_THREAD_IDLE, SND_THREAD_POLL_MODE, SND_THREAD_RATE, USE_FIREHOSE,
-        USE_SRQ, USE_XRC,
+        USE_XRC,
     ];
     IBV_PORTS: PortFilter = "", "The ports that may be used, such as `mlx5_0+mlx5_1:2`. `GASNET_IBV_PORTS_<n>` overrides it.";
     IBV_PORTS_TYPE: Selector = "Socket", "What gives a process its `<n>`. `Auto` gives each process one near port.";
@@ -80,14 +80,17 @@ gasnet_base::settings! {
     NETWORKDEPTH_PP: Capped<1, 4094> = "62", "Operations in flight on one queue pair.";
     NETWORKDEPTH_TOTAL: Capped<0, 8192> = "512", "Transfers in flight from one lane; 0 is 8192.";
     AM_CREDITS_PP: Capped<0, 4096> = "0", "Requests in flight to one peer; 0 is 48, or half of the reply buffers if that is less.";
-    RBUF_COUNT: Capped<0, 32768> = "0", "Receive buffers of a process; 0 is 256 for two ranks and 512 for more.";
+    RBUF_COUNT: Capped<0, 32768> = "0", "Receive buffers of a process; 0 is 256 for two ranks, 512 for more, and 3072 without SRQ.";
+    USE_SRQ: Capped<-1, 2147483647> = "-1", "The smallest job that uses shared receive queues, if the adapters have them; 0 is none, and -1 any.";
     PUT_STRIPE_SZ: Size<1024> = "128K", "Larger puts are split over the ports; 0 never splits.";
     GET_STRIPE_SZ: Size<1024> = "128K", "Larger gets are split over the ports; 0 never splits.";
-    USE_FENCED_PUTS: Option<bool> = "", "Confirm puts with a read; else on towards a host whose ranks use several ports.";
-    CONNECT_STATIC: Option<bool> = "", "Connect all ranks at start-up; else on unless that takes many queue pairs.";
+    USE_FENCED_PUTS: Option<bool> = "", "Confirm puts with a read; else on towards a host whose ranks use several ports, and with relaxed ordering.";
+    IBV_RELAXED_ORDERING: Option<bool> = "", "Let the adapter write to memory in any order; else on only if it requires that.";
+    IBV_MAX_QPS: Capped<0, 1048576> = "0", "The most queue pairs of a process; 0 is its share of the adapter's, up to 16384.";
+    CONNECT_STATIC: Option<bool> = "", "Connect all ranks at start-up; else only a small job that has no connection thread does.";
     CONNECT_DYNAMIC: bool = "1", "Allow connections on demand. `GASNET_CONNECT_STATIC=0` allows them in any case.";
-    IBV_CONNECT_THREAD: bool = "1", "Accept connections on demand in a thread, and not only in polls.";
-    IBV_CONNECT_TIMEOUT: Bounded<1, 86400> = "60", "Seconds that a peer may take to answer at first contact.";
+    IBV_CONNECT_THREAD: bool = "1", "Make and close connections in a thread, and not only in polls.";
+    IBV_CONNECT_TIMEOUT: Bounded<1, 86400> = "60", "Seconds that a peer may leave a connection request unanswered.";
     PHYSMEM_MAX: Amount = "2/3", "The memory that a host's ranks may pin for segments.";
     PHYSMEM_PROBE: bool = "0", "Find out by trial how much of that can be pinned, which is slow.";
     MAXIMIZE_MEMLOCK: bool = "1", "Raise the locked-memory limit as far as allowed.";

@@ -14,6 +14,7 @@ static GUEST: LazyLock<Cases> = LazyLock::new(|| {
     let segment = |mebibytes: u32| memory().job(Network::Ibv, 2).arg(mebibytes.to_string());
     let beyond = memory().flag("-DGASNET_SEGMENT_LARGE").job(Network::Ibv, 2).arg("64");
     let process = |case| Program::new("tests/launch/programs/process.c").job(Network::Ibv, 2).arg(case);
+    let all_to_all = |network, ranks| Program::new("tests/ibv/all_to_all.c").job(network, ranks);
     Cases::run_in_guest([
         (
             "on demand",
@@ -26,6 +27,8 @@ static GUEST: LazyLock<Cases> = LazyLock::new(|| {
                 .settings("PHYSMEM_MAX=1M CONNECT_STATIC=0 IBV_CONNECT_THREAD=0"),
         ),
         ("everything", suite(in_mode("EVERYTHING"), Network::Ibv, 2, "transfers").settings("IBV_PORTS=rxe0")),
+        ("budget", all_to_all(Network::Ibv, 8).settings("IBV_MAX_QPS=6 IBV_PORTS=rxe0 IBV_MAX_MEDIUM=4096")),
+        ("neighbors", all_to_all(Network::IbvMixed, 4).settings("IBV_PORTS=rxe0 IBV_LANES=1 CONNECT_STATIC=1")),
         ("memory", segment(64)),
         ("usual limit", segment(1).with_locked_memory(8192)),
         ("tiny limit", segment(1).with_locked_memory(64)),
@@ -45,6 +48,20 @@ fn the_suite_passes_with_threads_connections_on_demand_and_each_segment_mode() {
     for case in ["on demand", "large", "everything"] {
         GUEST.outcome(case).assert_conforms();
     }
+}
+
+#[test]
+fn eight_ranks_pass_an_all_to_all_with_too_few_queue_pairs_to_connect_them_at_once() {
+    // Each would need 21.
+    let outcome = GUEST.outcome("budget").assert_success();
+    assert_eq!(outcome.stdout.matches("is right, with 6 queue pairs and some closed").count(), 8, "{outcome}");
+}
+
+#[test]
+fn neighbors_get_no_queue_pairs() {
+    // Three for each of the two other ranks.
+    let outcome = GUEST.outcome("neighbors").assert_success();
+    assert_eq!(outcome.stdout.matches("is right, with 6 queue pairs and none closed").count(), 4, "{outcome}");
 }
 
 #[test]

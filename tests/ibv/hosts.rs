@@ -54,6 +54,17 @@ fn a_rank_works_with_on_demand_paging() {
 }
 
 #[test]
+fn a_rank_releases_its_implicit_regions_however_it_ends() {
+    let ending = Program::new("tests/launch/programs/ending.c");
+    for (way, number) in [("gasnet_exit", "0"), ("return", "3"), ("raise", "15"), ("raise", "6")] {
+        let job = ending.job(Network::Ibv, 1).args([way, "poll", number]);
+        let outcome = job.on_verbs_double("a paging=2 counts_implicit=1").run();
+        let last_count = outcome.stderr.lines().rfind(|line| line.contains("implicit regions"));
+        assert_eq!(last_count, Some("implicit regions: 0"), "{outcome}");
+    }
+}
+
+#[test]
 fn the_work_benchmark_refuses_a_job_without_verbs() {
     let job = Program::new("bench/verbs_work.c").job(Network::Ibv, 2).settings("SUPERNODE_MAXSIZE=0");
     job.on_verbs_double("a").run().assert_failure().assert_says(&["does not use verbs"]);

@@ -65,6 +65,7 @@ pub trait ExitReporter: Sync {
 static EXIT_HOOK: OnceLock<&'static dyn ExitHook> = OnceLock::new();
 static EXIT_REPORTER: OnceLock<&'static dyn ExitReporter> = OnceLock::new();
 static CRASH_HOOK: OnceLock<fn()> = OnceLock::new();
+static RELEASE_HOOK: OnceLock<fn()> = OnceLock::new();
 static FLUSH_HOOK: OnceLock<fn()> = OnceLock::new();
 static POLL_DETECTOR: OnceLock<fn() -> bool> = OnceLock::new();
 static WAIT_REPORTER: OnceLock<fn()> = OnceLock::new();
@@ -80,6 +81,12 @@ pub fn set_exit_reporter(reporter: &'static dyn ExitReporter) {
 /// `hook` runs once, after the message and before a fatal error or signal ends the job. It may take its time.
 pub fn set_crash_hook(hook: fn()) {
     let _ = CRASH_HOOK.set(hook);
+}
+
+/// `hook` gives back what the kernel may not. It runs at every ending, also in a signal handler, once the other ranks
+/// are exiting.
+pub fn set_release_hook(hook: fn()) {
+    let _ = RELEASE_HOOK.set(hook);
 }
 
 /// `hook` writes out what the library itself has buffered, at the start of the exit.
@@ -166,6 +173,7 @@ pub fn fail_with(error: &Error) -> ! {
 /// Ends every rank because this one crashed. It dies by the same signal, so that it can leave a core file.
 pub fn crash(signal: i32, cause: &Line) -> ! {
     exit_forcibly(128 + signal, Some(cause), true);
+    release();
     die_by_signal(signal)
 }
 
@@ -180,7 +188,12 @@ fn reporter() -> Option<&'static dyn ExitReporter> {
     EXIT_REPORTER.get().copied().filter(|_| !is_fork_child())
 }
 
+fn release() {
+    RELEASE_HOOK.get().filter(|_| !is_fork_child()).inspect(|release| release());
+}
+
 fn finalize(status: i32, may_call_mpi: bool) {
+    release();
     if let Some(reporter) = reporter() {
         reporter.finalize(status, may_call_mpi);
     }

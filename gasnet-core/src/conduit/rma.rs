@@ -71,6 +71,7 @@ pub struct Transfer {
     pub remote_key: RemoteKey,
     pub len: usize,
     /// For a put: a message of this class, committed later to the same peer and lane, must find the data in place.
+    /// The completion of such a put says only that its source is free.
     pub precedes: Option<Class>,
     pub op_id: OpId,
 }

@@ -6,7 +6,7 @@ use gasnet_core::conduit::{PinLimit, RankInfo, locked_memory_advice, locked_memo
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::PinnedMemory;
-use crate::ports::Port;
+use crate::ports::{Port, min_over_ports};
 use crate::settings::{MAXIMIZE_MEMLOCK, PHYSMEM_MAX, PHYSMEM_PROBE};
 
 /// What segments leave of a locked-memory limit, for local ranges and further send buffers.
@@ -42,6 +42,10 @@ pub(crate) fn segment_limit(rank_info: &RankInfo, ports: &[Port], own_bytes: usi
             let origin = format!("what buffers leave for each of {} port(s): {}", ports.len(), locked_memory_advice());
             limit = PinLimit { bytes, origin };
         }
+    }
+    let bytes = min_over_ports(ports, |port| port.caps.limits.max_mr_size) as usize;
+    if bytes < limit.bytes {
+        limit = PinLimit { bytes, origin: "the adapter's max_mr_size, which `ibv_devinfo -v` shows".into() };
     }
     if PHYSMEM_PROBE.read()? {
         let bytes = probe(ports, limit.bytes);

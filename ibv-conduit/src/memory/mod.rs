@@ -5,13 +5,14 @@ mod limit;
 mod odp;
 mod prefault;
 mod registry;
+mod release;
 
 use std::io;
 
 use arrayvec::ArrayVec;
 use gasnet_core::conduit::Mapping;
 
-pub(crate) use budget::MemoryBudget;
+pub(crate) use budget::{Demand, MemoryBudget};
 pub(crate) use limit::{raise_locked_memory_limit, segment_limit, spare_locked_bytes};
 pub(crate) use odp::Odp;
 pub(crate) use registry::{DmaDirection, Registry, remote_key};
@@ -36,8 +37,17 @@ pub(crate) struct PinnedMemory {
 
 impl PinnedMemory {
     pub(crate) fn new(ports: &[Port], len: usize) -> io::Result<Self> {
+        Self::with_rights(ports, len, IBV_ACCESS_LOCAL_WRITE)
+    }
+
+    pub(crate) fn with_rights(ports: &[Port], len: usize, rights: ibv_access_flags) -> io::Result<Self> {
         let mapping = Mapping::new(len)?;
-        Ok(Self { regions: register(ports, mapping.start(), len, IBV_ACCESS_LOCAL_WRITE)?, mapping })
+        Ok(Self { regions: register(ports, mapping.start(), len, rights)?, mapping })
+    }
+
+    /// By port.
+    pub(crate) fn remote_keys(&self) -> [u32; MAX_RAILS] {
+        std::array::from_fn(|port| self.regions.get(port).map_or(0, |region| region.remote_key))
     }
 
     /// `port` counts among those given to `new`.

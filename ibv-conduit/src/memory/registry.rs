@@ -1,6 +1,7 @@
 //! Core's registrations. Nothing is cached, so nothing goes stale when the client unmaps memory.
 
 use std::io;
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -8,6 +9,7 @@ use gasnet_base::{Error, Result};
 use gasnet_core::conduit::{Access, LocalKey, PinLimit, Registration, RemoteKey, locked_memory_advice};
 
 use super::prefault::prefault;
+use super::release::release_at_exit;
 use super::{Odp, Regions, register};
 use crate::diagnosis::ExplainFailure;
 use crate::ports::Port;
@@ -28,17 +30,17 @@ pub(crate) fn remote_key(keys: &RemoteKey, rail: usize, direction: DmaDirection)
 
 /// What a [`LocalKey`] points to.
 struct RegisteredRange {
-    regions: Regions,
+    regions: Arc<Regions>,
     /// The adapter asks to write every page of a writable on-demand region that it touches. So reads of the whole
     /// address space, which has read-only pages, need regions of their own.
-    read_only: Option<Regions>,
+    read_only: Option<Arc<Regions>>,
     /// Counts against the pin limit.
     charge: usize,
 }
 
 impl RegisteredRange {
     fn address_space(ports: &[Port], rights: ibv_access_flags) -> io::Result<Self> {
-        let whole = |rights| register(ports, 0, usize::MAX, rights | IBV_ACCESS_ON_DEMAND);
+        let whole = |rights| register(ports, 0, usize::MAX, rights | IBV_ACCESS_ON_DEMAND).and_then(release_at_exit);
         Ok(Self { regions: whole(rights)?, read_only: Some(whole(rights & IBV_ACCESS_REMOTE_READ)?), charge: 0 })
     }
 
@@ -86,7 +88,7 @@ impl Registry {
             self.pin(start, len, rights, if access == Access::Remote { len } else { 0 }).or_else(|refusal| {
                 let paged = || register(&self.ports, start, len, rights | IBV_ACCESS_ON_DEMAND).ok();
                 let regions = (self.odp != Odp::Off).then(paged).flatten().ok_or(refusal)?;
-                Ok(RegisteredRange { regions, read_only: None, charge: 0 })
+                Ok(RegisteredRange { regions: regions.into(), read_only: None, charge: 0 })
             })?
         };
         let mut remote = RemoteKey::default();
@@ -113,7 +115,7 @@ impl Registry {
             };
             Error::unavailable(format!("cannot pin {len} bytes at {start:#x}: {why}; {cause}"))
         })?;
-        Ok(RegisteredRange { regions, read_only: None, charge })
+        Ok(RegisteredRange { regions: regions.into(), read_only: None, charge })
     }
 
     /// # Safety

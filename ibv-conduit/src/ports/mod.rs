@@ -46,8 +46,11 @@ pub(crate) struct PortList {
 impl PortList {
     pub(crate) fn take(rank_info: &RankInfo) -> Result<Self> {
         let filter = per_rank::read(&IBV_PORTS, &IBV_PORTS_TYPE, rank_info)?;
-        let options =
-            PortOptions { partition: IBV_PKEY.read()?, gid_index: IBV_GID_INDEX.read()?.map(|index| index.0 as u8) };
+        let options = PortOptions {
+            partition: IBV_PKEY.read()?,
+            gid_index: IBV_GID_INDEX.read()?.map(|index| index.0 as u8),
+            relaxed_ordering: IBV_RELAXED_ORDERING.read()?,
+        };
         let binding = Binding::current()?;
         let examine = |devices: &[ListedDevice<'_>]| {
             devices.iter().flat_map(|device| entries_of(device, &binding, options, &filter)).collect()
@@ -156,16 +159,21 @@ fn entries_of(
     if !listed.has_infiniband_transport() {
         return whole_adapter("it is neither InfiniBand nor RoCE; the ofi conduit may serve it".into());
     }
-    let (caps, device) = match listed.open().and_then(|device| Ok((device.caps()?, device))) {
+    let Chosen { value: filter, variable, text } = filter;
+    let left_out = || format!("{variable}={text} leaves it out");
+    if !filter.admits_adapter(&name) {
+        return whole_adapter(left_out());
+    }
+    let (caps, device) = match listed.open(options.relaxed_ordering).and_then(|device| Ok((device.caps()?, device))) {
         Ok(opened) => opened,
         Err(why) => return whole_adapter(format!("it cannot be opened: {why}; check the rights to /dev/infiniband")),
     };
-    let (mut has_port, Chosen { value: filter, variable, text }) = (false, filter);
+    let mut has_port = false;
     let entry = |number| {
         let mut entry = PortEntry::new(format!("{name}:{number}"), near, Port::examine(&device, caps, number, options));
         if entry.refusal.is_none() && !filter.names_port(&name, number) {
             if !filter.admits_first_port(&name) {
-                entry.refusal = Some(format!("{variable}={text} leaves it out"));
+                entry.refusal = Some(left_out());
             } else if has_port {
                 entry.refusal = Some(format!("the adapter's first active port serves, unless {variable} names more"));
             }

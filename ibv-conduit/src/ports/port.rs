@@ -14,6 +14,7 @@ pub(crate) const FULL_MEMBER: u16 = 0x8000;
 pub(crate) struct PortOptions {
     pub partition: Option<Partition>,
     pub gid_index: Option<u8>,
+    pub relaxed_ordering: Option<bool>,
 }
 
 #[derive(Clone)]
@@ -38,9 +39,6 @@ impl Port {
         let attributes = device.port(number).map_err(|why| format!("it cannot be queried: {why}"))?;
         if let Some(fault) = fault(&attributes) {
             return Err(fault.into());
-        }
-        if caps.limits.max_srq == 0 {
-            return Err("the adapter has no shared receive queues".into());
         }
         let partition_keys = device.partition_keys(number).map_err(|why| format!("it has no partitions: {why}"))?;
         let partition_index = match options.partition {
@@ -104,6 +102,9 @@ impl Port {
             ("partition keys", describe_keys(&self.partition_keys)),
             ("atomics", if self.has_atomics() { "yes" } else { "no" }.into()),
             ("on-demand paging", odp.into()),
+            ("queue pairs", self.caps.limits.max_qp.to_string()),
+            ("shared receive queues", self.caps.limits.max_srq.to_string()),
+            ("ordering", if self.device.relaxed_ordering { "relaxed" } else { "strict" }.into()),
         ]
     }
 }

@@ -28,9 +28,6 @@ impl Lane {
         if !std::mem::take(&mut self.streaming) && !self.unsignalled.is_empty() {
             self.confirm_all()?;
         }
-        if !self.pending_conns.is_empty() {
-            self.repeat_requests()?;
-        }
         Ok(found)
     }
 
@@ -51,19 +48,19 @@ impl Lane {
     fn retire(&mut self, completion: &ibv_wc) -> Result<()> {
         let id = WorkQueueId::decode(completion.wr_id);
         if completion.status != IBV_WC_SUCCESS {
-            let answered = self.work_queue(id).answered;
-            return Err(failed_send(&self.shared.address_table, id.peer, id.rail, completion, answered));
+            let (peer, answered) = (self.connections[id.slot].peer, self.work_queue(id).answered);
+            return Err(failed_send(&self.shared.address_table, peer, id.rail, completion, answered));
         }
         loop {
             let (context, signalled) =
                 self.work_queue(id).outstanding.pop_front().expect("a completion has its work request");
             match context {
-                WrContext::Nothing => {}
-                WrContext::Message(buffer) => self.return_buffer(id.peer, buffer),
+                WrContext::Nothing | WrContext::Control => {}
+                WrContext::Message(buffer) => self.return_buffer(id, buffer),
                 WrContext::Transfer(op_id) => self.finished.push_back(op_id),
                 WrContext::Stripe(number) => self.finished.extend(self.stripes.retire_part(number)),
             }
-            if let WrContext::Transfer(_) | WrContext::Stripe(_) = context {
+            if let WrContext::Transfer(_) | WrContext::Stripe(_) | WrContext::Control = context {
                 self.work_queue(id).transfers -= 1;
                 self.transfers[id.role as usize] -= 1;
             }

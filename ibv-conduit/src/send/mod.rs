@@ -3,7 +3,6 @@
 
 mod completions;
 mod connection;
-mod handshake;
 mod messages;
 mod pool;
 mod shares;
@@ -13,33 +12,35 @@ mod work_queue;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use gasnet_base::system::ZeroedSlice;
+use foldhash::{HashMap, HashSet};
 use gasnet_base::{Rank, Result};
 use gasnet_core::conduit::{LaneState, OpId};
+use slab::Slab;
 
 use connection::Connection;
-pub(crate) use connection::PairNumbers;
-use handshake::PendingConn;
+pub(crate) use connection::FenceTarget;
 use pool::SendPool;
 pub(crate) use transfers::RmaKind;
 use transfers::Stripes;
-pub(crate) use work_queue::{Counters, SPARE_SLOTS};
-use work_queue::{QpRole, WorkQueueId};
+use work_queue::WorkQueueId;
+pub(crate) use work_queue::{Counters, QpRole, SPARE_SLOTS};
 
 use crate::diagnosis::ExplainFailure;
 use crate::lanes::Shared;
 use crate::verbs::CompletionQueue;
 
-/// One for requests, one for replies and one for transfers, so that none waits behind another.
-pub(crate) const PAIRS_PER_RAIL: usize = QpRole::ALL.len();
-
 pub(crate) struct Lane {
     shared: Arc<Shared>,
     index: usize,
-    /// By rank.
-    connections: ZeroedSlice<Option<Box<Connection>>>,
+    connections: Slab<Connection>,
+    /// Each connection's place among those.
+    slots: HashMap<(Rank, QpRole), usize>,
+    /// What the connection manager has been asked for.
+    wanted: HashSet<(Rank, QpRole)>,
+    /// Counts the uses of connections.
+    uses: u64,
     /// By rail.
-    queues: Vec<Arc<CompletionQueue>>,
+    pub queues: Vec<Arc<CompletionQueue>>,
     /// The entries of each.
     queue_capacity: usize,
     queues_can_grow: bool,
@@ -49,7 +50,7 @@ pub(crate) struct Lane {
     /// Completions that the adapters still owe.
     awaited: usize,
     /// Transfers in flight, by role.
-    transfers: [usize; PAIRS_PER_RAIL],
+    transfers: [usize; QpRole::ALL.len()],
     stripes: Stripes,
     /// The work queues that may end with transfers for which no completion is due.
     unsignalled: Vec<WorkQueueId>,
@@ -57,20 +58,22 @@ pub(crate) struct Lane {
     streaming: bool,
     /// Complete, and not yet reported.
     finished: VecDeque<OpId>,
-    pending_conns: Vec<PendingConn>,
     pub counters: Counters,
 }
 
 impl Lane {
     pub(crate) fn new(shared: &Arc<Shared>, index: usize) -> Result<Self> {
         let Shared { address_table, config, inbox, .. } = &**shared;
-        let capacity = config.budget.send_buffers() + PAIRS_PER_RAIL * config.transfers;
+        let capacity = config.budget.send_buffers() + QpRole::ALL.len() * config.transfers;
         let queues = (address_table.ports.iter().zip(&inbox.rails))
             .map(|(port, rail)| CompletionQueue::new(&rail.channel, capacity).on(port, "create a completion queue"));
         Ok(Self {
             shared: shared.clone(),
             index,
-            connections: ZeroedSlice::new(address_table.size as usize),
+            connections: Slab::new(),
+            slots: HashMap::default(),
+            wanted: HashSet::default(),
+            uses: 0,
             queues: queues.collect::<Result<_>>()?,
             pool: SendPool::new(&address_table.ports, &config.budget)
                 .on(&address_table.ports[0], "create send buffers")?,
@@ -78,12 +81,11 @@ impl Lane {
             queues_can_grow: true,
             buffers: 0,
             awaited: 0,
-            transfers: [0; PAIRS_PER_RAIL],
+            transfers: [0; _],
             stripes: Stripes::default(),
             unsignalled: Vec::new(),
             streaming: false,
             finished: VecDeque::new(),
-            pending_conns: Vec::new(),
             counters: Counters::default(),
         })
     }
@@ -93,20 +95,11 @@ impl Lane {
         let mut queues = self.queues.iter().zip(&self.shared.address_table.ports);
         queues.try_for_each(|(queue, port)| queue.arm().on(port, "arm a completion queue"))
     }
-
-    /// Whether the peer can be sent to. If not, a connection is now being made.
-    #[inline]
-    fn reach(&mut self, peer: Rank) -> Result<bool> {
-        match &self.connections[peer as usize] {
-            Some(connection) if connection.is_established() => Ok(true),
-            _ => self.start_connecting(peer),
-        }
-    }
 }
 
 impl LaneState for Lane {
     #[inline]
     fn is_busy(&self) -> bool {
-        self.awaited > 0 || !self.finished.is_empty() || !self.pending_conns.is_empty()
+        self.awaited > 0 || !self.finished.is_empty()
     }
 }

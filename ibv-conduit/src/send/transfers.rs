@@ -2,7 +2,10 @@
 //!
 //! A write completes when the remote adapter has it, which may be before memory has. Whatever comes later through the
 //! same adapter finds the data, but what comes through another may not. So a put to a host that uses several
-//! ports is fenced: it counts as complete only when a read behind it on the same queue pair has returned.
+//! ports is fenced: it counts as complete only when a read behind it on the same queue pair has returned. So is
+//! every put under relaxed ordering, where even a later write through the same adapter may overtake it.
+//!
+//! A put that precedes a message needs no fence: the message completes at the peer only when the data is in memory.
 
 use gasnet_base::{Rank, Result};
 use gasnet_core::conduit::{NativeAtomic, OpId, Posted, Transfer};
@@ -47,15 +50,14 @@ impl Lane {
         local: Option<&Regions>,
     ) -> Result<Posted> {
         let role = transfer.precedes.filter(|_| rma_kind == RmaKind::Put).map_or(QpRole::Transfers, QpRole::of);
-        if !self.reach(transfer.peer)? || !self.admits_transfer(transfer.peer, role) {
+        let Some(mut id) = self.reach(transfer.peer, role).filter(|&id| self.admits_transfer(id)) else {
             return Ok(Posted::WouldBlock);
-        }
+        };
         if role == QpRole::Transfers && transfer.len > self.shared.config.stripe[usize::from(rma_kind == RmaKind::Get)]
         {
             // SAFETY: the caller's promise.
-            return unsafe { self.stripe(rma_kind, transfer, local) };
+            return unsafe { self.stripe(id, rma_kind, transfer, local) };
         }
-        let mut id = self.work_queue_in_turn(transfer.peer, role);
         if let RmaKind::Atomic(_) = rma_kind {
             // Atomics are atomic only against those that the same adapter does.
             id.rail = crate::atomics::RAIL;
@@ -66,7 +68,9 @@ impl Lane {
         // SAFETY: the caller's promise.
         unsafe { self.post_transfer(id, rma_kind, transfer, local, WrContext::Transfer(transfer.op_id)) }?;
         if role == QpRole::Transfers {
-            self.connection(id.peer).pass_turn(role);
+            self.connections[id.slot].pass_turn();
+        } else {
+            self.work_queue(id).since_unfenced_put = Some(0);
         }
         Ok(Posted::Pending)
     }
@@ -78,9 +82,15 @@ impl Lane {
 
     /// # Safety
     /// As for `transfer`.
-    unsafe fn stripe(&mut self, rma_kind: RmaKind, whole: &Transfer, local: Option<&Regions>) -> Result<Posted> {
+    unsafe fn stripe(
+        &mut self,
+        first: WorkQueueId,
+        rma_kind: RmaKind,
+        whole: &Transfer,
+        local: Option<&Regions>,
+    ) -> Result<Posted> {
         let rails = self.queues.len();
-        let id = |rail| WorkQueueId { peer: whole.peer, rail, role: QpRole::Transfers };
+        let id = |rail| WorkQueueId { rail, ..first };
         if !(0..rails).all(|rail| self.has_room(id(rail))) {
             return Ok(Posted::WouldBlock);
         }
@@ -140,11 +150,18 @@ impl Lane {
                 self.unsignalled.push(id);
             }
         }
+        let is_fenced =
+            signalled && rma_kind == RmaKind::Put && id.role == QpRole::Transfers && self.connections[id.slot].fenced;
+        let fence = |lane: &Self| (lane.confirmation(id, last_byte), WrContext::Nothing);
         // SAFETY: the caller's promise, and the scratch byte is never read.
         unsafe {
-            match signalled && rma_kind == RmaKind::Put && self.connection(id.peer).fenced {
-                true => self.post(id, [(work, context), (self.confirmation(id, last_byte), WrContext::Nothing)], true),
+            match is_fenced {
                 false => self.post(id, [(work, context)], signalled),
+                // mlx4 and mlx5 write a request straight to the adapter only if it is posted alone.
+                true if inline => {
+                    self.post(id, [(work, context)], false).and_then(|()| self.post(id, [fence(self)], true))
+                }
+                true => self.post(id, [(work, context), fence(self)], true),
             }
         }
     }
@@ -165,15 +182,9 @@ impl Lane {
 
     /// Sends an empty write, which needs no key, to test a rail at start-up. Returns whether it was posted.
     pub(crate) fn probe_rail(&mut self, peer: Rank, rail: usize) -> Result<bool> {
-        if !self.reach(peer)? {
-            return Ok(false);
-        }
-        let id = WorkQueueId { peer, rail, role: QpRole::Transfers };
-        self.transfers[id.role as usize] += 1;
-        self.work_queue(id).transfers += 1;
-        let work =
-            WorkRequest { opcode: WrOpcode::Write(RemoteAddress::default()), local: Sge::default(), inline: false };
+        let Some(id) = self.reach(peer, QpRole::Transfers) else { return Ok(false) };
+        let (id, write) = (WorkQueueId { rail, ..id }, WrOpcode::Write(RemoteAddress::default()));
         // SAFETY: it touches no memory.
-        unsafe { self.post(id, [(work, WrContext::Transfer(OpId(1)))], true) }.map(|()| true)
+        unsafe { self.post_own(id, write, Sge::default(), WrContext::Transfer(OpId(1))) }.map(|()| true)
     }
 }

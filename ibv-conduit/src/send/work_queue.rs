@@ -3,13 +3,14 @@
 //! Work completes in order, so one completion retires all that was posted before it, and most work asks for none.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
-use gasnet_base::{Rank, Result};
+use gasnet_base::Result;
 use gasnet_core::conduit::{BufferId, Class, OpId};
 
 use super::Lane;
 use crate::diagnosis::ExplainFailure;
-use crate::verbs::{QueuePair, RemoteAddress, WorkRequest};
+use crate::verbs::{QueuePair, RemoteAddress, Sge, WorkRequest, WrOpcode};
 
 /// Beyond its depth, a queue has room for a put and its confirmation, even if reserved messages fill it.
 pub(crate) const SPARE_SLOTS: usize = 2;
@@ -17,15 +18,16 @@ pub(crate) const SPARE_SLOTS: usize = 2;
 /// The most work requests that one completion retires.
 pub(super) const LONGEST_RUN: usize = 16;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum QpRole {
+/// Each has connections of its own, so that none waits behind another.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum QpRole {
     Requests = 0,
     Replies = 1,
     Transfers = 2,
 }
 
 impl QpRole {
-    pub(super) const ALL: [Self; 3] = [Self::Requests, Self::Replies, Self::Transfers];
+    pub(crate) const ALL: [Self; 3] = [Self::Requests, Self::Replies, Self::Transfers];
 
     #[inline]
     pub(super) fn of(class: Class) -> Self {
@@ -36,7 +38,8 @@ impl QpRole {
 /// Names a work queue within its lane, and is the id of its work requests.
 #[derive(Clone, Copy)]
 pub(super) struct WorkQueueId {
-    pub peer: Rank,
+    /// The connection's place in the lane.
+    pub slot: usize,
     pub rail: usize,
     pub role: QpRole,
 }
@@ -44,12 +47,12 @@ pub(super) struct WorkQueueId {
 impl WorkQueueId {
     #[inline]
     fn encode(self) -> u64 {
-        u64::from(self.peer) << 32 | (self.rail as u64) << 8 | self.role as u64
+        (self.slot as u64) << 32 | (self.rail as u64) << 8 | self.role as u64
     }
 
     #[inline]
     pub(super) fn decode(id: u64) -> Self {
-        Self { peer: (id >> 32) as Rank, rail: usize::from((id >> 8) as u8), role: QpRole::ALL[usize::from(id as u8)] }
+        Self { slot: (id >> 32) as usize, rail: usize::from((id >> 8) as u8), role: QpRole::ALL[usize::from(id as u8)] }
     }
 }
 
@@ -61,10 +64,12 @@ pub(super) enum WrContext {
     Transfer(OpId),
     /// A part of the striped transfer with this number.
     Stripe(usize),
+    /// A FIN, or a fence that follows no put directly. It counts as a transfer.
+    Control,
 }
 
 pub(super) struct WorkQueue {
-    pub pair: QueuePair,
+    pub pair: Arc<QueuePair>,
     /// Oldest first, each with whether it is signalled.
     pub outstanding: VecDeque<(WrContext, bool)>,
     /// Slots promised to reserved messages.
@@ -78,11 +83,14 @@ pub(super) struct WorkQueue {
     pub unconfirmed: Option<RemoteAddress>,
     /// Whether the lane's list of unsignalled work queues has this one.
     pub listed: bool,
+    /// How many messages have followed the last put that precedes one, unless a fence has too.
+    pub since_unfenced_put: Option<usize>,
     pub answered: bool,
+    pub has_fin: bool,
 }
 
 impl WorkQueue {
-    pub(super) fn new(pair: QueuePair) -> Self {
+    pub(super) fn new(pair: Arc<QueuePair>) -> Self {
         let outstanding = VecDeque::new();
         Self {
             pair,
@@ -93,7 +101,9 @@ impl WorkQueue {
             run: 0,
             unconfirmed: None,
             listed: false,
+            since_unfenced_put: None,
             answered: false,
+            has_fin: false,
         }
     }
 
@@ -109,7 +119,6 @@ pub(crate) struct Counters {
     pub work_requests: u64,
     pub doorbells: u64,
     pub completions: u64,
-    pub connections: u64,
 }
 
 impl Lane {
@@ -122,7 +131,7 @@ impl Lane {
         chain: [(WorkRequest<'_>, WrContext); N],
         signalled: bool,
     ) -> Result<()> {
-        let work_queue = self.connections[id.peer as usize].as_mut().expect("the peer was reached").work_queue(id);
+        let work_queue = &mut self.connections[id.slot].work_queues[id.rail];
         // SAFETY: the caller's promise.
         unsafe { work_queue.pair.post(id.encode(), chain.map(|(work, _)| work), signalled) }
             .on(&self.shared.address_table.ports[id.rail], "post a work request")?;
@@ -141,8 +150,26 @@ impl Lane {
         Ok(())
     }
 
+    /// Posts signalled work of the conduit's own, which counts as a transfer.
+    ///
+    /// # Safety
+    /// As for [`QueuePair::post`].
+    #[cold]
+    pub(super) unsafe fn post_own(
+        &mut self,
+        id: WorkQueueId,
+        opcode: WrOpcode<'_>,
+        local: Sge,
+        context: WrContext,
+    ) -> Result<()> {
+        self.transfers[id.role as usize] += 1;
+        self.work_queue(id).transfers += 1;
+        // SAFETY: the caller's promise.
+        unsafe { self.post(id, [(WorkRequest { opcode, local, inline: false }, context)], true) }
+    }
+
     #[inline]
     pub(super) fn work_queue(&mut self, id: WorkQueueId) -> &mut WorkQueue {
-        self.connection(id.peer).work_queue(id)
+        &mut self.connections[id.slot].work_queues[id.rail]
     }
 }

@@ -3,14 +3,16 @@
 use std::io;
 use std::mem::offset_of;
 use std::net::Ipv6Addr;
+use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
 use std::ptr::null;
 use std::sync::Arc;
 
 use gasnet_base::system::loader::text;
+use gasnet_core::conduit::{Mapping, call_error};
 
 use super::sys::*;
-use super::{Library, VerbsPtr, status};
+use super::{Library, MemoryRegion, VerbsPtr, status};
 
 /// An entry of the library's list, valid while [`Library::with_devices`] runs.
 pub(crate) struct ListedDevice<'list> {
@@ -52,17 +54,28 @@ impl ListedDevice<'_> {
         self.raw.transport_type == IBV_TRANSPORT_IB
     }
 
-    pub(crate) fn open(&self) -> io::Result<Arc<Device>> {
+    /// Without a choice of `relaxed_ordering`, it is used only if the adapter registers nothing else.
+    pub(crate) fn open(&self, relaxed_ordering: Option<bool>) -> io::Result<Arc<Device>> {
+        let device = self.open_with(relaxed_ordering == Some(true))?;
+        if relaxed_ordering.is_some() || device.can_register() {
+            return Ok(device);
+        }
+        Ok(Some(self.open_with(true)?).filter(Device::can_register).unwrap_or(device))
+    }
+
+    fn open_with(&self, relaxed_ordering: bool) -> io::Result<Arc<Device>> {
         let library = self.library;
         // SAFETY: the device is in a live list, and the context is closed once, here or by `drop`.
-        unsafe {
+        let device = unsafe {
             let context =
                 VerbsPtr::new("ibv_open_device", (library.open_device)(std::ptr::from_ref(self.raw).cast_mut()))?;
             let domain = VerbsPtr::new("ibv_alloc_pd", (library.alloc_pd)(context.raw())).inspect_err(|_| {
                 (library.close_device)(context.raw());
             })?;
-            Ok(Arc::new(Device { library, name: self.name(), context, domain }))
-        }
+            Device { library, name: self.name(), relaxed_ordering, context, domain }
+        };
+        rustix::io::ioctl_fionbio(device.async_descriptor(), true).map_err(|why| call_error("ioctl(FIONBIO)", why))?;
+        Ok(Arc::new(device))
     }
 }
 
@@ -70,6 +83,8 @@ impl ListedDevice<'_> {
 pub(crate) struct Device {
     pub library: &'static Library,
     pub name: String,
+    /// Whether its regions let writes reach memory in any order.
+    pub relaxed_ordering: bool,
     pub(super) context: VerbsPtr<ibv_context>,
     pub(super) domain: VerbsPtr<ibv_pd>,
 }
@@ -87,7 +102,36 @@ pub(crate) struct Gid {
     pub kind: ibv_gid_type,
 }
 
+pub(crate) struct AsyncEvent {
+    pub kind: ibv_event_type,
+    /// Valid only for the events of a port.
+    pub port: u8,
+}
+
 impl Device {
+    fn can_register(self: &Arc<Self>) -> bool {
+        let rights = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
+        Mapping::new(1).is_ok_and(|page| MemoryRegion::new(self, page.start(), page.size(), rights).is_ok())
+    }
+
+    /// Readable while there is an asynchronous event.
+    pub(crate) fn async_descriptor(&self) -> BorrowedFd<'_> {
+        // SAFETY: the descriptor is open while the context is.
+        unsafe { BorrowedFd::borrow_raw((*self.context.raw()).async_fd) }
+    }
+
+    /// Never waits.
+    pub(crate) fn next_async_event(&self) -> Option<AsyncEvent> {
+        let mut event = ibv_async_event::default();
+        // SAFETY: the context is live, and any bytes are a valid number.
+        unsafe {
+            ((self.library.get_async_event)(self.context.raw(), &mut event) == 0).then(|| {
+                (self.library.ack_async_event)(&mut event);
+                AsyncEvent { kind: event.event_type, port: event.element.port_num as u8 }
+            })
+        }
+    }
+
     pub(crate) fn caps(&self) -> io::Result<DeviceCaps> {
         let mut all = ibv_device_attr_ex::default();
         // SAFETY: both calls fill at most the structure that they are given.

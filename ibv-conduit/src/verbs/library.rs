@@ -54,6 +54,8 @@ functions! {
     destroy_qp = c"ibv_destroy_qp" c"IBVERBS_1.1": fn(*mut ibv_qp) -> c_int;
     create_ah = c"ibv_create_ah" c"IBVERBS_1.1": fn(*mut ibv_pd, *mut ibv_ah_attr) -> *mut ibv_ah;
     destroy_ah = c"ibv_destroy_ah" c"IBVERBS_1.1": fn(*mut ibv_ah) -> c_int;
+    get_async_event = c"ibv_get_async_event" c"IBVERBS_1.1": fn(*mut ibv_context, *mut ibv_async_event) -> c_int;
+    ack_async_event = c"ibv_ack_async_event" c"IBVERBS_1.1": fn(*mut ibv_async_event);
     wc_status_str = c"ibv_wc_status_str" c"IBVERBS_1.1": fn(ibv_wc_status) -> *const c_char;
 }
 
@@ -73,7 +75,7 @@ impl Library {
         let library = Self::resolve(scope).map_err(|why| failure("dlvsym", why, "install rdma-core 32 or later"))?;
         // SAFETY: the symbol version fixes the function's signature, and neither call takes an argument.
         unsafe {
-            // Before Linux 5.9, a fork takes pinned pages from the parent unless they are kept from the child.
+            // A fork may take pinned pages from the parent, unless the kernel says otherwise, as it does from Linux 5.13.
             // The call fails only if the client has registered memory already, and has then chosen for itself.
             let fork_status: Option<extern "C" fn() -> ibv_fork_status> =
                 scope.versioned_function(c"ibv_is_fork_initialized", c"IBVERBS_1.13").ok();

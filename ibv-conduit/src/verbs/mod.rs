@@ -21,8 +21,8 @@ use gasnet_core::conduit::call_error;
 
 pub(crate) use device::{Device, DeviceCaps, Gid, ListedDevice};
 pub(crate) use library::Library;
-pub(crate) use pair::{AddressHandle, AhAttr, QpAttr, QpInitAttr, QpPort, QueuePair};
-pub(crate) use queues::{CompChannel, CompletionQueue, Srq};
+pub(crate) use pair::{AddressHandle, AhAttr, QpAttr, QpInitAttr, QpPort, QueuePair, Receives};
+pub(crate) use queues::{CompChannel, CompletionQueue, RECEIVE_BATCH, Srq};
 pub(crate) use region::MemoryRegion;
 pub(crate) use work::{RemoteAddress, Sge, WorkRequest, WrOpcode};
 

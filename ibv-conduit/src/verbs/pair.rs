@@ -14,11 +14,19 @@ pub(crate) struct QpPort {
     pub partition_index: u16,
 }
 
+/// Where a queue pair takes its receive buffers from.
+#[derive(Clone, Copy)]
+pub(crate) enum Receives<'a> {
+    Shared(&'a Arc<Srq>),
+    /// A queue of its own, of this capacity.
+    Own(usize),
+}
+
 pub(crate) struct QpInitAttr<'a> {
     pub qp_port: QpPort,
     pub send_cq: &'a Arc<CompletionQueue>,
     pub recv_cq: &'a Arc<CompletionQueue>,
-    pub srq: &'a Arc<Srq>,
+    pub receives: Receives<'a>,
     pub capacity: usize,
     pub inline: usize,
 }
@@ -55,7 +63,6 @@ pub(crate) struct QpAttr {
     pub retries: u8,
     /// A receiver without a buffer has the sender wait, and try again for ever. This is the code for how long.
     pub min_rnr_timer: u8,
-    pub psn: u32,
 }
 
 pub(crate) struct QueuePair {
@@ -63,7 +70,7 @@ pub(crate) struct QueuePair {
     pub(super) raw: VerbsPtr<ibv_qp>,
     /// The inline bytes that the driver granted. hfi1, qib and hns may grant fewer than were asked for, and succeed.
     pub inline: usize,
-    _queues: ([Arc<CompletionQueue>; 2], Arc<Srq>),
+    _queues: ([Arc<CompletionQueue>; 2], Option<Arc<Srq>>),
 }
 
 const FOR_EVER: u8 = 7;
@@ -72,11 +79,21 @@ impl QueuePair {
     fn new(qp_type: ibv_qp_type, init_attr: &QpInitAttr<'_>) -> io::Result<Self> {
         let device = init_attr.send_cq.device.clone();
         let (max_send_wr, max_inline_data) = (init_attr.capacity as u32, init_attr.inline as u32);
+        let (srq, max_recv_wr) = match init_attr.receives {
+            Receives::Shared(srq) => (Some(srq.clone()), 0),
+            Receives::Own(capacity) => (None, capacity as u32),
+        };
         let mut wanted = ibv_qp_init_attr {
             send_cq: init_attr.send_cq.raw.raw(),
             recv_cq: init_attr.recv_cq.raw.raw(),
-            srq: init_attr.srq.raw.raw(),
-            cap: ibv_qp_cap { max_send_wr, max_send_sge: 1, max_inline_data, ..Default::default() },
+            srq: srq.as_ref().map_or(std::ptr::null_mut(), |srq| srq.raw.raw()),
+            cap: ibv_qp_cap {
+                max_send_wr,
+                max_recv_wr,
+                max_send_sge: 1,
+                max_recv_sge: max_recv_wr.min(1),
+                max_inline_data,
+            },
             qp_type,
             ..Default::default()
         };
@@ -84,12 +101,7 @@ impl QueuePair {
         let raw =
             VerbsPtr::new("ibv_create_qp", unsafe { (device.library.create_qp)(device.domain.raw(), &mut wanted) })?;
         let inline = init_attr.inline.min(wanted.cap.max_inline_data as usize);
-        Ok(Self {
-            device,
-            raw,
-            inline,
-            _queues: ([init_attr.send_cq.clone(), init_attr.recv_cq.clone()], init_attr.srq.clone()),
-        })
+        Ok(Self { device, raw, inline, _queues: ([init_attr.send_cq.clone(), init_attr.recv_cq.clone()], srq) })
     }
 
     /// A reliable pair that awaits `connect`. `rights` are those of the peer.
@@ -117,13 +129,20 @@ impl QueuePair {
         unsafe { (*self.raw.raw()).qp_num }
     }
 
-    pub(crate) fn connect(&self, path: &AhAttr, remote_number: u32, qp_attr: &QpAttr) -> io::Result<()> {
+    /// The first packet sequence numbers are this end's, and then the other's.
+    pub(crate) fn connect(
+        &self,
+        path: &AhAttr,
+        remote_number: u32,
+        [sq_psn, rq_psn]: [u32; 2],
+        qp_attr: &QpAttr,
+    ) -> io::Result<()> {
         let attributes = ibv_qp_attr {
             ah_attr: path.attributes(),
             path_mtu: qp_attr.mtu,
             dest_qp_num: remote_number,
-            rq_psn: qp_attr.psn,
-            sq_psn: qp_attr.psn,
+            rq_psn,
+            sq_psn,
             max_dest_rd_atomic: qp_attr.read_depth,
             max_rd_atomic: qp_attr.read_depth,
             min_rnr_timer: qp_attr.min_rnr_timer,

@@ -102,15 +102,32 @@ impl Drop for CompletionQueue {
     }
 }
 
+/// The most buffers that one call posts.
+pub(crate) const RECEIVE_BATCH: usize = 16;
+
+/// Links the buffers, and gives `post` the first, if there is one.
+#[inline(always)]
+pub(super) fn post_receives(
+    call: &str,
+    buffers: impl Iterator<Item = (u64, Sge)>,
+    post: impl FnOnce(*mut ibv_recv_wr) -> libc::c_int,
+) -> io::Result<()> {
+    let mut chain: ArrayVec<_, RECEIVE_BATCH> =
+        buffers.map(|(wr_id, sge)| (ibv_recv_wr { wr_id, num_sge: 1, ..Default::default() }, sge.raw())).collect();
+    let mut first = null_mut();
+    for (request, sge) in chain.iter_mut().rev() {
+        (request.sg_list, request.next) = (sge, first);
+        first = request;
+    }
+    if first.is_null() { Ok(()) } else { status(call, post(first)) }
+}
+
 pub(crate) struct Srq {
     device: Arc<Device>,
     pub(super) raw: VerbsPtr<ibv_srq>,
 }
 
 impl Srq {
-    /// The most that one call posts.
-    pub(crate) const BATCH: usize = 16;
-
     pub(crate) fn new(device: &Arc<Device>, capacity: usize) -> io::Result<Arc<Self>> {
         let attr = ibv_srq_attr { max_wr: capacity as u32, max_sge: 1, srq_limit: 0 };
         let mut wanted = ibv_srq_init_attr { attr, ..Default::default() };
@@ -120,25 +137,15 @@ impl Srq {
         Ok(Arc::new(Self { device: device.clone(), raw }))
     }
 
-    /// Posts up to [`Self::BATCH`] buffers, each with its id, as one chain.
+    /// Posts up to [`RECEIVE_BATCH`] buffers, each with its id, as one chain.
     ///
     /// # Safety
     /// The buffers are the adapter's until they complete.
     #[inline]
     pub(crate) unsafe fn post(&self, buffers: impl Iterator<Item = (u64, Sge)>) -> io::Result<()> {
-        let mut chain: ArrayVec<_, { Self::BATCH }> =
-            buffers.map(|(wr_id, sge)| (ibv_recv_wr { wr_id, num_sge: 1, ..Default::default() }, sge.raw())).collect();
-        let mut first = null_mut();
-        for (request, sge) in chain.iter_mut().rev() {
-            (request.sg_list, request.next) = (sge, first);
-            first = request;
-        }
-        if first.is_null() {
-            return Ok(());
-        }
         let post = self.device.operations().post_srq_recv.expect("the provider made the queue");
         // SAFETY: the chain is live during the call; the rest is the caller's promise.
-        status("ibv_post_srq_recv", unsafe { post(self.raw.raw(), first, &mut null_mut()) })
+        post_receives("ibv_post_srq_recv", buffers, |first| unsafe { post(self.raw.raw(), first, &mut null_mut()) })
     }
 }
 

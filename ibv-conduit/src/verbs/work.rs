@@ -5,6 +5,7 @@ use std::ptr::null_mut;
 
 use gasnet_core::conduit::NativeAtomic;
 
+use super::queues::post_receives;
 use super::sys::*;
 use super::{AddressHandle, QueuePair, status};
 
@@ -78,6 +79,18 @@ impl WorkRequest<'_> {
 }
 
 impl QueuePair {
+    /// As [`super::Srq::post`], for a pair with a receive queue of its own.
+    ///
+    /// # Safety
+    /// The buffer is the adapter's until it completes, or the pair is destroyed.
+    pub(crate) unsafe fn post_receive(&self, id: u64, buffer: Sge) -> io::Result<()> {
+        let post = self.device.operations().post_recv.expect("every provider receives");
+        // SAFETY: the request is live during the call; the rest is the caller's promise.
+        post_receives("ibv_post_recv", [(id, buffer)].into_iter(), |first| unsafe {
+            post(self.raw.raw(), first, &mut null_mut())
+        })
+    }
+
     /// Posts a chain with one ring of the doorbell. Only its last request may be signalled.
     ///
     /// # Safety

@@ -6,6 +6,7 @@
 #include "double.h"
 
 #include <endian.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -26,6 +27,12 @@ static void describe(struct port *port, char *word) {
         {"loses_every", &adapter->loses_every}, {"locked", &adapter->locked}, {"iwarp", &adapter->iwarp},
         {"ignores_inline", &adapter->ignores_inline}, {"swaps_results", &adapter->swaps_results},
         {"fixed_queues", &adapter->fixed_queues}, {"pins_until_sends", &adapter->pins_until_sends},
+        {"max_qp", &adapter->max_qp}, {"taken_pairs", &adapter->taken_pairs}, {"creation_ms", &adapter->creation_ms},
+        {"has_srq", &adapter->has_srq}, {"max_mr_size", &adapter->max_mr_size}, {"raises", &adapter->raises},
+        {"needs_relaxed", &adapter->needs_relaxed}, {"masks_source", &adapter->masks_source},
+        {"loses_acks", &adapter->loses_acks}, {"repeats_datagrams", &adapter->repeats_datagrams},
+        {"counts_implicit", &adapter->counts_implicit}, {"stops_ms", &adapter->stops_ms},
+        {"fails_stopped", &adapter->fails_stopped},
     };
     const char *name = strsep(&word, "=");
     for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) {
@@ -48,7 +55,8 @@ __attribute__((constructor)) static void read_ports(void) {
         const char *name = strsep(&words, " ");
         if (!adapter_count || strcmp(name, adapters[adapter_count - 1].device.name)) {
             struct adapter *new = &adapters[adapter_count++];
-            *new = (struct adapter){.inline_bytes = 828, .reads = 16, .depth = 8192, .atomics = 1, .pinnable = LONG_MAX};
+            *new = (struct adapter){.inline_bytes = 828, .reads = 16, .depth = 8192, .atomics = 1, .pinnable = LONG_MAX,
+                                    .max_qp = 32768, .has_srq = 1, .max_mr_size = LONG_MAX, .raises = -1};
             new->held_end = &new->held;
             snprintf(new->device.name, sizeof new->device.name, "%s", name);
         }
@@ -75,7 +83,8 @@ int ibv_fork_init(void) { return 0; }
 int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr) {
     const struct adapter *adapter = adapter_of(context);
     *attr = (struct ibv_device_attr){
-        .max_qp_wr = adapter->depth, .max_cqe = 65535, .max_srq = 256, .max_srq_wr = 4096, .max_pkeys = 128,
+        .max_qp_wr = adapter->depth, .max_cqe = 65535, .max_pkeys = 128, .max_qp = adapter->max_qp,
+        .max_srq = 256 * adapter->has_srq, .max_srq_wr = 4096 * adapter->has_srq, .max_mr_size = adapter->max_mr_size,
         .max_qp_rd_atom = adapter->reads, .max_qp_init_rd_atom = adapter->reads, .phys_port_cnt = adapter->port_count,
         .atomic_cap = adapter->atomics ? IBV_ATOMIC_HCA : IBV_ATOMIC_NONE,
     };
@@ -94,16 +103,31 @@ static int query_device_ex(struct ibv_context *context, const struct ibv_query_d
 
 struct ibv_context *ibv_open_device(struct ibv_device *device) {
     if (((struct adapter *)device)->locked) return errno = EACCES, NULL;
-    struct verbs_context *table = NEW(struct verbs_context);
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC)) return NULL;
+    struct context *context = NEW(struct context);
+    struct verbs_context *table = &context->table;
+    context->bell = ends[1];
     *table = (struct verbs_context){.query_device_ex = query_device_ex, .sz = sizeof *table};
     table->context = (struct ibv_context){
-        .device = device, .abi_compat = __VERBS_ABI_IS_EXTENDED,
-        .ops = {.poll_cq = poll_cq, .req_notify_cq = req_notify_cq, .post_send = post_send, .post_srq_recv = post_srq_recv},
+        .device = device, .async_fd = ends[0], .abi_compat = __VERBS_ABI_IS_EXTENDED,
+        .ops = {.poll_cq = poll_cq, .req_notify_cq = req_notify_cq, .post_send = post_send, .post_recv = post_recv,
+                .post_srq_recv = post_srq_recv},
     };
     return &table->context;
 }
 
-int ibv_close_device(struct ibv_context *context) { return free(verbs_get_ctx(context)), 0; }
+int ibv_close_device(struct ibv_context *context) {
+    close(context->async_fd);
+    close(context_of(context)->bell);
+    return free(context_of(context)), 0;
+}
+
+int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event) {
+    return read(context->async_fd, event, sizeof *event) == sizeof *event ? 0 : -1;
+}
+
+void ibv_ack_async_event(struct ibv_async_event *event) { REQUIRE(event); }
 
 struct port *port_of(struct ibv_context *context, unsigned number) {
     REQUIRE(number >= 1 && number <= adapter_of(context)->port_count);
@@ -182,6 +206,11 @@ bool is_accessible(uint64_t address, size_t len, bool for_writing) {
     return !madvise((void *)(address - slack), len + slack, for_writing ? MADV_POPULATE_WRITE : MADV_POPULATE_READ);
 }
 
+static void count_implicit(struct adapter *adapter, size_t len, int change) {
+    if (len == SIZE_MAX && adapter->counts_implicit)
+        dprintf(STDERR_FILENO, "implicit regions: %ld\n", adapter->implicit_count += change);
+}
+
 struct ibv_mr *ibv_reg_mr(struct ibv_pd *domain, void *start, size_t len, int rights) {
     static uint32_t last_key;
     LOCKED;
@@ -189,6 +218,8 @@ struct ibv_mr *ibv_reg_mr(struct ibv_pd *domain, void *start, size_t len, int ri
     bool writable = rights & IBV_ACCESS_LOCAL_WRITE;
     REQUIRE(len && (writable || !(rights & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC))));
     REQUIRE(adapter->atomics || !(rights & IBV_ACCESS_REMOTE_ATOMIC));
+    if (adapter->needs_relaxed && !(rights & IBV_ACCESS_RELAXED_ORDERING)) return errno = EOPNOTSUPP, NULL;
+    if (len != SIZE_MAX && len > (size_t)adapter->max_mr_size) return errno = EINVAL, NULL;
     if (rights & IBV_ACCESS_ON_DEMAND) {
         REQUIRE(len == SIZE_MAX ? adapter->paging == IMPLICIT && !start : adapter->paging != NO_PAGING);
     } else {
@@ -196,6 +227,7 @@ struct ibv_mr *ibv_reg_mr(struct ibv_pd *domain, void *start, size_t len, int ri
         if (!is_accessible((uintptr_t)start, len, writable)) return errno = EFAULT, NULL;
         adapter->pinnable -= len;
     }
+    count_implicit(adapter, len, 1);
     while (regions[++last_key % MOST_OBJECTS]) {}
     struct region *region = regions[last_key % MOST_OBJECTS] = NEW(struct region);
     *region = (struct region){{domain->context, domain, start, len, .lkey = last_key, .rkey = ~last_key}, rights};
@@ -206,6 +238,7 @@ int ibv_dereg_mr(struct ibv_mr *mr) {
     LOCKED;
     land_writes(adapter_of(mr->context));
     if (!(((struct region *)mr)->rights & IBV_ACCESS_ON_DEMAND)) adapter_of(mr->context)->pinnable += mr->length;
+    count_implicit(adapter_of(mr->context), mr->length, -1);
     regions[mr->lkey % MOST_OBJECTS] = NULL;
     return free(mr), 0;
 }

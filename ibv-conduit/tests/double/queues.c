@@ -93,12 +93,16 @@ void ibv_ack_cq_events(struct ibv_cq *cq, unsigned count) {
     ((struct completion_queue *)cq)->unacknowledged -= count;
 }
 
-struct ibv_srq *ibv_create_srq(struct ibv_pd *domain, struct ibv_srq_init_attr *wanted) {
-    REQUIRE(wanted->attr.max_wr > 0 && wanted->attr.max_wr <= 4096 && wanted->attr.max_sge == 1);
+static struct receives *new_receives(struct ibv_pd *domain, unsigned capacity) {
     struct receives *queue = NEW(struct receives);
-    *queue = (struct receives){{domain->context, .pd = domain}, .capacity = wanted->attr.max_wr};
-    queue->ring = calloc(queue->capacity, sizeof *queue->ring);
-    return &queue->srq;
+    *queue = (struct receives){{domain->context, .pd = domain}, calloc(capacity, sizeof *queue->ring), capacity};
+    return queue;
+}
+
+struct ibv_srq *ibv_create_srq(struct ibv_pd *domain, struct ibv_srq_init_attr *wanted) {
+    if (!adapter_of(domain->context)->has_srq) return errno = EOPNOTSUPP, NULL;
+    REQUIRE(wanted->attr.max_wr > 0 && wanted->attr.max_wr <= 4096 && wanted->attr.max_sge == 1);
+    return &new_receives(domain, wanted->attr.max_wr)->srq;
 }
 
 int ibv_destroy_srq(struct ibv_srq *srq) {
@@ -117,6 +121,11 @@ int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *request, struct ibv_r
     return 0;
 }
 
+int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *request, struct ibv_recv_wr **bad) {
+    REQUIRE(!qp->srq && qp->state != IBV_QPS_RESET);
+    return post_srq_recv(&((struct pair *)qp)->receives->srq, request, bad);
+}
+
 struct ibv_ah *ibv_create_ah(struct ibv_pd *domain, struct ibv_ah_attr *path) {
     REQUIRE(path_is_valid(domain->context, path));
     struct address *address = NEW(struct address);
@@ -133,27 +142,46 @@ int ibv_destroy_ah(struct ibv_ah *ah) {
 static void count_users(struct ibv_qp *qp, int change) {
     ((struct completion_queue *)qp->send_cq)->users += change;
     ((struct completion_queue *)qp->recv_cq)->users += change;
-    ((struct receives *)qp->srq)->users += change;
+    ((struct pair *)qp)->receives->users += change;
 }
 
 struct ibv_qp *ibv_create_qp(struct ibv_pd *domain, struct ibv_qp_init_attr *wanted) {
-    static unsigned last_number = 1;
-    LOCKED;
     struct ibv_context *context = domain->context;
-    REQUIRE(wanted->send_cq->context == context && wanted->recv_cq->context == context && wanted->srq->pd == domain);
-    REQUIRE(!wanted->sq_sig_all && ++last_number < MOST_OBJECTS);
-    const struct adapter *adapter = adapter_of(context);
-    if (wanted->cap.max_inline_data > adapter->inline_bytes || wanted->cap.max_send_wr > adapter->depth)
+    struct adapter *adapter = adapter_of(context);
+    const struct ibv_qp_cap *cap = &wanted->cap;
+    if (adapter->creation_ms) usleep(1000 * adapter->creation_ms);
+    LOCKED;
+    REQUIRE(wanted->send_cq->context == context && wanted->recv_cq->context == context && !wanted->sq_sig_all);
+    REQUIRE(wanted->srq ? wanted->srq->pd == domain : cap->max_recv_wr && cap->max_recv_sge);
+    if (cap->max_inline_data > adapter->inline_bytes || cap->max_send_wr > adapter->depth || cap->max_recv_wr > adapter->depth)
         return errno = EINVAL, NULL;
-    struct pair *pair = pairs[last_number] = NEW(struct pair);
+    /* `taken_pairs` belong to other programs. */
+    if (adapter->pair_count + adapter->taken_pairs >= adapter->max_qp) return errno = ENOMEM, NULL;
+    adapter->pair_count++;
+    /* A number is used again at once. */
+    unsigned index = 0;
+    while (pairs[index]) REQUIRE(++index < MOST_OBJECTS);
+    struct pair *pair = pairs[index] = NEW(struct pair);
     pair->qp = (struct ibv_qp){context, .pd = domain, wanted->send_cq, wanted->recv_cq, wanted->srq,
-                               .qp_num = last_number, IBV_QPS_RESET, wanted->qp_type};
+                               .qp_num = FIRST_NUMBER + index, IBV_QPS_RESET, wanted->qp_type};
     /* As on hfi1 and qib: any request succeeds, and only the answer says that nothing travels inline. */
     if (adapter->ignores_inline) wanted->cap.max_inline_data = 0;
-    pair->cap = wanted->cap;
-    pair->ring = calloc(pair->cap.max_send_wr, sizeof *pair->ring);
+    pair->cap = *cap;
+    pair->ring = calloc(cap->max_send_wr, sizeof *pair->ring);
+    pair->receives = wanted->srq ? (void *)wanted->srq : new_receives(domain, cap->max_recv_wr);
     count_users(&pair->qp, 1);
     return &pair->qp;
+}
+
+/* As on mlx5, a pair takes with it the completions that nobody has polled for. */
+static void purge(struct ibv_cq *cq, uint32_t number) {
+    struct completion_queue *queue = (void *)cq;
+    unsigned kept = 0;
+    for (unsigned i = 0; i < queue->count; i++) {
+        const struct completion completion = queue->ring[(queue->first + i) % cq->cqe];
+        if (completion.wc.qp_num != number) queue->ring[(queue->first + kept++) % cq->cqe] = completion;
+    }
+    queue->count = kept;
 }
 
 int ibv_destroy_qp(struct ibv_qp *qp) {
@@ -161,7 +189,11 @@ int ibv_destroy_qp(struct ibv_qp *qp) {
     struct pair *pair = (void *)qp;
     deactivate(pair);
     count_users(qp, -1);
-    pairs[qp->qp_num] = NULL;
+    purge(qp->send_cq, qp->qp_num);
+    purge(qp->recv_cq, qp->qp_num);
+    if (!qp->srq) ibv_destroy_srq(&pair->receives->srq);
+    adapter_of(qp->context)->pair_count--;
+    pairs[qp->qp_num - FIRST_NUMBER] = NULL;
     return free(pair->ring), free(pair), 0;
 }
 
@@ -217,7 +249,8 @@ int post_send(struct ibv_qp *qp, struct ibv_send_wr *request, struct ibv_send_wr
             work->copy = memcpy(malloc(work->span.length + 1), (void *)work->span.addr, work->span.length);
         }
         struct adapter *adapter = adapter_of(qp->context);
-        if (request->opcode == IBV_WR_SEND && adapter->pins_until_sends && !--adapter->pins_until_sends) adapter->pinnable = 0;
+        bool is_message = request->opcode == IBV_WR_SEND && qp->qp_type == IBV_QPT_RC;
+        if (is_message && adapter->pins_until_sends && !--adapter->pins_until_sends) adapter->pinnable = 0;
         if (qp->qp_type == IBV_QPT_UD) ((struct address *)request->wr.ud.ah)->users++;
     }
     activate(pair);

@@ -7,22 +7,22 @@ use gasnet_test_harness::{Job, Outcome, scratch};
 
 use crate::{STARVED, figure, scenario};
 
-fn job(name: &str, ranks: u32, ports: &str, words: &str) -> Job {
+pub fn job(name: &str, ranks: u32, ports: &str, words: &str) -> Job {
     scenario(name, ranks).on_verbs_double(ports).settings(words)
 }
 
-fn run(name: &str, ranks: u32, ports: &str, words: &str) -> Outcome {
+pub fn run(name: &str, ranks: u32, ports: &str, words: &str) -> Outcome {
     job(name, ranks, ports, words).run()
 }
 
 #[track_caller]
-fn assert_contract(ranks: u32, ports: &str, words: &str) {
+pub fn assert_contract(ranks: u32, ports: &str, words: &str) {
     let outcome = run("contract", ranks, ports, words);
     assert!(outcome.assert_status(0).assert_says(&["checking atomics"]).stderr.is_empty(), "{outcome}");
 }
 
 /// Gives rank 0 the adapter `a`, and rank 1 the adapter `b`.
-const OWN_ADAPTERS: &str = "IBV_PORTS_TYPE=JRank IBV_PORTS_0=a IBV_PORTS_1=b";
+pub const OWN_ADAPTERS: &str = "IBV_PORTS_TYPE=JRank IBV_PORTS_0=a IBV_PORTS_1=b";
 
 #[test]
 fn the_contract_holds_with_lids_and_with_gids() {
@@ -38,24 +38,56 @@ fn the_contract_holds_with_the_least_of_everything() {
 }
 
 #[test]
-fn connections_on_demand_survive_lost_datagrams() {
-    assert_contract(3, "a loses_every=3;b", "CONNECT_STATIC=0 IBV_LANES=2");
-    assert_contract(3, "a loses_every=3", "CONNECT_STATIC=0 IBV_CONNECT_THREAD=0 IBV_LANES=2");
-    run("limits", 2, "a", "CONNECT_STATIC=0 CONNECT_DYNAMIC=0").assert_success();
+fn an_unused_peer_costs_no_more_with_more_lanes() {
+    let heap = |ranks, lanes| {
+        let words = format!("IBV_LANES={lanes} RBUF_COUNT=16 IBV_MAX_MEDIUM=512");
+        figure(&run("heap", ranks, "a", &words), "heap of a rank") as i64
+    };
+    let [one, eight] = [1, 8].map(|lanes| (heap(40, lanes) - heap(8, lanes)) / 32);
+    assert!(one < 32 && eight < 32, "{one} bytes with one lane, and {eight} with eight");
 }
 
 #[test]
-fn an_unused_peer_costs_under_256_bytes() {
-    let words = "CONNECT_STATIC=0 IBV_LANES=8 IBV_PORTS=a+b+c+d RBUF_COUNT=16 IBV_MAX_MEDIUM=512";
-    let [few, many] = [8, 40].map(|ranks| figure(&run("heap", ranks, "a;b;c;d", words), "heap of a rank"));
-    assert!(many.saturating_sub(few) < 32 * 256, "{few} bytes with 8 ranks, and {many} with 40");
+fn a_large_job_has_the_whole_window() {
+    run("limits", 66, "a", "IBV_LANES=1 IBV_MAX_MEDIUM=512")
+        .assert_says(&["request_credits: 48,", "reply_buffers: Some(256)"]);
+}
+
+#[test]
+fn relaxed_ordering_is_used_on_request_or_where_required_and_fences_puts() {
+    assert_contract(2, "a;b needs_relaxed=1", OWN_ADAPTERS);
+    let work_requests = |ports, words| figure(&run("one put", 2, ports, words), "work requests");
+    assert_eq!([work_requests("a needs_relaxed=1", ""), work_requests("a", "IBV_RELAXED_ORDERING=1")], [2, 2]);
+    let unfenced = run("contract", 2, "a", "IBV_RELAXED_ORDERING=1 USE_FENCED_PUTS=0");
+    unfenced.assert_failure().assert_says(&["a put of "]);
+    run("limits", 1, "a needs_relaxed=1", "IBV_RELAXED_ORDERING=0").assert_failure().assert_says(&["ibv_reg_mr"]);
+}
+
+#[test]
+fn a_small_fenced_put_is_posted_alone() {
+    let costs = |name| ["work requests", "doorbells"].map(|cost| figure(&run(name, 2, "a", "USE_FENCED_PUTS=1"), cost));
+    assert_eq!([costs("small put"), costs("one put")], [[2, 2], [2, 1]]);
+}
+
+#[test]
+fn the_puts_of_longs_share_one_fence() {
+    assert_eq!(figure(&run("longs", 2, "a holds_writes=1;b holds_writes=1", ""), "work requests"), 301);
+}
+
+#[test]
+fn a_rank_that_only_receives_learns_of_a_failure() {
+    for words in ["", "IBV_CONNECT_THREAD=0"] {
+        let raising = |event| job("all to one", 2, &format!("a raises={event};b"), OWN_ADAPTERS).settings(words).run();
+        raising(14).assert_failure().assert_says(&["ibv_get_async_event on a", "IBV_EVENT_SRQ_ERR"]);
+    }
+    run("messages", 2, "a;b raises=10", OWN_ADAPTERS).assert_status(0).assert_says(&["the port b:1 has gone down"]);
 }
 
 #[test]
 fn puts_are_complete_on_every_rail_only_because_they_are_fenced() {
     let slow_memory = "a holds_writes=1;b holds_writes=1";
     assert_contract(2, slow_memory, "");
-    run("contract", 2, slow_memory, "USE_FENCED_PUTS=0").assert_failure().assert_says(&["a put of 1 bytes"]);
+    run("contract", 2, slow_memory, "USE_FENCED_PUTS=0").assert_failure().assert_says(&["a put of "]);
 }
 
 #[test]
@@ -95,7 +127,10 @@ fn floods_ask_for_few_completions() {
 }
 
 fn beside_stalled_peers(stalled: u32, load: &str, ports: &str, words: &str) -> Outcome {
-    job("stalled peers", 2 + stalled, ports, "RBUF_COUNT=4 IBV_LANES=1").settings(words).env("LOAD", load).run()
+    job("stalled peers", 2 + stalled, ports, "RBUF_COUNT=4 IBV_LANES=1 CONNECT_STATIC=1")
+        .settings(words)
+        .env("LOAD", load)
+        .run()
 }
 
 #[test]
@@ -127,7 +162,8 @@ fn a_completion_queue_grows_for_stalled_peers() {
 #[test]
 fn senders_wait_and_lose_nothing_when_a_lane_cannot_grow() {
     let taken = |ports, words| {
-        let job = job("all stalled", 25, ports, "RBUF_COUNT=4 IBV_LANES=1 IBV_MAX_MEDIUM=512").settings(words);
+        let job = job("all stalled", 25, ports, "RBUF_COUNT=4 IBV_LANES=1 IBV_MAX_MEDIUM=512 CONNECT_STATIC=1")
+            .settings(words);
         figure(&job.env("LOAD", "300").run(), "taken for the stalled")
     };
     // Each of 24 peers has two receive buffers. A lane starts with 256 small buffers, and its queue with 803 entries.
@@ -178,9 +214,10 @@ fn a_partitioned_fabric_without_the_variable_gives_the_keys() {
 #[test]
 fn ports_on_different_fabrics_fail_at_start_up() {
     let advice = ["(LID 2) through a:1", "different fabrics", "GASNET_IBV_PORTS", "0xffff (full member)"];
-    for words in ["", "CONNECT_STATIC=0 IBV_CONNECT_TIMEOUT=1"] {
-        job("limits", 2, "a;b fabric=1", OWN_ADAPTERS).settings(words).run().assert_failure().assert_says(&advice);
-    }
+    let apart = job("limits", 2, "a;b fabric=1", OWN_ADAPTERS).settings("IBV_CONNECT_TIMEOUT=1");
+    apart.run().assert_failure().assert_says(&advice);
+    let second_rail = run("limits", 2, "a;b;c;d fabric=1", "IBV_PORTS_TYPE=JRank IBV_PORTS_0=a+c IBV_PORTS_1=b+d");
+    second_rail.assert_failure().assert_says(&["ibv_poll_cq: ", "(LID 4) through c:1", "different fabrics"]);
 }
 
 #[test]
@@ -214,6 +251,7 @@ fn ports_are_chosen_quietly_and_with_reasons() {
     ]);
     assert_eq!(run("limits", 2, host, "").assert_status(0).stderr, "");
     run("survey", 1, host, "IBV_PORTS=mlx5_2:1,2+nosuch+mlx5_0").assert_says(&["takes [mlx5_0:1 mlx5_2:1 mlx5_2:2]"]);
+    run("survey", 1, host, "IBV_PORTS=mlx5_2").assert_says(&["qib0: GASNET_IBV_PORTS=mlx5_2 leaves it out"]);
     run("survey", 2, host, "IBV_PORTS_TYPE=auto").assert_says(&["0 takes [mlx5_2:1]", "1 takes [mlx5_4:1]"]);
     run("limits", 1, host, "IBV_PORTS=mlx5_2+mlx5_4 IBV_MAX_HCAS=1").assert_says(&["names 2 active ports"]);
     run("limits", 1, host, "IBV_PORTS=mlx5_1").assert_failure().assert_says(&["Unavailable", "=mlx5_1 leaves it out"]);
@@ -270,6 +308,7 @@ fn the_pin_limit_is_computed_and_probed_only_on_request() {
     for (value, bytes) in sizes {
         assert!(pins("a", value, "").abs_diff(bytes.min(memory)) <= 1 << 16, "{value}");
     }
+    assert_eq!(pins("a max_mr_size=67108864", "128M", ""), 64 << 20);
     let small = "a pinnable=67108864";
     assert_eq!(pins(small, "128M", ""), 128 << 20);
     assert!((24 << 20..48 << 20).contains(&pins(small, "128M", "PHYSMEM_PROBE=1")));

@@ -16,16 +16,17 @@ fn cases() -> Vec<(&'static str, Job)> {
         ("two rails", with("contract", 3, "IBV_LANES=2")),
         ("on demand", with("contract", 2, "CONNECT_STATIC=0 IBV_CONNECT_THREAD=0 IBV_PORTS=rxe1")),
         ("starved", with("contract", 2, STARVED).settings("IBV_PORTS=rxe0")),
+        ("no SRQ", with("contract", 2, "USE_SRQ=0 IBV_PORTS=rxe0 IBV_LANES=1")),
         ("survey", scenario("survey", 1)),
         ("striped", scenario("one put", 2)),
         ("unstriped", with("one put", 2, "PUT_STRIPE_SZ=0")),
         ("one rail", with("one put", 2, "IBV_PORTS=rxe1")),
         ("spread puts", scenario("small puts", 2)),
         ("spread messages", scenario("messages", 2)),
-        ("connection thread", with("one put", 4, "CONNECT_STATIC=0")),
+        ("connection thread", scenario("one put", 4)),
         ("fork", scenario("fork", 2)),
         ("stray put", scenario("stray put", 2)),
-        ("lost peer", with("lost peer", 2, "QP_TIMEOUT=14")),
+        ("lost peer", with("lost peer", 2, "QP_TIMEOUT=14 CONNECT_STATIC=1")),
         ("no partition", with("limits", 2, "IBV_PKEY=0x8100")),
         ("tiny limit", scenario("limits", 2).with_locked_memory(64)),
         ("small limit", scenario("one put", 2).settings("IBV_PORTS=rxe0").with_locked_memory(8192)),
@@ -33,9 +34,18 @@ fn cases() -> Vec<(&'static str, Job)> {
         // Last, because the loss stays.
         (
             "lossy",
-            with("contract", 2, "CONNECT_STATIC=0 QP_TIMEOUT=12 QP_RETRY_COUNT=7 IBV_MAX_MEDIUM=8192")
-                .settings(ACROSS)
-                .behind(["env", "PATH=/usr/sbin:/usr/bin", "sh", "-c", lossy, "sh"]),
+            with("contract", 2, "QP_TIMEOUT=12 QP_RETRY_COUNT=7 IBV_MAX_MEDIUM=8192").settings(ACROSS).behind([
+                "env",
+                "PATH=/usr/sbin:/usr/bin",
+                "sh",
+                "-c",
+                lossy,
+                "sh",
+            ]),
+        ),
+        (
+            "lossy closing",
+            with("all to all", 2, "IBV_MAX_QPS=2 QP_TIMEOUT=12 QP_RETRY_COUNT=7").settings(ACROSS).env("ROUNDS", "20"),
         ),
     ]
 }
@@ -51,7 +61,7 @@ fn packets(case: &str) -> [u64; 2] {
 
 #[test]
 fn the_contract_holds() {
-    for case in ["two rails", "on demand", "starved"] {
+    for case in ["two rails", "on demand", "starved", "no SRQ"] {
         outcome(case).assert_status(0).assert_says(&["checking atomics"]);
         assert!(!outcome(case).stderr.contains("offers atomics, but"), "{}", outcome(case));
     }
@@ -61,6 +71,7 @@ fn the_contract_holds() {
 fn the_contract_holds_when_packets_are_lost() {
     let lossy = outcome("lossy").assert_status(0).assert_says(&["checking atomics", "dropped"]);
     assert!(!lossy.stdout.contains("dropped 0,"), "{lossy}");
+    assert!(figure(outcome("lossy closing"), "closed connections") >= 20, "{}", outcome("lossy closing"));
 }
 
 #[test]

@@ -2,6 +2,8 @@
 //!
 //! Settings and the library are fixed for a process's life, so each case runs this program again for one scenario.
 
+mod all_to_all;
+mod connections;
 mod double;
 mod guest;
 mod rig;

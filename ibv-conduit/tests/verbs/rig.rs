@@ -1,6 +1,6 @@
 //! A connected rank, for scenarios that the contract's checks do not cover.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
 use gasnet_base::bootstrap::{Bootstrap, all_gather_values};
@@ -16,7 +16,8 @@ pub struct Rig {
     pub bootstrap: ThreadBootstrap,
     pub rank: Rank,
     pending: Cell<usize>,
-    pub messages: Cell<usize>,
+    /// The tag of each message that has arrived.
+    pub tags: RefCell<Vec<u32>>,
 }
 
 /// Registered memory that is never freed.
@@ -42,8 +43,9 @@ impl Area {
 impl Sink for Rig {
     fn packets(&self, packets: &mut [&mut [u8]]) {
         for bytes in packets {
-            assert_eq!([bytes[0], bytes[bytes.len() - 1]], [self.rank as u8; 2], "the message is another rank's");
-            self.messages.update(|count| count + 1);
+            let (tag, rest) = bytes.split_first_chunk().unwrap();
+            assert!(rest.iter().all(|&byte| byte == self.rank as u8), "the message is another rank's");
+            self.tags.borrow_mut().push(u32::from_ne_bytes(*tag));
         }
     }
 
@@ -61,7 +63,9 @@ impl Rig {
             let hosts = named.unwrap_or_else(|_| bootstrap.host_names());
             let network = adapter.and_then(|adapter| adapter.connect(&bootstrap, hosts));
             network
-                .and_then(|network| body(Self { network, bootstrap, rank, pending: 0.into(), messages: 0.into() }))
+                .and_then(|network| {
+                    body(Self { network, bootstrap, rank, pending: 0.into(), tags: RefCell::default() })
+                })
                 .inspect_err(|error| println!("rank {rank}: {:?}: {error}", error.kind))
         });
         assert!(outcomes.iter().all(Result::is_ok));
@@ -141,15 +145,23 @@ impl Rig {
         self.wait(|| self.try_send(peer, len))
     }
 
-    /// Every byte is the peer's rank.
     pub fn try_send(&self, peer: Rank, len: usize) -> Result<bool> {
-        let route = Route { peer, class: Class::Request, lane: 0 };
+        self.try_send_tagged(Route { peer, class: Class::Request, lane: 0 }, len, 0)
+    }
+
+    /// Every byte after the tag is the peer's rank.
+    pub fn try_send_tagged(&self, route: Route, len: usize, tag: u32) -> Result<bool> {
         let Some(mut message) = self.network.reserve(route, len)? else { return Ok(false) };
         // SAFETY: this network has just given the buffer, with that many bytes.
         unsafe {
-            message.bytes().fill(peer as u8);
+            message.bytes().fill(route.peer as u8);
+            message.bytes()[..4].copy_from_slice(&tag.to_ne_bytes());
             self.network.commit(message, len).map(|declined| declined.is_none())
         }
+    }
+
+    pub fn messages(&self) -> usize {
+        self.tags.borrow().len()
     }
 
     pub fn counter(&self, name: &str) -> u64 {

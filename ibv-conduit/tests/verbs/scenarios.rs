@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use gasnet_base::Result;
 use gasnet_base::bootstrap::Bootstrap;
 use gasnet_conduit_suite::ThreadBootstrap;
-use gasnet_core::conduit::{Access, Transfer};
+use gasnet_core::conduit::{Access, Class, Transfer};
 
+use crate::all_to_all::all_to_all;
 use crate::rig::{Area, Rig};
 use crate::stalled::stalled_peers;
 
@@ -23,6 +24,11 @@ fn play() {
         "limits" => Rig::run(ranks, limits),
         "one put" => Rig::run(ranks, |rig| from_rank_0(&rig, |local, remote| puts(&rig, local, remote, 1, MIB))),
         "small puts" => Rig::run(ranks, |rig| from_rank_0(&rig, |local, remote| puts(&rig, local, remote, 1000, 8))),
+        "small put" => Rig::run(ranks, |rig| from_rank_0(&rig, |local, remote| puts(&rig, local, remote, 1, 8))),
+        "put and send" => Rig::run(ranks, put_and_send),
+        "longs" => Rig::run(ranks, longs),
+        "all to all" => Rig::run(ranks, all_to_all),
+        "all to one" => Rig::run(ranks, all_to_one),
         "messages" => Rig::run(ranks, messages),
         "stalled peers" => Rig::run(ranks, |rig| stalled_peers(rig, 2)),
         "all stalled" => Rig::run(ranks, |rig| stalled_peers(rig, 1)),
@@ -47,6 +53,7 @@ fn survey(bootstrap: &ThreadBootstrap) {
 fn limits(rig: Rig) -> Result<()> {
     let (limits, pin) = ((rig.network.limits(), rig.rma().limits()), rig.rma().pin_limit().unwrap());
     println!("rank {} on {}: {limits:?}, pins {} {}", rig.rank, rig.network.devices(), pin.bytes, pin.origin);
+    println!("rank {} has {} connections", rig.rank, rig.counter("connections"));
     Ok(())
 }
 
@@ -89,7 +96,51 @@ fn puts(rig: &Rig, local: Area, remote: Area, count: usize, len: usize) -> Resul
 fn messages(rig: Rig) -> Result<()> {
     match rig.rank {
         0 => measured(&rig, || (0..1000).try_for_each(|_| rig.send(1, 32)))?,
-        _ => rig.wait(|| Ok(rig.messages.get() == 1000))?,
+        _ => rig.wait(|| Ok(rig.messages() == 1000))?,
+    }
+    rig.bootstrap.barrier()
+}
+
+/// Puts that precede messages, and then messages alone.
+fn longs(rig: Rig) -> Result<()> {
+    const EACH: usize = 100;
+    let areas = rig.share(rig.area(EACH, Access::Remote)?)?;
+    if rig.rank == 0 {
+        areas[0].fill(1, 7);
+        measured(&rig, || {
+            for index in 0..2 * EACH {
+                if index < EACH {
+                    let put = rig.transfer(areas[0], Area { start: areas[1].start + index, ..areas[1] }, 1);
+                    rig.put(&Transfer { precedes: Some(Class::Request), ..put })?;
+                }
+                rig.finish()?;
+                rig.send(1, 8)?;
+            }
+            Ok(())
+        })?;
+    } else {
+        rig.wait(|| {
+            assert!(areas[1].holds(rig.messages().min(EACH), 7), "a message overtook its put");
+            Ok(rig.messages() == 2 * EACH)
+        })?;
+    }
+    rig.bootstrap.barrier()
+}
+
+fn put_and_send(rig: Rig) -> Result<()> {
+    from_rank_0(&rig, |local, remote| puts(&rig, local, remote, 1, 8))?;
+    if rig.rank == 0 {
+        rig.send(1, 8)?;
+    }
+    rig.bootstrap.barrier()?;
+    rig.wait(|| Ok(rig.messages() == rig.rank as usize))?;
+    rig.bootstrap.barrier()
+}
+
+fn all_to_one(rig: Rig) -> Result<()> {
+    match rig.rank {
+        0 => rig.wait(|| Ok(rig.messages() + 1 == rig.bootstrap.size() as usize))?,
+        _ => rig.send(0, 8)?,
     }
     rig.bootstrap.barrier()
 }

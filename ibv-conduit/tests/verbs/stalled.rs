@@ -44,12 +44,12 @@ pub fn stalled_peers(rig: Rig, first_stalled: Rank) -> Result<()> {
     }
     // Rank 0 no longer polls, so its completion queue must hold all that the stalled ranks now complete.
     if (1..first_stalled).contains(&rig.rank) {
-        rig.wait(|| Ok(rig.messages.get() == if load.is_some() { OPERATIONS } else { BLOCKING_MESSAGES }))?;
+        rig.wait(|| Ok(rig.messages() == if load.is_some() { OPERATIONS } else { BLOCKING_MESSAGES }))?;
     }
     for (peer, count) in (0..).zip(messages) {
         let count = all_gather_values(&rig.bootstrap, &(count as u64))?.of(0);
         if rig.rank == peer {
-            rig.wait(|| Ok(rig.messages.get() == count as usize))?;
+            rig.wait(|| Ok(rig.messages() == count as usize))?;
         }
     }
     rig.bootstrap.barrier()?;
