@@ -1,8 +1,8 @@
-//! The checked-in bindings against the headers of each real libfabric.
+//! The checked-in bindings against the system's libfabric headers. conda-forge's package has none.
 
 use std::mem::offset_of;
 
-use gasnet_test_harness::{Job, Libfabric};
+use gasnet_test_harness::Job;
 
 use super::sys::*;
 
@@ -78,8 +78,5 @@ fn the_bindings_match_the_headers() {
     let includes = ["fi_atomic", "fi_cm", "fi_errno", "fi_rma"].map(|name| format!("#include <rdma/{name}.h>\n"));
     let claims = layouts.iter().chain(&values).map(|claim| format!("_Static_assert({claim}, \"{claim}\");\n"));
     let source: String = includes.into_iter().chain(claims).collect();
-    for library in Libfabric::REAL {
-        let headers = library.prefix().map(|prefix| format!("-I{}/include", prefix.display()));
-        Job::new("cc").args(["-fsyntax-only", "-xc", "-"]).args(headers).input(&*source).run().assert_success();
-    }
+    Job::new("cc").args(["-fsyntax-only", "-xc", "-"]).input(source).run().assert_success();
 }

@@ -28,7 +28,7 @@ impl Libfabric {
         on_loopback.into_iter().chain(library).chain([("FI_PROVIDER", provider.into())]).collect()
     }
 
-    /// Holds `lib`, and for conda-forge `include`.
+    /// Holds `lib`.
     pub fn prefix(self) -> Option<PathBuf> {
         match self {
             Self::System => None,
