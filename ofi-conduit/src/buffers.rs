@@ -49,6 +49,11 @@ impl PooledBuffer {
         LocalIov { len, ..self.iov }
     }
 
+    /// Whether a range lies within it.
+    pub(crate) fn holds(&self, start: *mut u8, len: usize) -> bool {
+        self.iov.len.checked_sub(len).is_some_and(|slack| start.addr().wrapping_sub(self.iov.start.addr()) <= slack)
+    }
+
     pub(crate) fn bytes(&mut self) -> &mut [u8] {
         // SAFETY: the chunk is mapped while the pool lives, which holders do not outlast, and this is the one holder.
         unsafe { std::slice::from_raw_parts_mut(self.iov.start, self.iov.len) }
@@ -70,11 +75,16 @@ pub(crate) struct EpBuffers {
     buffers: BufferPool<Chunk>,
     /// The most send buffers of each size, by class.
     max_sends: [usize; 2],
+    is_registered: bool,
 }
 
 impl EpBuffers {
-    pub(crate) fn new(largest: usize, max_sends: [usize; 2]) -> Self {
-        Self { buffers: BufferPool::new([SMALL, MIDDLE.min(largest), largest], &[SMALL, largest]), max_sends }
+    pub(crate) fn new(largest: usize, receive_size: usize, max_sends: [usize; 2], is_registered: bool) -> Self {
+        Self {
+            buffers: BufferPool::new([SMALL, MIDDLE.min(largest), largest], &[SMALL, receive_size]),
+            max_sends,
+            is_registered,
+        }
     }
 
     /// `None` means that all of the size are in use.
@@ -125,7 +135,7 @@ impl EpBuffers {
         let mapping = Mapping::new(len)
             .map_err(|why| Error::unavailable(format!("cannot map {len} bytes for message buffers: {why}")))?;
         let mut descriptor = null_mut();
-        if endpoint.info.needs_local_registration() {
+        if self.is_registered {
             let start = mapping.start() as *mut u8;
             // SAFETY: the chunk outlives the endpoint, and the region is never closed before then.
             descriptor = unsafe { Endpoint::descriptor(endpoint.register(start, len, Access::LocalWrite)?.handle) };

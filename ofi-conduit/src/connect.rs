@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use gasnet_base::bootstrap::Bootstrap;
-use gasnet_base::{Error, Rank, Result};
+use gasnet_base::settings::general::QUIET;
+use gasnet_base::{Error, Rank, Result, warn};
 use gasnet_core::conduit::{Adapter, HostNames, Network, ReachabilityTest, allow_sockets};
 
 use crate::discovery::ProviderChoice;
@@ -11,7 +12,7 @@ use crate::ep_state::EpState;
 use crate::fabric::Endpoint;
 use crate::network::OfiNetwork;
 use crate::settings::Tuning;
-use crate::{negotiation, resource_limits};
+use crate::{environment, negotiation, resource_limits};
 
 pub(crate) struct OfiAdapter {
     pub choice: ProviderChoice,
@@ -23,21 +24,32 @@ impl Adapter for OfiAdapter {
         let Self { choice, tuning } = *self;
         let quirks = choice.quirks;
         negotiation::check_ranks_match(bootstrap, &host_names, &choice.info, &tuning)?;
+        if let Some(conflict) = environment::cxi_conflict().filter(|_| quirks.name == "cxi" && bootstrap.rank() == 0)
+            && !QUIET.read()?
+        {
+            warn!("{conflict}");
+        }
         if quirks.uses_tcp {
             // Each lane may connect to each peer, and each peer's lanes to this rank.
             allow_sockets(bootstrap, 2 * tuning.lanes as u64 * u64::from(bootstrap.size()));
         }
         let mut state = EpState::open(&choice, &tuning, host_names.clone())?;
-        let addresses = bootstrap.all_gather(&state.endpoint.address()?)?;
-        state.endpoint.add_peers(&addresses)?;
+        let names = bootstrap.all_gather(&state.endpoint.name()?)?;
+        state.endpoint.set_peers(names.clone(), quirks.copies_address_table);
         state.post_receives()?;
-        let (limits, rma_limits) = negotiation::agree_on_limits(bootstrap, &choice, &tuning, &mut state.endpoint)?;
+        let (mut limits, rma_limits) = negotiation::agree_on_limits(bootstrap, &choice, &tuning, &mut state.endpoint)?;
 
         let mut states = vec![state];
         while states.len() < limits.lanes {
-            let mut sender = EpState::open(&choice, &Tuning { receives: 0, ..tuning }, host_names.clone())?;
-            sender.endpoint.add_peers(&addresses)?;
-            states.push(sender);
+            match EpState::open(&choice, &Tuning { receives: 0, ..tuning }, host_names.clone()) {
+                Ok(mut sender) => {
+                    sender.endpoint.set_peers(names.clone(), quirks.copies_address_table);
+                    states.push(sender);
+                }
+                // An adapter has only so many endpoints, and by now every rank has its first.
+                Err(_) if quirks.is_hardware => limits.lanes = states.len(),
+                Err(error) => return Err(error),
+            }
         }
 
         let pin_limit = quirks.pins.then(resource_limits::pin_limit).flatten();

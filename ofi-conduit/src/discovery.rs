@@ -1,11 +1,15 @@
 //! Choosing a provider and a device, and saying why the others were passed over.
 
+use std::collections::HashSet;
+
 use gasnet_base::settings::given;
-use gasnet_base::settings::per_rank::{self, Chosen};
+use gasnet_base::settings::locality::Binding;
+use gasnet_base::settings::per_rank::{self, Chosen, Property};
 use gasnet_base::{Error, Result};
 use gasnet_core::conduit::{Candidate, RankInfo, Survey};
 
-use crate::fabric::{FiInfo, Library, Requirements};
+use crate::environment;
+use crate::fabric::{Extra, FiInfo, Library, Requirements};
 use crate::providers::{self, AtomicSupport, Quirks};
 use crate::settings::{self, Atomics};
 
@@ -13,10 +17,8 @@ use crate::settings::{self, Atomics};
 pub(crate) struct ProviderChoice {
     pub info: FiInfo,
     pub quirks: &'static Quirks,
-    /// Whether a message follows an earlier put.
-    pub ordered: bool,
-    /// Whether `info` includes atomics.
-    pub atomics: bool,
+    /// Those that `info` has.
+    pub extras: Vec<Extra>,
 }
 
 pub(crate) struct Discovery {
@@ -25,6 +27,10 @@ pub(crate) struct Discovery {
     filter: Option<String>,
     provider: Option<String>,
     device: Chosen<Option<String>>,
+    /// What `GASNET_OFI_DEVICE_TYPE` names.
+    numbering: Property,
+    rank_info: RankInfo,
+    binding: Binding,
     largest_packet: usize,
     atomics: Atomics,
     /// Best first.
@@ -38,21 +44,22 @@ impl Discovery {
         let device = per_rank::read(&settings::OFI_DEVICE, &settings::OFI_DEVICE_TYPE, rank_info)?;
         let (largest_packet, atomics) = (settings::max_message()?, settings::OFI_ATOMICS.read()?);
         let set_universe = settings::OFI_SET_UNIVERSE_SIZE.read()?;
-        // SAFETY: the caller's promise.
-        let library = Library::load(|| unsafe { prepare_environment(rank_info, set_universe) })?;
-        let filter = given("FI_PROVIDER");
+        let filter = given("FI_PROVIDER").map(|list| list.split_whitespace().collect());
         // A colon may stand for the semicolon, which shells would take.
         let provider = Some(settings::OFI_PROVIDER.read()?.to_ascii_lowercase().replace(':', ";"));
         let provider = provider.filter(|name| filter.is_none() && !matches!(name.as_str(), "generic" | "auto" | ""));
-        let mut infos = FiInfo::find(library, None, Requirements::Everything, false, false);
+        let wanted = Vec::from_iter(named(&filter, &provider));
+        // SAFETY: the caller's promise.
+        let library = Library::load(|| unsafe { environment::prepare(rank_info, set_universe, &wanted) })?;
+        let mut infos = FiInfo::find(library, None, Requirements::Everything, &[]);
         infos.sort_by_key(|info| providers::look_up(&info.provider()).0);
-        Ok(Self { library, filter, provider, device, largest_packet, atomics, infos })
+        let (rank_info, binding, numbering) =
+            (*rank_info, Binding::current()?, settings::OFI_DEVICE_TYPE.read()?.property);
+        Ok(Self { library, filter, provider, device, numbering, rank_info, binding, largest_packet, atomics, infos })
     }
 
-    /// The providers that the user asked for.
     fn named(&self) -> impl Iterator<Item = &str> {
-        let list = self.filter.iter().filter(|list| !list.starts_with('^')).chain(&self.provider);
-        list.flat_map(|list| list.split(',')).map(core_provider)
+        named(&self.filter, &self.provider)
     }
 
     /// Why a result of `fi_getinfo` cannot be used.
@@ -79,7 +86,30 @@ impl Discovery {
     }
 
     fn best(&self) -> Option<usize> {
-        self.infos.iter().position(|info| self.rejection(info).is_none())
+        let mut usable = self.infos.iter().enumerate().filter(|(_, info)| self.rejection(info).is_none()).peekable();
+        let &(index, first) = usable.peek()?;
+        let quirks = providers::look_up(&first.provider()).1;
+        let spreads = match self.numbering {
+            Property::None => false,
+            Property::Auto => quirks.is_hardware,
+            _ => quirks.devices_share_fabric,
+        };
+        let mut seen = HashSet::new();
+        let adapters = usable.filter(|(_, info)| on_same_network(info, first) && seen.insert(info.device()));
+        Some(if spreads { self.own_adapter(adapters.collect()) } else { index })
+    }
+
+    /// The host's ranks take turns among the adapters that are nearest to them.
+    fn own_adapter(&self, mut adapters: Vec<(usize, &FiInfo)>) -> usize {
+        let (host_rank, all) = (self.rank_info.host_rank as usize, adapters.len());
+        let is_near = |info: &FiInfo| info.pci_folder().and_then(|folder| self.binding.is_near(&folder)) != Some(false);
+        for is_better in [&|info: &FiInfo| !info.is_link_down(), &is_near as &dyn Fn(&FiInfo) -> bool] {
+            if adapters.iter().any(|(_, info)| is_better(info)) {
+                adapters.retain(|(_, info)| is_better(info));
+            }
+        }
+        // Each round starts one further, or ranks that alternate between sockets would all take their socket's first.
+        adapters[(host_rank + host_rank / all) % adapters.len()].0
     }
 
     pub(crate) fn choose(mut self) -> Result<ProviderChoice> {
@@ -91,20 +121,25 @@ impl Discovery {
             (self.atomics, quirks.atomics),
             (Atomics::Auto | Atomics::Native, AtomicSupport::Hardware) | (Atomics::Native, AtomicSupport::Software)
         );
-        // Some providers have either extra but not both.
-        let extras = [(quirks.one_stream, atomics), (false, atomics), (quirks.one_stream, false)];
-        for (ordered, atomics) in extras.into_iter().filter(|&(ordered, atomics)| ordered || atomics) {
-            let same = |info: &FiInfo| {
-                [FiInfo::provider, FiInfo::fabric, FiInfo::device, FiInfo::protocol]
-                    .iter()
-                    .all(|part| part(info) == part(&plain))
-            };
-            let infos = FiInfo::find(self.library, Some(&name), Requirements::Everything, ordered, atomics);
-            if let Some(info) = infos.into_iter().find(same) {
-                return Ok(ProviderChoice { info, quirks, ordered, atomics });
+        // Some providers have one or another but not both, so the most valuable come first.
+        let wishes = [
+            (Extra::Atomics, atomics),
+            (Extra::Ordered, quirks.one_stream),
+            (Extra::MultiReceive, quirks.multi_receive),
+            (Extra::LocalAndRemote, quirks.is_hardware),
+            (Extra::NoLocalKeys, quirks.caches_registrations),
+            (Extra::UnmappedRegions, self.rank_info.exposes_address_space && plain.registers_only_mapped_memory()),
+        ];
+        let mut choice = ProviderChoice { info: plain, quirks, extras: Vec::new() };
+        for (extra, _) in wishes.into_iter().filter(|wish| wish.1) {
+            let extras = [&choice.extras[..], &[extra]].concat();
+            let infos = FiInfo::find(self.library, Some(&name), Requirements::Everything, &extras);
+            let is_same = |info: &FiInfo| on_same_network(info, &choice.info) && info.device() == choice.info.device();
+            if let Some(info) = infos.into_iter().find(is_same) {
+                choice = ProviderChoice { info, quirks, extras };
             }
         }
-        Ok(ProviderChoice { info: plain, quirks, ordered: false, atomics: false })
+        Ok(choice)
     }
 
     fn no_match_error(&self) -> Error {
@@ -139,8 +174,7 @@ impl Discovery {
             (Requirements::MessagesAndRma, "lacks messages or RMA (FI_MSG, FI_RMA)"),
             (Requirements::DeliveryComplete, "cannot tell when a put has arrived (FI_DELIVERY_COMPLETE)"),
         ];
-        let unmet =
-            steps.iter().find(|(needs, _)| FiInfo::find(self.library, Some(provider), *needs, false, false).is_empty());
+        let unmet = steps.iter().find(|(needs, _)| FiInfo::find(self.library, Some(provider), *needs, &[]).is_empty());
         unmet.map_or("demands a mode that this conduit lacks, such as FI_MSG_PREFIX or FI_MR_RAW", |step| step.1).into()
     }
 
@@ -188,27 +222,17 @@ impl Discovery {
     }
 }
 
+fn on_same_network(one: &FiInfo, other: &FiInfo) -> bool {
+    [FiInfo::provider, FiInfo::fabric, FiInfo::protocol].iter().all(|part| part(one) == part(other))
+}
+
 /// `tcp` for `tcp;ofi_rxm`.
 fn core_provider(name: &str) -> &str {
     name.split_once(';').map_or(name, |(core, _)| core)
 }
 
-/// libfabric takes these only from the environment.
-///
-/// # Safety
-/// As for [`crate::probe`].
-unsafe fn prepare_environment(rank_info: &RankInfo, set_universe: bool) {
-    let mut defaults = providers::environment(rank_info.threaded);
-    defaults.extend(set_universe.then(|| ("FI_UNIVERSE_SIZE".into(), rank_info.size.to_string())));
-    // SAFETY: the caller's promise.
-    unsafe {
-        for (name, value) in defaults.into_iter().filter(|(name, _)| given(name).is_none()) {
-            std::env::set_var(name, value);
-        }
-        // It would take blanks as part of a name.
-        match given("FI_PROVIDER") {
-            Some(list) => std::env::set_var("FI_PROVIDER", list.split_whitespace().collect::<String>()),
-            None => std::env::remove_var("FI_PROVIDER"),
-        }
-    }
+/// The providers that the user asked for.
+fn named<'a>(filter: &'a Option<String>, provider: &'a Option<String>) -> impl Iterator<Item = &'a str> {
+    let list = filter.iter().filter(|list| !list.starts_with('^')).chain(provider);
+    list.flat_map(|list| list.split(',')).map(core_provider)
 }

@@ -9,10 +9,12 @@
 mod buffers;
 mod connect;
 mod discovery;
+mod environment;
 mod ep_state;
 mod fabric;
 mod negotiation;
 mod network;
+mod padding;
 mod providers;
 mod resource_limits;
 pub mod settings;
@@ -41,7 +43,8 @@ unsafe fn choose(rank_info: &RankInfo) -> Result<connect::OfiAdapter> {
     if settings::OFI_LIST_DEVICES.read()? && settings::OFI_LIST_DEVICES_NODES.read()?.contains(rank_info.rank) {
         gasnet_base::report::say("devices", format_args!("{}", discovery.listing()));
     }
-    Ok(connect::OfiAdapter { choice: discovery.choose()?, tuning: settings::Tuning::read(rank_info)? })
+    let choice = discovery.choose()?;
+    Ok(connect::OfiAdapter { tuning: settings::Tuning::read(rank_info, &choice)?, choice })
 }
 
 /// Like [`probe`], for a provider that drives an adapter of its own, whose name it also returns. A host with no such
@@ -50,8 +53,7 @@ unsafe fn choose(rank_info: &RankInfo) -> Result<connect::OfiAdapter> {
 /// # Safety
 /// As for [`probe`].
 pub unsafe fn probe_hardware(rank_info: &RankInfo) -> Result<(Box<dyn Adapter>, &'static str)> {
-    let has_devices = |class| std::fs::read_dir(class).is_ok_and(|mut devices| devices.next().is_some());
-    if !["/sys/class/infiniband", "/sys/class/cxi"].into_iter().any(has_devices) {
+    if !["infiniband", "cxi"].into_iter().any(environment::has_devices) {
         return Err(Error::unavailable("this host has no adapter for libfabric"));
     }
     // SAFETY: the caller's promise.

@@ -7,7 +7,7 @@ use gasnet_core::conduit::{Access, HostNames, Limits, MESSAGE_OVERHEAD, Proposal
 use crate::buffers::MIDDLE;
 use crate::discovery::ProviderChoice;
 use crate::ep_state::EpState;
-use crate::fabric::{Endpoint, FiInfo};
+use crate::fabric::{Endpoint, Extra, FiInfo};
 use crate::settings::Tuning;
 
 /// A peer that does not poll can be sent this many requests of up to 8 KiB, as with the original's buffers.
@@ -49,13 +49,13 @@ pub(crate) fn check_ranks_match(
 /// Collective.
 pub(crate) fn agree_on_limits(
     bootstrap: &dyn Bootstrap,
-    &ProviderChoice { quirks, ordered, atomics, .. }: &ProviderChoice,
+    ProviderChoice { quirks, extras, .. }: &ProviderChoice,
     tuning: &Tuning,
     endpoint: &mut Endpoint,
 ) -> Result<(Limits, RmaLimits)> {
     let proposal = OfiProposal {
-        atomics: (atomics && endpoint.has_atomics()).into(),
-        orders_put_before_message: ordered.into(),
+        atomics: (extras.contains(&Extra::Atomics) && endpoint.has_atomics()).into(),
+        orders_put_before_message: extras.contains(&Extra::Ordered).into(),
         registers_address_space: registers_address_space(endpoint).into(),
         max_transfer: LARGEST_TRANSFER.min(endpoint.info.max_message() as u64),
         job_key: propose_job_key(),
@@ -64,7 +64,7 @@ pub(crate) fn agree_on_limits(
     let needs_local_key = endpoint.info.needs_local_registration();
     let limits = Limits {
         max_message: tuning.max_message,
-        max_combined: MIDDLE.min(tuning.max_message),
+        max_combined: (MIDDLE - tuning.padding).min(tuning.max_message),
         combines_bursts: quirks.uses_tcp,
         request_credits: REQUEST_CREDITS,
         credit_bytes: 8 * 1024 + MESSAGE_OVERHEAD,

@@ -21,7 +21,9 @@ pub(crate) struct OfiNetwork {
     limits: Limits,
     rma_limits: RmaLimits,
     pin_limit: Option<PinLimit>,
+    pins_memory: bool,
     device: String,
+    title: String,
     must_close: bool,
     /// Present on tcp.
     host_probes: Option<Mutex<HostProbes>>,
@@ -36,13 +38,15 @@ impl OfiNetwork {
         quirks: &Quirks,
     ) -> Self {
         let (must_close, host_probes) = (quirks.leaves_files, quirks.uses_tcp.then(Mutex::default));
-        let device = states[0].endpoint.info.device();
+        let (device, title) = (states[0].endpoint.info.device(), states[0].endpoint.title.clone());
         Self {
             lanes: states.into_iter().map(LaneLock::new).collect(),
             limits,
             rma_limits,
             pin_limit,
+            pins_memory: quirks.pins || quirks.offloads_rma,
             device,
+            title,
             must_close,
             host_probes,
         }
@@ -64,8 +68,14 @@ impl OfiNetwork {
 
     /// Regions belong to the first lane's domain, and there are more lanes only where local keys are optional.
     #[inline]
-    fn for_any_lane(&self, transfer: &Transfer) -> Transfer {
-        Transfer { local_key: transfer.local_key.filter(|_| self.lanes.len() == 1), ..*transfer }
+    fn post(
+        &self,
+        transfer: &Transfer,
+        post: impl FnOnce(&mut EpState, &Transfer) -> Result<Posted>,
+    ) -> Result<Posted> {
+        let lane = self.lane(transfer.lane, transfer.precedes);
+        let local_key = transfer.local_key.filter(|_| std::ptr::eq(lane, self.main()));
+        lane.with(|state| post(state, &Transfer { local_key, ..*transfer }))
     }
 
     #[inline]
@@ -78,7 +88,7 @@ impl OfiNetwork {
         for event in &mut batch.events {
             match event {
                 CqEvent::Completed(op_id) => sink.completed(*op_id),
-                CqEvent::Packet(buffer, len) => packets.push(&mut buffer.bytes()[..*len]),
+                CqEvent::Packet(packet) => packets.push(packet.bytes()),
             }
         }
         sink.packets(&mut packets);
@@ -102,6 +112,10 @@ unsafe impl Network for OfiNetwork {
 
     fn devices(&self) -> String {
         self.device.clone()
+    }
+
+    fn description(&self) -> String {
+        self.title.clone()
     }
 
     fn counters(&self) -> Vec<(&'static str, u64)> {
@@ -139,12 +153,11 @@ unsafe impl Network for OfiNetwork {
     }
 
     fn close(&self) {
-        // A signal may have interrupted the thread at work for good, so the wait is bounded.
-        for _ in 0..100 {
-            if !self.must_close || self.main().try_close(|state| state.endpoint.close()) {
-                return;
+        for lane in self.lanes.iter().filter(|_| self.must_close) {
+            // A signal may have interrupted the thread at work for good, so the wait is bounded.
+            for _ in (0..100).take_while(|_| !lane.try_close(|state| state.endpoint.close())) {
+                std::thread::sleep(Duration::from_millis(1));
             }
-            std::thread::sleep(Duration::from_millis(1));
         }
     }
 
@@ -171,6 +184,10 @@ unsafe impl Rma for OfiNetwork {
         self.pin_limit.clone()
     }
 
+    fn pins_memory(&self) -> bool {
+        self.pins_memory
+    }
+
     unsafe fn register(&self, start: *mut u8, len: usize, access: Access) -> Result<Registration> {
         // SAFETY: the caller's promise.
         let region = self.main().with(|state| unsafe { state.endpoint.register(start, len, access) })?;
@@ -184,16 +201,16 @@ unsafe impl Rma for OfiNetwork {
 
     unsafe fn put(&self, transfer: &Transfer) -> Result<Posted> {
         // SAFETY: the caller's promise.
-        self.lane(transfer.lane, transfer.precedes).with(|state| unsafe { state.put(&self.for_any_lane(transfer)) })
+        self.post(transfer, |state, transfer| unsafe { state.put(transfer) })
     }
 
     unsafe fn get(&self, transfer: &Transfer) -> Result<Posted> {
         // SAFETY: the caller's promise.
-        self.lane(transfer.lane, None).with(|state| unsafe { state.get(&self.for_any_lane(transfer)) })
+        self.post(transfer, |state, transfer| unsafe { state.get(transfer) })
     }
 
     unsafe fn atomic(&self, transfer: &Transfer, operation: NativeAtomic) -> Result<Posted> {
         // SAFETY: the caller's promise.
-        self.lane(transfer.lane, None).with(|state| unsafe { state.atomic(&self.for_any_lane(transfer), operation) })
+        self.post(transfer, |state, transfer| unsafe { state.atomic(transfer, operation) })
     }
 }

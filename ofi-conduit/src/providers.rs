@@ -1,7 +1,5 @@
 //! What providers cannot tell us about themselves. Everything else is negotiated.
 
-use gasnet_base::settings::given;
-
 use crate::fabric::Version;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,12 +31,21 @@ pub(crate) struct Quirks {
     pub atomics: AtomicSupport,
     /// The queue's descriptor can be trusted, and having one does not slow polling down.
     pub wait_object: bool,
-    /// More endpoints are cheap, and each can transmit while the others do.
+    /// Each of several endpoints can transmit while the others do.
     pub lanes: bool,
     /// Registration pins pages, which count against the locked-memory limit.
     pub pins: bool,
     /// Only closing the endpoint removes its files in `/dev/shm`.
     pub leaves_files: bool,
+    /// It gives a multi-receive buffer back only when all its packets have arrived, and packs them without gaps. Others
+    /// give one back while a packet from another peer is still arriving in it.
+    pub multi_receive: bool,
+    /// It registers local memory itself, through a cache, unless we offer to.
+    pub caches_registrations: bool,
+    /// Each insertion into its address vector takes time for all the entries.
+    pub copies_address_table: bool,
+    /// All of a host's adapters reach all of another's, and the provider does not choose among them itself.
+    pub devices_share_fabric: bool,
 }
 
 const PLAIN: Quirks = Quirks {
@@ -54,6 +61,10 @@ const PLAIN: Quirks = Quirks {
     lanes: false,
     pins: false,
     leaves_files: false,
+    multi_receive: false,
+    caches_registrations: false,
+    copies_address_table: false,
+    devices_share_fabric: false,
 };
 
 const HARDWARE: Quirks = Quirks { is_hardware: true, ..PLAIN };
@@ -64,17 +75,33 @@ const UNKNOWN: Quirks = Quirks { only_by_name: Some("this conduit does not know 
 
 /// Best first.
 const KNOWN: &[Quirks] = &[
-    Quirks { name: "cxi", offloads_rma: true, atomics: AtomicSupport::Hardware, ..HARDWARE },
+    Quirks {
+        name: "cxi",
+        offloads_rma: true,
+        atomics: AtomicSupport::Hardware,
+        lanes: true,
+        multi_receive: true,
+        devices_share_fabric: true,
+        ..HARDWARE
+    },
     Quirks { name: "psm2", leaves_files: true, ..HARDWARE },
-    Quirks { name: "opx", leaves_files: true, ..HARDWARE },
-    Quirks { name: "efa", leaves_files: true, pins: true, ..HARDWARE },
+    Quirks { name: "opx", leaves_files: true, copies_address_table: true, ..HARDWARE },
+    Quirks {
+        name: "efa",
+        leaves_files: true,
+        pins: true,
+        lanes: true,
+        caches_registrations: true,
+        devices_share_fabric: true,
+        ..HARDWARE
+    },
     Quirks { name: "verbs;ofi_rxm", one_stream: true, wait_object: true, pins: true, ..HARDWARE },
     Quirks { name: "tcp", lanes: true, ..SOCKETS },
     // What `tcp` was called until it replaced `tcp;ofi_rxm` in libfabric 1.18.
     Quirks { name: "net", lanes: true, ..SOCKETS },
     Quirks { name: "tcp;ofi_rxm", ..SOCKETS },
     Quirks { name: "net;ofi_rxm", ..SOCKETS },
-    Quirks { name: "sockets", ..PLAIN },
+    Quirks { name: "sockets", multi_receive: true, ..PLAIN },
     Quirks {
         name: "udp;ofi_rxd",
         since: Some((Version(2, 4), "it drops sends when its queue is full, and can hang")),
@@ -88,29 +115,4 @@ const KNOWN: &[Quirks] = &[
 /// A provider's place in the order of choice, and its quirks.
 pub(crate) fn look_up(name: &str) -> (usize, &'static Quirks) {
     KNOWN.iter().enumerate().find(|(_, known)| known.name == name).unwrap_or((KNOWN.len(), &UNKNOWN))
-}
-
-/// Providers' own variables, set before libfabric loads unless the user has set them.
-pub(crate) fn environment(threaded: bool) -> Vec<(String, String)> {
-    // The default lets a peer's first message wait 10 ms for its connection.
-    let mut fixed = vec![("FI_OFI_RXM_CM_PROGRESS_INTERVAL", "1000")];
-    // With this buffer a send that finds its socket full completes, and then waits for a poll that may never come.
-    fixed.extend([("FI_TCP_STAGING_SBUF_SIZE", "0"), ("FI_NET_STAGING_SBUF_SIZE", "0")]);
-    if given("FI_OFI_RXM_USE_SRX").is_none() {
-        // Over tcp the default is 64 MiB of buffers. This is the default over verbs.
-        fixed.push(("FI_OFI_RXM_MSG_RX_SIZE", "128"));
-    }
-    if threaded {
-        // psm2 would bind all of the process's threads to one core.
-        fixed.push(("HFI_NO_CPUAFFINITY", "1"));
-    }
-    if std::path::Path::new("/sys/class/cxi").exists() {
-        // cxi registers the local side of transfers itself, and its default cache is too small for a segment.
-        fixed.extend([("FI_MR_CACHE_MAX_SIZE", "-1"), ("FI_MR_CACHE_MAX_COUNT", "-1")]);
-    }
-    // Where `net` is chosen in place of `tcp`, it keeps to the interface and the ports that the user allowed.
-    let inherited = ["IFACE", "PORT_LOW_RANGE", "PORT_HIGH_RANGE"]
-        .into_iter()
-        .filter_map(|name| Some((format!("FI_NET_{name}"), given(&format!("FI_TCP_{name}"))?)));
-    fixed.into_iter().map(|(name, value)| (name.into(), value.into())).chain(inherited).collect()
 }

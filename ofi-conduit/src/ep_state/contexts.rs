@@ -16,10 +16,19 @@ const SEND_BYTES_PER_PEER: usize = 512 << 10;
 
 #[derive(Debug)]
 pub(super) enum PendingOp {
-    Receive(PooledBuffer),
+    /// With the buffer's key among the receive buffers.
+    Receive(usize),
     Send(Rank, PooledBuffer),
-    /// With the buffer of its inline data or operands.
-    Transfer(Rank, OpId, Option<PooledBuffer>),
+    Transfer(Rank, OpId, Option<Held>),
+}
+
+/// Memory of ours that a transfer uses.
+#[derive(Debug)]
+pub(super) enum Held {
+    /// Inline data or operands.
+    Buffer(PooledBuffer),
+    /// A source that the provider could not map.
+    Copy(#[expect(dead_code, reason = "it is only kept alive")] Vec<u8>),
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -96,14 +105,24 @@ impl OpContextPool {
         self.operations.insert(operation);
     }
 
+    #[inline]
+    fn slot_of(&self, context: *mut OpContext) -> Option<usize> {
+        self.blocks.iter().enumerate().find_map(|(number, block)| {
+            let index = context.addr().checked_sub(block.as_ptr().addr())? / size_of::<OpContext>();
+            (index < block.len()).then(|| number * block.len() + index)
+        })
+    }
+
+    /// The key of the context's buffer, if it is that of a posted receive.
+    #[inline]
+    pub(super) fn receive_of(&self, context: *mut OpContext) -> Option<usize> {
+        if let PendingOp::Receive(key) = self.operations.get(self.slot_of(context)?)? { Some(*key) } else { None }
+    }
+
     /// `None` if the context is not that of an operation in flight.
     #[inline]
     pub(super) fn end(&mut self, context: *mut OpContext) -> Option<PendingOp> {
-        let slot = self.blocks.iter().enumerate().find_map(|(number, block)| {
-            let index = context.addr().checked_sub(block.as_ptr().addr())? / size_of::<OpContext>();
-            (index < block.len()).then(|| number * block.len() + index)
-        })?;
-        let operation = self.operations.try_remove(slot)?;
+        let operation = self.operations.try_remove(self.slot_of(context)?)?;
         self.count(&operation, |count, by| *count -= by);
         Some(operation)
     }

@@ -7,12 +7,14 @@ mod transfers;
 
 use gasnet_base::Result;
 use gasnet_core::conduit::{HostNames, LaneState};
+use slab::Slab;
 
 use crate::buffers::EpBuffers;
 use crate::discovery::ProviderChoice;
-use crate::fabric::Endpoint;
+use crate::fabric::{Endpoint, EndpointOptions};
 use crate::settings::Tuning;
 use contexts::OpContextPool;
+use receiving::ReceiveBuffer;
 pub(crate) use receiving::{Batch, CqEvent};
 
 pub(crate) struct EpState {
@@ -20,6 +22,10 @@ pub(crate) struct EpState {
     pub endpoint: Endpoint,
     pool: EpBuffers,
     contexts: OpContextPool,
+    receive_buffers: Slab<ReceiveBuffer>,
+    is_multi_receive: bool,
+    /// The most that a packet is padded by.
+    padding: usize,
     /// The largest packet that is sent without a completion.
     pub inject_limit: usize,
     uses_tcp: bool,
@@ -40,9 +46,23 @@ impl EpState {
     ) -> Result<Self> {
         let depth = tuning.depth.min(info.transmit_depth()).max(1);
         let receives = tuning.receives.min(info.receive_depth().max(1));
+        let (largest, multi_receive) =
+            (tuning.max_message + tuning.padding, tuning.multi_receive.filter(|_| receives > 0));
+        let cq_size = match tuning.receive_cq_size {
+            _ if receives == 0 => depth,
+            // Posted receives do not bound the events there. On cxi even unexpected messages take room in the queue.
+            0 if quirks.multi_receive => 0,
+            size => depth + size.max(receives),
+        };
+        let min_multi_receive = multi_receive.map(|_| largest);
+        let options = EndpointOptions { cq_size, wait_object: quirks.wait_object, min_multi_receive };
+        let is_registered = info.needs_local_registration() || quirks.pins;
         Ok(Self {
-            endpoint: Endpoint::open(info.clone(), host_names, depth + receives, quirks.wait_object)?,
-            pool: EpBuffers::new(tuning.max_message, tuning.send_buffers),
+            endpoint: Endpoint::open(info.clone(), host_names, options)?,
+            pool: EpBuffers::new(largest, multi_receive.unwrap_or(largest), tuning.send_buffers, is_registered),
+            receive_buffers: Slab::new(),
+            is_multi_receive: multi_receive.is_some(),
+            padding: tuning.padding,
             // The depth of these providers is that of one connection, and their completion queues grow.
             contexts: OpContextPool::new(depth, receives, quirks.uses_tcp),
             inject_limit: 0,

@@ -1,24 +1,45 @@
 //! Reading the queue. Receives are reposted whatever the caller will take, so a reply is never stuck behind a request.
 //!
-//! Each receive takes one packet. Multi-receive buffers are not used: providers give one back while a message from
-//! another peer is still arriving in it.
+//! A receive takes one packet, or many if it is a multi-receive. Its buffer is free when the provider has given it back
+//! and its packets have been handled.
 
 use std::mem::MaybeUninit;
 
 use arrayvec::ArrayVec;
 use gasnet_base::{Error, Result};
-use gasnet_core::conduit::OpId;
+use gasnet_core::conduit::{MESSAGE_ALIGN, OpId};
 
 use super::EpState;
-use super::contexts::PendingOp;
+use super::contexts::{Held, PendingOp};
 use crate::buffers::{BufferUse, PooledBuffer};
+use crate::fabric::CqEntry;
+use crate::padding;
 
 const LARGEST_READ: usize = 32;
 
 pub(crate) enum CqEvent {
     Completed(OpId),
-    /// With its length.
-    Packet(PooledBuffer, usize),
+    Packet(Received),
+}
+
+pub(super) struct ReceiveBuffer {
+    buffer: PooledBuffer,
+    /// The provider while it is posted, and each packet that is being handled.
+    holders: usize,
+}
+
+/// A packet, which keeps its buffer until `finish`.
+pub(crate) struct Received {
+    key: usize,
+    bytes: *mut [u8],
+}
+
+impl Received {
+    #[inline]
+    pub(crate) fn bytes(&mut self) -> &mut [u8] {
+        // SAFETY: the provider has finished with these bytes, and their buffer is not reused while this holds it.
+        unsafe { &mut *self.bytes }
+    }
 }
 
 /// What one poll delivers.
@@ -42,18 +63,23 @@ impl EpState {
                 None => "complete an operation".into(),
             })?;
         for completion in completions {
+            if self.is_multi_receive
+                && let Some(key) = self.contexts.receive_of(completion.context())
+            {
+                self.on_multi_receive(key, completion, batch)?;
+                continue;
+            }
             match self.contexts.end(completion.context()) {
-                Some(PendingOp::Receive(buffer)) => {
-                    let len = completion.received_len();
-                    if len > buffer.capacity() {
-                        return Err(self.fault(&format!("reported an overlong packet of {len} bytes")));
-                    }
-                    batch.events.push(CqEvent::Packet(buffer, len));
-                    batch.has_packets = true;
+                // The provider's hold on the buffer passes to the packet.
+                Some(PendingOp::Receive(key)) => {
+                    let start = self.receive_buffers[key].buffer.iov(0).start;
+                    self.add_packet(key, start, completion.received_len(), batch)?;
                 }
                 Some(PendingOp::Send(_, buffer)) => self.pool.give_back(buffer),
-                Some(PendingOp::Transfer(_, op_id, operands)) => {
-                    operands.into_iter().for_each(|buffer| self.pool.give_back(buffer));
+                Some(PendingOp::Transfer(_, op_id, held)) => {
+                    if let Some(Held::Buffer(buffer)) = held {
+                        self.pool.give_back(buffer);
+                    }
                     batch.events.push(CqEvent::Completed(op_id));
                 }
                 None => return Err(self.fault("reported an operation that was not in flight")),
@@ -66,6 +92,41 @@ impl EpState {
         Ok(!completions.is_empty())
     }
 
+    #[inline]
+    fn on_multi_receive(&mut self, key: usize, completion: &CqEntry, batch: &mut Batch) -> Result<()> {
+        if let Some(start) = completion.received_at() {
+            self.receive_buffers[key].holders += 1;
+            self.add_packet(key, start, completion.received_len(), batch)?;
+        }
+        if completion.releases_buffer() {
+            self.contexts.end(completion.context());
+            self.release(key);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn add_packet(&mut self, key: usize, start: *mut u8, len: usize, batch: &mut Batch) -> Result<()> {
+        if !self.receive_buffers[key].buffer.holds(start, len) || !start.addr().is_multiple_of(MESSAGE_ALIGN) {
+            return Err(self.fault(&format!("reported a packet of {len} bytes at {start:p}, where none can lie")));
+        }
+        let mut packet = Received { key, bytes: std::ptr::slice_from_raw_parts_mut(start, len) };
+        if self.padding > 0 {
+            packet.bytes = padding::unpadded(packet.bytes());
+        }
+        batch.events.push(CqEvent::Packet(packet));
+        batch.has_packets = true;
+        Ok(())
+    }
+
+    #[inline]
+    fn release(&mut self, key: usize) {
+        self.receive_buffers[key].holders -= 1;
+        if self.receive_buffers[key].holders == 0 {
+            self.pool.give_back(self.receive_buffers.remove(key).buffer);
+        }
+    }
+
     #[cold]
     fn fault(&self, what: &str) -> Error {
         Error::failed(format!(
@@ -76,8 +137,8 @@ impl EpState {
 
     pub(crate) fn finish(&mut self, batch: &mut Batch) -> Result<()> {
         for event in batch.events.drain(..) {
-            if let CqEvent::Packet(buffer, _) = event {
-                self.pool.give_back(buffer);
+            if let CqEvent::Packet(packet) = event {
+                self.release(packet.key);
             }
         }
         self.post_receives()
@@ -90,12 +151,12 @@ impl EpState {
             && let Some(buffer) = self.pool.take(&mut self.endpoint, BufferUse::Receive, 0)?
         {
             let context = self.contexts.next_context();
-            // SAFETY: the context pool keeps the context and the buffer until the completion.
-            if !unsafe { self.endpoint.receive(context, buffer.iov(buffer.capacity())) }? {
+            // SAFETY: the context and the buffer are kept until the last completion.
+            if !unsafe { self.endpoint.receive(context, buffer.iov(buffer.capacity()), self.is_multi_receive) }? {
                 self.pool.give_back(buffer);
                 break;
             }
-            self.contexts.begin(PendingOp::Receive(buffer));
+            self.contexts.begin(PendingOp::Receive(self.receive_buffers.insert(ReceiveBuffer { buffer, holders: 1 })));
         }
         Ok(())
     }

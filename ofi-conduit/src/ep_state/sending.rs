@@ -6,6 +6,7 @@ use gasnet_core::conduit::{Route, SendBuffer};
 use super::EpState;
 use super::contexts::PendingOp;
 use crate::buffers::BufferUse;
+use crate::padding;
 
 impl EpState {
     #[inline]
@@ -14,7 +15,8 @@ impl EpState {
             return Ok(None);
         }
         let is_first = !self.contexts.is_sending_to(route.peer);
-        let buffer = self.pool.take(&mut self.endpoint, BufferUse::Send { class: route.class, is_first }, len)?;
+        let buffer =
+            self.pool.take(&mut self.endpoint, BufferUse::Send { class: route.class, is_first }, len + self.padding)?;
         Ok(buffer.map(|buffer| {
             let (handle, bytes) = buffer.lend();
             // SAFETY: the pool gave the buffer out, and its memory starts as zeros.
@@ -29,7 +31,8 @@ impl EpState {
 
     #[inline]
     pub(crate) fn commit(&mut self, packet: SendBuffer, len: usize) -> Result<Option<SendBuffer>> {
-        let (peer, buffer) = (packet.route().peer, self.pool.reclaim(packet.handle()));
+        let (peer, mut buffer) = (packet.route().peer, self.pool.reclaim(packet.handle()));
+        let len = if self.padding > 0 { padding::pad(buffer.bytes(), len) } else { len };
         // Without a completion, nothing would poll for a packet that waits in the provider for room in its socket.
         let is_injected = len <= self.inject_limit && (packet.is_path_clear() || !self.uses_tcp);
         // SAFETY: the buffer is ours during the call, and the context pool keeps it and the context until any completion.

@@ -1,11 +1,11 @@
 //! Puts, gets and atomics. Their safety conditions are those of the contract's calls of the same names.
 
-use gasnet_base::Result;
+use gasnet_base::{Error, Result};
 use gasnet_core::conduit::{NativeAtomic, Posted, RemoteKey, Transfer};
 
 use super::EpState;
-use super::contexts::PendingOp;
-use crate::buffers::{BufferUse, PooledBuffer, SMALL};
+use super::contexts::{Held, PendingOp};
+use crate::buffers::{BufferUse, SMALL};
 use crate::fabric::{Endpoint, FabricRegion, LocalIov, OpContext, RmaTarget};
 
 impl EpState {
@@ -17,14 +17,18 @@ impl EpState {
     }
 
     pub(crate) unsafe fn put(&mut self, transfer: &Transfer) -> Result<Posted> {
-        self.start(transfer, transfer.len <= Self::INLINE_PUT, |endpoint, context, remote, copy| {
-            // SAFETY: the caller vouches for the source and its key, and the context pool keeps the copy and the context.
+        self.start(transfer, transfer.len <= Self::INLINE_PUT, |endpoint, context, remote, held| {
+            // SAFETY: the caller vouches for the source and its key, and the context pool keeps any copy and the context.
             unsafe {
-                let source = copy.map_or_else(|| local(transfer), |copy| copy.iov(transfer.len));
-                if copy.is_some() {
+                let mut source = local(transfer);
+                if let Some(Held::Buffer(copy)) = held {
+                    source = copy.iov(transfer.len);
                     source.start.copy_from_nonoverlapping(transfer.local, transfer.len);
                 }
-                endpoint.write(context, source, remote)
+                match endpoint.write(context, source, remote)? {
+                    Some(is_started) => Ok(is_started),
+                    None => write_copy(endpoint, context, source, remote, held),
+                }
             }
         })
     }
@@ -37,8 +41,9 @@ impl EpState {
     }
 
     pub(crate) unsafe fn atomic(&mut self, transfer: &Transfer, operation: NativeAtomic) -> Result<Posted> {
-        self.start(transfer, true, |endpoint, context, remote, operands| {
-            let operands = operands.expect("a buffer was asked for").iov(16);
+        self.start(transfer, true, |endpoint, context, remote, held| {
+            let Some(Held::Buffer(operands)) = held else { unreachable!("a buffer was asked for") };
+            let operands = operands.iov(16);
             // SAFETY: as in `get`, and the context pool keeps the operands.
             unsafe { endpoint.atomic(context, operation, operands, local(transfer), remote) }
         })
@@ -49,23 +54,51 @@ impl EpState {
         &mut self,
         transfer: &Transfer,
         with_buffer: bool,
-        post: impl FnOnce(&mut Endpoint, *mut OpContext, RmaTarget, Option<&PooledBuffer>) -> Result<bool>,
+        post: impl FnOnce(&mut Endpoint, *mut OpContext, RmaTarget, &mut Option<Held>) -> Result<bool>,
     ) -> Result<Posted> {
         if !self.contexts.may_transfer(transfer.peer) {
             return Ok(Posted::WouldBlock);
         }
         let context = self.contexts.next_context();
         let buffer = if with_buffer { self.pool.take(&mut self.endpoint, BufferUse::Operand, SMALL)? } else { None };
+        let mut held = buffer.map(Held::Buffer);
         let RemoteKey([key, base, ..]) = transfer.remote_key;
         let remote = RmaTarget { peer: transfer.peer, address: transfer.remote as u64 - base, key };
-        if post(&mut self.endpoint, context, remote, buffer.as_ref())? {
-            self.contexts.begin(PendingOp::Transfer(transfer.peer, transfer.op_id, buffer));
+        if post(&mut self.endpoint, context, remote, &mut held)? {
+            self.contexts.begin(PendingOp::Transfer(transfer.peer, transfer.op_id, held));
             return Ok(Posted::Pending);
         }
         self.retry_polls = u8::MAX;
-        buffer.into_iter().for_each(|buffer| self.pool.give_back(buffer));
+        if let Some(Held::Buffer(buffer)) = held {
+            self.pool.give_back(buffer);
+        }
         Ok(Posted::WouldBlock)
     }
+}
+
+/// Puts from a copy of a source that the provider cannot map.
+///
+/// # Safety
+/// The source is readable, and the context and `held` are kept until the completion.
+#[cold]
+unsafe fn write_copy(
+    endpoint: &mut Endpoint,
+    context: *mut OpContext,
+    source: LocalIov,
+    remote: RmaTarget,
+    held: &mut Option<Held>,
+) -> Result<bool> {
+    // SAFETY: the caller's promise.
+    let outcome = unsafe {
+        let mut copy = std::slice::from_raw_parts(source.start, source.len).to_vec();
+        let from = LocalIov { start: copy.as_mut_ptr(), ..source };
+        *held = Some(Held::Copy(copy));
+        endpoint.write(context, from, remote)?
+    };
+    outcome.ok_or_else(|| {
+        let what = format!("map the {} bytes of a put to {}", source.len, endpoint.name_peer(remote.peer));
+        Error::failed(endpoint.failure(&what, "fi_writemsg", libc::EFAULT as isize))
+    })
 }
 
 /// # Safety

@@ -1,19 +1,32 @@
 //! An open endpoint with its domain, completion queue and address vector.
 
 use std::collections::HashMap;
-use std::mem::MaybeUninit;
-use std::net::SocketAddr;
 use std::os::fd::RawFd;
 use std::ptr::{NonNull, null_mut};
 
-use gasnet_base::bootstrap::RankTable;
 use gasnet_base::{Error, Rank, Result};
 use gasnet_core::conduit::HostNames;
-use rustix::net::SocketAddrAny;
-use rustix::net::addr::SocketAddrStorage;
 use slab::Slab;
 
+use super::addresses::PeerAddresses;
 use super::{FiInfo, call, sys};
+
+/// Providers fill a table of this many addresses at once, and add more as they are needed.
+const EXPECTED_PEERS: usize = 256;
+
+/// cxi answers so when the process has no service to use.
+const NO_CXI_SERVICE: &str = "the process has no CXI service and VNI, which only the job's launcher grants; start it \
+                              with srun or PALS's mpiexec, not over ssh, and on one node add srun's \
+                              --network=single_node_vni";
+
+#[derive(Clone, Copy)]
+pub(crate) struct EndpointOptions {
+    /// 0 leaves it to the provider.
+    pub cq_size: usize,
+    pub wait_object: bool,
+    /// With less room than this, the provider gives a multi-receive buffer back.
+    pub min_multi_receive: Option<usize>,
+}
 
 pub(crate) struct Endpoint {
     pub info: FiInfo,
@@ -22,10 +35,10 @@ pub(crate) struct Endpoint {
     pub host_names: HostNames,
     fabric: *mut sys::fid_fabric,
     pub(super) domain: *mut sys::fid_domain,
-    av: *mut sys::fid_av,
+    pub(super) av: *mut sys::fid_av,
     pub(super) cq: *mut sys::fid_cq,
     pub(super) raw: *mut sys::fid_ep,
-    pub(super) addresses: Vec<sys::fi_addr_t>,
+    pub(super) peers: Option<PeerAddresses>,
     wait_descriptor: Option<RawFd>,
     /// The slot in `keys`, by the handle of each live region.
     pub(super) regions: HashMap<usize, usize>,
@@ -34,29 +47,37 @@ pub(crate) struct Endpoint {
 }
 
 impl Endpoint {
-    /// `cq_size` is the most operations that will ever be in flight.
-    pub(crate) fn open(info: FiInfo, host_names: HostNames, cq_size: usize, wait_object: bool) -> Result<Self> {
+    pub(crate) fn open(info: FiInfo, host_names: HostNames, options: EndpointOptions) -> Result<Self> {
         let title = format!("{} provider {} on device {}", info.library.version(), info.provider(), info.device());
-        let (fabric, domain, av, cq, raw, addresses, regions, keys) = Default::default();
+        let (fabric, domain, av, cq, raw, peers, regions, keys) = Default::default();
         let wait_descriptor = None;
         let mut endpoint =
-            Self { info, title, host_names, fabric, domain, av, cq, raw, addresses, wait_descriptor, regions, keys };
-        endpoint.open_parts(cq_size, wait_object)?;
+            Self { info, title, host_names, fabric, domain, av, cq, raw, peers, wait_descriptor, regions, keys };
+        endpoint.open_parts(options)?;
         Ok(endpoint)
     }
 
-    fn open_parts(&mut self, cq_size: usize, wait_object: bool) -> Result<()> {
+    fn open_parts(
+        &mut self,
+        EndpointOptions { cq_size, wait_object, min_multi_receive }: EndpointOptions,
+    ) -> Result<()> {
         let (info, library, title) = (self.info.raw.as_ptr(), self.info.library, &self.title);
+        let is_cxi = self.info.provider() == "cxi";
+        let cure = |call: &str, code: i32| match (call, -code) {
+            ("fi_domain", libc::ENOSYS) if is_cxi => NO_CXI_SERVICE,
+            _ => "FI_LOG_LEVEL=warn says more, and gasnet-info lists other devices",
+        };
         let step = |what: &str, call: &str, code: i32| match code {
             0 => Ok(()),
             _ => Err(Error::unavailable(format!(
-                "{title} cannot {what}: {call}: {}; FI_LOG_LEVEL=warn says more, and gasnet-info lists other devices",
-                library.explain(code as isize)
+                "{title} cannot {what}: {call}: {}; {}",
+                library.explain(code as isize),
+                cure(call, code)
             ))),
         };
-        let (type_, count) = (self.info.domain().av_type, self.host_names.len());
+        let (type_, count) = (self.info.domain().av_type, self.host_names.len().min(EXPECTED_PEERS));
         let mut av = sys::fi_av_attr { type_, count, ..Default::default() };
-        let mut cq = sys::fi_cq_attr { size: cq_size, format: sys::FI_CQ_FORMAT_MSG, ..Default::default() };
+        let mut cq = sys::fi_cq_attr { size: cq_size, format: sys::FI_CQ_FORMAT_DATA, ..Default::default() };
         // SAFETY: each object is used only after the step that opened it has succeeded.
         unsafe {
             // Delivery-complete was asked for to learn that it exists. Only puts are to pay for it.
@@ -91,6 +112,12 @@ impl Endpoint {
                 "fi_endpoint",
                 call!(self.domain, ops => endpoint(info, &mut self.raw, null_mut())),
             )?;
+            if let Some(least) = &min_multi_receive {
+                let (level, name) = (sys::FI_OPT_ENDPOINT as _, sys::FI_OPT_MIN_MULTI_RECV as _);
+                let code =
+                    call!(self.raw, ops => setopt(level, name, std::ptr::from_ref(least).cast(), size_of::<usize>()));
+                step("size its multi-receive buffers", "fi_setopt", code)?;
+            }
             step("bind its address vector", "fi_ep_bind", call!(self.raw, fid.ops => bind(self.av.cast(), 0)))?;
             let both_ways = u64::from(sys::FI_SEND | sys::FI_RECV);
             step(
@@ -107,59 +134,13 @@ impl Endpoint {
     }
 
     /// `what` completes "cannot ...", and `call` is the name in libfabric's manual.
-    pub(super) fn failure(&self, what: &str, call: &str, code: isize) -> String {
+    pub(crate) fn failure(&self, what: &str, call: &str, code: isize) -> String {
         format!("{} cannot {what}: {call}: {}", self.title, self.info.library.explain(code))
     }
 
     /// Such as `rank 3 on node7`.
     pub(crate) fn name_peer(&self, peer: Rank) -> String {
         format!("rank {peer} on {}", &self.host_names[peer as usize])
-    }
-
-    pub(crate) fn address(&self) -> Result<Vec<u8>> {
-        let mut address = vec![0u8; 512];
-        let mut len = address.len();
-        // SAFETY: the provider writes at most `len` bytes.
-        match unsafe { call!(self.raw, cm => getname(address.as_mut_ptr().cast(), &mut len)) } {
-            0 => Ok(address[..len].to_vec()),
-            code => Err(Error::failed(self.failure("get its address", "fi_getname", code as isize))),
-        }
-    }
-
-    /// Takes every rank's address, in rank order. All have the same provider and protocol.
-    pub(crate) fn add_peers(&mut self, addresses: &RankTable) -> Result<()> {
-        addresses.iter().try_for_each(|address| self.add_peer(address))
-    }
-
-    fn add_peer(&mut self, address: &[u8]) -> Result<()> {
-        // Some providers read an address as aligned words, or read past a short name.
-        let mut words = [0u64; 65];
-        let mut added = 0;
-        // SAFETY: the words hold any address that `address` returns, and a terminator.
-        let count = unsafe {
-            words.as_mut_ptr().cast::<u8>().copy_from(address.as_ptr(), address.len().min(512));
-            call!(self.av, ops => insert(words.as_ptr().cast(), 1, &mut added, 0, null_mut()))
-        };
-        if count != 1 {
-            let what = format!("use the address of {}", self.name_peer(self.addresses.len() as Rank));
-            let code = if count == 0 { libc::EHOSTUNREACH } else { count };
-            return Err(Error::failed(self.failure(&what, "fi_av_insert", code as isize)));
-        }
-        self.addresses.push(added);
-        Ok(())
-    }
-
-    /// For providers whose addresses are those of sockets.
-    pub(crate) fn socket_address(&self, peer: Rank) -> Option<SocketAddr> {
-        let mut storage = MaybeUninit::<SocketAddrStorage>::zeroed();
-        let mut len = size_of::<SocketAddrStorage>();
-        // SAFETY: the provider writes at most `len` bytes, and the rest are zeros.
-        let address = unsafe {
-            let peer = self.addresses[peer as usize];
-            let code = call!(self.av, ops => lookup(peer, storage.as_mut_ptr().cast(), &mut len));
-            (code == 0).then(|| SocketAddrAny::new(storage, len.min(size_of::<SocketAddrStorage>()) as u32))
-        };
-        address?.try_into().ok()
     }
 
     /// Whether the provider has both 64-bit atomics of the contract.

@@ -1,6 +1,7 @@
 //! Asking libfabric for its providers and devices.
 
 use std::ffi::CString;
+use std::path::PathBuf;
 use std::ptr::{NonNull, null, null_mut};
 
 use gasnet_base::system::loader::text;
@@ -15,6 +16,21 @@ pub(crate) enum Requirements {
     MessagesAndRma,
     DeliveryComplete,
     Everything,
+}
+
+/// What we ask of a chosen provider besides, and can do without.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Extra {
+    Atomics,
+    /// A message follows an earlier put.
+    Ordered,
+    MultiReceive,
+    /// Peers may be on this host or on others. Unless told so, opx sends to this host through the adapter.
+    LocalAndRemote,
+    /// efa takes `FI_MR_LOCAL` if it is offered, and then turns its registration cache off.
+    NoLocalKeys,
+    /// cxi pages on demand only if `FI_MR_ALLOCATED` is not offered.
+    UnmappedRegions,
 }
 
 /// Every registration mode that we can follow.
@@ -36,13 +52,12 @@ impl FiInfo {
         names
     }
 
-    /// The results for one provider, or for all. `ordered` asks that messages follow puts.
+    /// The results for one provider, or for all.
     pub(crate) fn find(
         library: &'static Library,
         provider: Option<&str>,
         needs: Requirements,
-        ordered: bool,
-        atomics: bool,
+        extras: &[Extra],
     ) -> Vec<Self> {
         let hints = Self::copy(library, null());
         // SAFETY: a fresh `fi_info` has all its attribute blocks, and frees the name with `free`.
@@ -58,7 +73,7 @@ impl FiInfo {
                 (*info.ep_attr).type_ = sys::FI_EP_RDM;
             }
             if needs >= Requirements::MessagesAndRma {
-                info.caps = u64::from(sys::FI_MSG | sys::FI_RMA | if atomics { sys::FI_ATOMIC } else { 0 });
+                info.caps = u64::from(sys::FI_MSG | sys::FI_RMA);
             }
             if needs >= Requirements::DeliveryComplete {
                 transmit.op_flags = sys::FI_DELIVERY_COMPLETE.into();
@@ -71,9 +86,18 @@ impl FiInfo {
                 domain.data_progress = sys::FI_PROGRESS_MANUAL;
                 domain.resource_mgmt = sys::FI_RM_ENABLED;
             }
-            if ordered {
-                transmit.msg_order = sys::FI_ORDER_SAW.into();
-                (*info.rx_attr).msg_order = sys::FI_ORDER_SAW.into();
+            for extra in extras {
+                match extra {
+                    Extra::Atomics => info.caps |= u64::from(sys::FI_ATOMIC),
+                    Extra::Ordered => {
+                        transmit.msg_order = sys::FI_ORDER_SAW.into();
+                        (*info.rx_attr).msg_order = sys::FI_ORDER_SAW.into();
+                    }
+                    Extra::MultiReceive => info.caps |= u64::from(sys::FI_MULTI_RECV),
+                    Extra::LocalAndRemote => info.caps |= sys::FI_LOCAL_COMM | sys::FI_REMOTE_COMM,
+                    Extra::NoLocalKeys => domain.mr_mode &= !sys::FI_MR_LOCAL as i32,
+                    Extra::UnmappedRegions => domain.mr_mode &= !sys::FI_MR_ALLOCATED as i32,
+                }
             }
         }
         Self::query(library, 0, hints.raw.as_ptr())
@@ -128,6 +152,24 @@ impl FiInfo {
     pub(crate) fn device(&self) -> String {
         // SAFETY: as in `provider`.
         unsafe { text(self.domain().name) }
+    }
+
+    fn nic(&self) -> Option<&sys::fid_nic> {
+        // SAFETY: the `fi_info` is ours, and its `nic` is null or its own.
+        unsafe { self.raw.as_ref().nic.as_ref() }
+    }
+
+    /// The device's folder in sysfs, if the provider says where it is.
+    pub(crate) fn pci_folder(&self) -> Option<PathBuf> {
+        // SAFETY: the attributes are null or the NIC's own, and the union has one member.
+        let sys::fi_pci_attr { domain_id, bus_id, device_id, function_id } =
+            unsafe { self.nic()?.bus_attr.as_ref().filter(|bus| bus.bus_type == sys::FI_BUS_PCI)?.attr.pci };
+        Some(format!("/sys/bus/pci/devices/{domain_id:04x}:{bus_id:02x}:{device_id:02x}.{function_id:x}").into())
+    }
+
+    pub(crate) fn is_link_down(&self) -> bool {
+        // SAFETY: the attributes are null or the NIC's own.
+        self.nic().and_then(|nic| unsafe { nic.link_attr.as_ref() }).is_some_and(|link| link.state == sys::FI_LINK_DOWN)
     }
 
     /// What must be equal, besides the provider, for two endpoints to talk.

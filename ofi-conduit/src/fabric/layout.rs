@@ -33,7 +33,12 @@ macro_rules! values {
 #[test]
 fn the_bindings_match_the_headers() {
     let layouts = layout! {
-        fi_info { next caps mode addr_format tx_attr rx_attr ep_attr domain_attr fabric_attr }
+        fi_info { next caps mode addr_format tx_attr rx_attr ep_attr domain_attr fabric_attr nic }
+        fid_nic { bus_attr link_attr }
+        fi_bus_attr { bus_type attr }
+        fi_pci_attr { domain_id bus_id device_id function_id }
+        fi_link_attr { state }
+        fi_ops_ep { setopt }
         fi_tx_attr { op_flags msg_order inject_size size }
         fi_rx_attr { msg_order size }
         fi_ep_attr { type_ protocol protocol_version max_msg_size }
@@ -47,12 +52,12 @@ fn the_bindings_match_the_headers() {
         fi_ops_av { insert }
         fi_ops_cm { getname }
         fi_ops_cq { read readerr strerror }
-        fi_ops_msg { recv sendmsg inject }
+        fi_ops_msg { recv recvmsg sendmsg inject }
         fi_ops_rma { read writemsg }
         fi_ops_atomic { readwritemsg compwritemsg readwritevalid compwritevalid }
         fid_fabric { fid ops }
         fid_domain { fid ops mr }
-        fid_ep { fid cm msg rma atomic }
+        fid_ep { fid ops cm msg rma atomic }
         fid_cq { fid ops }
         fid_av { fid ops }
         fid_mr { fid mem_desc key }
@@ -60,7 +65,7 @@ fn the_bindings_match_the_headers() {
         'fixed fi_context2 {}
         'fixed fi_av_attr { type_ count }
         'fixed fi_cq_attr { size format wait_obj }
-        'fixed fi_cq_msg_entry { op_context len }
+        'fixed fi_cq_data_entry { op_context flags len buf }
         'fixed fi_msg { msg_iov desc iov_count addr context data }
         'fixed fi_msg_rma { msg_iov desc iov_count addr rma_iov rma_iov_count context data }
         'fixed fi_rma_iov { addr len key }
@@ -70,10 +75,11 @@ fn the_bindings_match_the_headers() {
     };
     let values = values! {
         FI_MSG FI_RMA FI_ATOMIC FI_READ FI_WRITE FI_RECV FI_SEND FI_REMOTE_READ FI_REMOTE_WRITE FI_REMOTE_COMM
+        FI_LOCAL_COMM FI_MULTI_RECV FI_OPT_ENDPOINT FI_OPT_MIN_MULTI_RECV FI_BUS_PCI FI_LINK_DOWN
         FI_COMPLETION FI_INJECT_COMPLETE FI_DELIVERY_COMPLETE FI_PROV_ATTR_ONLY FI_ORDER_SAW
         FI_MR_LOCAL FI_MR_VIRT_ADDR FI_MR_ALLOCATED FI_MR_PROV_KEY FI_MR_ENDPOINT
         FI_CONTEXT FI_CONTEXT2 FI_ASYNC_IOV FI_RX_CQ_DATA FI_EAGAIN FI_EAVAIL FI_GETWAIT FI_ENABLE FI_WAIT_FD
-        FI_EP_RDM FI_THREAD_DOMAIN FI_PROGRESS_MANUAL FI_RM_ENABLED FI_CQ_FORMAT_MSG FI_UINT64 FI_SUM FI_CSWAP
+        FI_EP_RDM FI_THREAD_DOMAIN FI_PROGRESS_MANUAL FI_RM_ENABLED FI_CQ_FORMAT_DATA FI_UINT64 FI_SUM FI_CSWAP
     };
     let includes = ["fi_atomic", "fi_cm", "fi_errno", "fi_rma"].map(|name| format!("#include <rdma/{name}.h>\n"));
     let claims = layouts.iter().chain(&values).map(|claim| format!("_Static_assert({claim}, \"{claim}\");\n"));

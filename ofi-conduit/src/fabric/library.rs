@@ -11,8 +11,9 @@ use gasnet_base::{Error, Result};
 
 use super::sys::{fi_fabric_attr, fi_info, fid_fabric};
 
-/// The version that `sys` describes. Later libraries keep its behaviour for us.
-const NEWEST_API: u32 = 1 << 16 | 17;
+/// Later libraries keep this version's behaviour for us. Its structs are those of 1.17, which `sys` describes. Below it,
+/// efa does not use the RDMA of its older devices.
+const NEWEST_API: u32 = 1 << 16 | 18;
 
 type GetInfo = unsafe extern "C" fn(u32, *const c_char, *const c_char, u64, *const fi_info, *mut *mut fi_info) -> c_int;
 

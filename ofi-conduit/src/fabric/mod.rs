@@ -1,5 +1,6 @@
 //! libfabric behind Rust types. Its inline functions are calls through tables, which are made here.
 
+mod addresses;
 mod endpoint;
 mod info;
 #[cfg(test)]
@@ -10,10 +11,10 @@ mod regions;
 #[allow(unreachable_pub)]
 mod sys;
 
-pub(crate) use endpoint::Endpoint;
-pub(crate) use info::{FiInfo, Requirements};
+pub(crate) use endpoint::{Endpoint, EndpointOptions};
+pub(crate) use info::{Extra, FiInfo, Requirements};
 pub(crate) use library::{Library, Version};
-pub(crate) use operations::{LocalIov, OpContext, RmaTarget};
+pub(crate) use operations::{CqEntry, LocalIov, OpContext, RmaTarget};
 pub(crate) use regions::FabricRegion;
 
 /// Calls an entry of one of a libfabric object's tables. The object is the first argument.

@@ -47,7 +47,7 @@ struct AtomicLists {
 }
 
 #[repr(transparent)]
-pub(crate) struct CqEntry(sys::fi_cq_msg_entry);
+pub(crate) struct CqEntry(sys::fi_cq_data_entry);
 
 impl CqEntry {
     pub(crate) fn context(&self) -> *mut OpContext {
@@ -57,6 +57,16 @@ impl CqEntry {
     /// Meaningful only for a receive.
     pub(crate) fn received_len(&self) -> usize {
         self.0.len
+    }
+
+    /// For a multi-receive buffer: where the packet lies, if this entry has one.
+    pub(crate) fn received_at(&self) -> Option<*mut u8> {
+        (self.0.flags & u64::from(sys::FI_RECV) != 0).then_some(self.0.buf.cast())
+    }
+
+    /// For a multi-receive buffer: whether this is its last entry.
+    pub(crate) fn releases_buffer(&self) -> bool {
+        self.0.flags & u64::from(sys::FI_MULTI_RECV) != 0
     }
 }
 
@@ -76,40 +86,60 @@ impl Endpoint {
         }
     }
 
-    pub(crate) unsafe fn receive(&mut self, context: *mut OpContext, into: LocalIov) -> Result<bool> {
+    /// `is_multi` asks that the buffer take packets until it is full.
+    pub(crate) unsafe fn receive(&mut self, context: *mut OpContext, into: LocalIov, is_multi: bool) -> Result<bool> {
         const ANYONE: sys::fi_addr_t = !0;
         // SAFETY: the caller's promise.
-        match unsafe {
-            call!(self.raw, msg => recv(into.start.cast(), into.len, into.descriptor, ANYONE, context.cast()))
-        } {
+        let code = unsafe {
+            if is_multi {
+                let (msg_iov, desc) = describe(context, into);
+                let message =
+                    sys::fi_msg { msg_iov, desc, iov_count: 1, addr: ANYONE, context: context.cast(), data: 0 };
+                call!(self.raw, msg => recvmsg(&message, (sys::FI_COMPLETION | sys::FI_MULTI_RECV).into()))
+            } else {
+                call!(self.raw, msg => recv(into.start.cast(), into.len, into.descriptor, ANYONE, context.cast()))
+            }
+        };
+        match code {
             0 => Ok(true),
             AGAIN => Ok(false),
-            code => Err(Error::failed(self.failure("post a receive", "fi_recv", code))),
+            _ => Err(Error::failed(self.failure(
+                "post a receive",
+                if is_multi { "fi_recvmsg" } else { "fi_recv" },
+                code,
+            ))),
         }
     }
 
     /// Has no completion: the memory is free on return.
     pub(crate) unsafe fn inject(&mut self, peer: Rank, from: LocalIov) -> Result<bool> {
+        let addr = self.address_of(peer)?;
         // SAFETY: the caller's promise.
-        let code =
-            unsafe { call!(self.raw, msg => inject(from.start.cast(), from.len, self.addresses[peer as usize])) };
+        let code = unsafe { call!(self.raw, msg => inject(from.start.cast(), from.len, addr)) };
         self.started(code, "send to", "fi_inject", peer)
     }
 
     /// Completes as soon as the memory is free.
     pub(crate) unsafe fn send(&mut self, context: *mut OpContext, peer: Rank, from: LocalIov) -> Result<bool> {
+        let addr = self.address_of(peer)?;
         // SAFETY: the caller's promise.
         let code = unsafe {
             let (msg_iov, desc) = describe(context, from);
-            let addr = self.addresses[peer as usize];
             let message = sys::fi_msg { msg_iov, desc, iov_count: 1, addr, context: context.cast(), data: 0 };
             call!(self.raw, msg => sendmsg(&message, (sys::FI_COMPLETION | sys::FI_INJECT_COMPLETE).into()))
         };
         self.started(code, "send to", "fi_sendmsg", peer)
     }
 
-    /// Completes when the data is visible at the peer.
-    pub(crate) unsafe fn write(&mut self, context: *mut OpContext, from: LocalIov, to: RmaTarget) -> Result<bool> {
+    /// Completes when the data is visible at the peer. `None` if the provider cannot map a source that has no
+    /// descriptor: before libfabric 2.2, cxi maps each for writing, though it may be read-only.
+    pub(crate) unsafe fn write(
+        &mut self,
+        context: *mut OpContext,
+        from: LocalIov,
+        to: RmaTarget,
+    ) -> Result<Option<bool>> {
+        let addr = self.address_of(to.peer)?;
         // SAFETY: the caller's promise.
         let code = unsafe {
             let (msg_iov, desc) = describe(context, from);
@@ -118,7 +148,7 @@ impl Endpoint {
                 msg_iov,
                 desc,
                 iov_count: 1,
-                addr: self.addresses[to.peer as usize],
+                addr,
                 rma_iov: &raw const (*context).remote,
                 rma_iov_count: 1,
                 context: context.cast(),
@@ -126,11 +156,12 @@ impl Endpoint {
             };
             call!(self.raw, rma => writemsg(&message, WHEN_VISIBLE))
         };
-        self.started(code, "put to", "fi_writemsg", to.peer)
+        let is_unmappable = code == -(libc::EFAULT as isize) && from.descriptor.is_null();
+        (!is_unmappable).then(|| self.started(code, "put to", "fi_writemsg", to.peer)).transpose()
     }
 
     pub(crate) unsafe fn read(&mut self, context: *mut OpContext, into: LocalIov, from: RmaTarget) -> Result<bool> {
-        let (LocalIov { start, len, descriptor }, peer) = (into, self.addresses[from.peer as usize]);
+        let (LocalIov { start, len, descriptor }, peer) = (into, self.address_of(from.peer)?);
         // SAFETY: the caller's promise.
         let code = unsafe {
             call!(self.raw, rma => read(start.cast(), len, descriptor, peer, from.address, from.key, context.cast()))
@@ -151,6 +182,7 @@ impl Endpoint {
             NativeAtomic::FetchAdd(amount) => (sys::FI_SUM, [amount, 0]),
             NativeAtomic::CompareSwap { expected, new } => (sys::FI_CSWAP, [new, expected]),
         };
+        let addr = self.address_of(peer)?;
         let word = |start: *mut u8| sys::fi_ioc { addr: start.cast(), count: 1 };
         // SAFETY: the caller's promise.
         let code = unsafe {
@@ -168,7 +200,7 @@ impl Endpoint {
                 msg_iov: &raw const (*lists).operand,
                 desc: &raw mut (*lists).operand_descriptor,
                 iov_count: 1,
-                addr: self.addresses[peer as usize],
+                addr,
                 rma_iov: &raw const (*lists).remote,
                 rma_iov_count: 1,
                 datatype: sys::FI_UINT64,

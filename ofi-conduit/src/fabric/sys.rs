@@ -14,9 +14,11 @@ pub const FI_RECV: u32 = 1024;
 pub const FI_SEND: u32 = 2048;
 pub const FI_REMOTE_READ: u32 = 4096;
 pub const FI_REMOTE_WRITE: u32 = 8192;
+pub const FI_MULTI_RECV: u32 = 65536;
 pub const FI_COMPLETION: u32 = 16777216;
 pub const FI_INJECT_COMPLETE: u32 = 67108864;
 pub const FI_DELIVERY_COMPLETE: u32 = 268435456;
+pub const FI_LOCAL_COMM: u64 = 2251799813685248;
 pub const FI_REMOTE_COMM: u64 = 4503599627370496;
 pub const FI_PROV_ATTR_ONLY: u64 = 18014398509481984;
 pub const FI_MR_LOCAL: u32 = 4;
@@ -30,6 +32,7 @@ pub const FI_ASYNC_IOV: u64 = 144115188075855872;
 pub const FI_RX_CQ_DATA: u64 = 72057594037927936;
 pub const FI_CONTEXT2: u64 = 4503599627370496;
 pub type __uint8_t = libc::c_uchar;
+pub type __uint16_t = libc::c_ushort;
 pub type __uint32_t = libc::c_uint;
 pub type __uint64_t = libc::c_ulong;
 pub type __ssize_t = libc::c_long;
@@ -246,6 +249,88 @@ impl Default for fi_info {
     }
 }
 #[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fi_device_attr {
+    pub name: *mut libc::c_char,
+    pub device_id: *mut libc::c_char,
+    pub device_version: *mut libc::c_char,
+    pub vendor_id: *mut libc::c_char,
+    pub driver: *mut libc::c_char,
+    pub firmware: *mut libc::c_char,
+}
+impl Default for fi_device_attr {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub const FI_BUS_UNSPEC: fi_bus_type = 0;
+pub const FI_BUS_UNKNOWN: fi_bus_type = 0;
+pub const FI_BUS_PCI: fi_bus_type = 1;
+pub type fi_bus_type = libc::c_uint;
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct fi_pci_attr {
+    pub domain_id: u16,
+    pub bus_id: u8,
+    pub device_id: u8,
+    pub function_id: u8,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fi_bus_attr {
+    pub bus_type: fi_bus_type,
+    pub attr: fi_bus_attr__bindgen_ty_1,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union fi_bus_attr__bindgen_ty_1 {
+    pub pci: fi_pci_attr,
+}
+impl Default for fi_bus_attr__bindgen_ty_1 {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+impl Default for fi_bus_attr {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub const FI_LINK_UNKNOWN: fi_link_state = 0;
+pub const FI_LINK_DOWN: fi_link_state = 1;
+pub const FI_LINK_UP: fi_link_state = 2;
+pub type fi_link_state = libc::c_uint;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fi_link_attr {
+    pub address: *mut libc::c_char,
+    pub mtu: usize,
+    pub speed: usize,
+    pub state: fi_link_state,
+    pub network_type: *mut libc::c_char,
+}
+impl Default for fi_link_attr {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
 #[derive(Default, Copy, Clone)]
 pub struct fi_ops {
     pub size: usize,
@@ -356,10 +441,22 @@ impl Default for fid_fabric {
     }
 }
 #[repr(C)]
-#[repr(align(8))]
-#[derive(Default, Copy, Clone)]
+#[derive(Copy, Clone)]
 pub struct fid_nic {
-    pub _bindgen_opaque_blob: [u64; 7usize],
+    pub fid: fid,
+    pub device_attr: *mut fi_device_attr,
+    pub bus_attr: *mut fi_bus_attr,
+    pub link_attr: *mut fi_link_attr,
+    pub prov_attr: *mut libc::c_void,
+}
+impl Default for fid_nic {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
 }
 pub const FI_GETFIDFLAG: _bindgen_ty_7 = 0;
 pub const FI_SETFIDFLAG: _bindgen_ty_7 = 1;
@@ -448,12 +545,14 @@ pub const FI_CQ_FORMAT_TAGGED: fi_cq_format = 4;
 pub type fi_cq_format = libc::c_uint;
 #[repr(C)]
 #[derive(Copy, Clone)]
-pub struct fi_cq_msg_entry {
+pub struct fi_cq_data_entry {
     pub op_context: *mut libc::c_void,
     pub flags: u64,
     pub len: usize,
+    pub buf: *mut libc::c_void,
+    pub data: u64,
 }
-impl Default for fi_cq_msg_entry {
+impl Default for fi_cq_data_entry {
     fn default() -> Self {
         let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
         unsafe {
@@ -946,6 +1045,19 @@ impl Default for fi_msg {
         }
     }
 }
+pub const FI_OPT_ENDPOINT: _bindgen_ty_19 = 0;
+pub type _bindgen_ty_19 = libc::c_uint;
+pub const FI_OPT_MIN_MULTI_RECV: _bindgen_ty_20 = 0;
+pub const FI_OPT_CM_DATA_SIZE: _bindgen_ty_20 = 1;
+pub const FI_OPT_BUFFERED_MIN: _bindgen_ty_20 = 2;
+pub const FI_OPT_BUFFERED_LIMIT: _bindgen_ty_20 = 3;
+pub const FI_OPT_SEND_BUF_SIZE: _bindgen_ty_20 = 4;
+pub const FI_OPT_RECV_BUF_SIZE: _bindgen_ty_20 = 5;
+pub const FI_OPT_TX_SIZE: _bindgen_ty_20 = 6;
+pub const FI_OPT_RX_SIZE: _bindgen_ty_20 = 7;
+pub const FI_OPT_FI_HMEM_P2P: _bindgen_ty_20 = 8;
+pub const FI_OPT_XPU_TRIGGER: _bindgen_ty_20 = 9;
+pub type _bindgen_ty_20 = libc::c_uint;
 #[repr(C)]
 #[derive(Default, Copy, Clone)]
 pub struct fi_ops_ep {

@@ -33,6 +33,14 @@ fn sockets() {
 }
 
 #[test]
+fn the_least_multi_receive_buffers_and_none() {
+    let scarce = checks().settings("OFI_RECEIVE_BUFF_SIZE=1 OFI_NUM_RECEIVE_BUFFS=1");
+    assert_finishes(on(&scarce, CondaForge, "sockets"));
+    assert_finishes(on(&scarce, StrictDouble, "cxi"));
+    assert_finishes(on(&checks().settings("OFI_RECEIVE_BUFF_SIZE=recv OFI_LANES=3"), StrictDouble, "cxi"));
+}
+
+#[test]
 fn udp_under_rxd() {
     assert_finishes(on(&checks(), CondaForge, "udp;ofi_rxd"));
 }

@@ -1,6 +1,8 @@
 //! The conduit alone, with threads as ranks.
 
 mod contract;
+mod large_job;
+mod providers;
 mod refusals;
 mod sockets;
 

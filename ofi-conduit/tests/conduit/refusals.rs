@@ -60,6 +60,12 @@ fn a_queue_error_gives_the_providers_own_text() {
 }
 
 #[test]
+fn cxi_without_a_service_names_the_launchers_that_grant_one() {
+    let job = on(&checks(), StrictDouble, "cxi").env("DOUBLE_FAULT", "service");
+    assert_refused(job, &["fi_domain: Function not implemented", "no CXI service", "srun", "not over ssh"]);
+}
+
+#[test]
 fn a_silent_fabric_ends_the_start() {
     let job = on(&checks(), StrictDouble, "opx").env("DOUBLE_FAULT", "silence").env("GASNET_OFI_CONNECT_TIMEOUT", "1");
     assert_refused(job, &["no answer from rank 1 on localhost in 1 s", "GASNET_OFI_DEVICE"]);

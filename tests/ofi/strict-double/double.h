@@ -1,7 +1,9 @@
 // A test double for libfabric, whose ranks are threads of one process. It demands the modes of a provider that cannot
 // run without its hardware, takes every liberty that they allow, and aborts when its caller breaks a rule.
 //
-// FI_PROVIDER names the provider to imitate. DOUBLE_FAULT is foreign, runt, error or silence.
+// FI_PROVIDER names the provider to imitate. DOUBLE_FAULT is foreign, runt, error, silence, or service for a cxi
+// without one. DOUBLE_DEVICES has a letter for each device: u if its link is up, or d. DOUBLE_ENDPOINTS is the most that
+// can be opened. At exit the double prints what it was asked to do.
 #pragma once
 
 #include <pthread.h>
@@ -21,7 +23,7 @@
 #define DEMAND(condition) \
   ((condition) ? (void)0 : (fprintf(stderr, "strict double: %s demands %s\n", __func__, #condition), abort()))
 
-enum { MOST_REGIONS = 1024, MOST_ENDPOINTS = 16, CACHED_WORDS = 8 };
+enum { MOST_REGIONS = 1024, MOST_ENDPOINTS = 16, MOST_DEVICES = 8, CACHED_WORDS = 8 };
 
 struct profile {
   const char *name, *fabric;
@@ -55,12 +57,22 @@ struct domain {
   struct cached_word {
     uint64_t *word, value;
   } cache[CACHED_WORDS];
-  size_t queue_size, completions, in_flight;
+  // The domain that each inserted address names.
+  char *peers;
+  size_t peer_count, queue_size, completions, in_flight, min_multi_receive;
+  // Single receives that are posted, multi-receives, and messages that are on their way here.
+  size_t singles, multis, messages;
   uint64_t caps, op_flags;
   atomic_bool entered;
   bool enabled;
 };
 
+// `copied` counts the addresses that insertions have moved, and `expected` is the largest table that was asked for.
+struct totals {
+  atomic_size_t receives, inserted, copied, expected;
+};
+
+extern struct totals totals;
 extern const struct profile *profile;
 extern struct domain domains[MOST_ENDPOINTS];
 extern struct fi_ops_msg message_calls;
@@ -72,4 +84,8 @@ extern struct fi_ops_cq queue_calls;
 struct domain *enter(struct domain *domain);
 ssize_t leave(struct domain *domain, ssize_t result);
 
-fi_addr_t address_of(size_t index);
+struct domain *domain_at(const struct domain *from, fi_addr_t address);
+bool has_fault(const char *name);
+bool imitates(const char *name);
+// Before libfabric 2.2, cxi maps all memory for writing.
+bool can_map(const void *start, size_t len);

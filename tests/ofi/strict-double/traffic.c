@@ -15,19 +15,17 @@ struct operation {
   uint64_t address, key;
   const uint64_t *operand, *expected;
   uint64_t flags;
+  // Of a completed receive. A multi-receive that is still posted has used this much of its buffer.
   size_t received;
+  void *received_at;
   bool failed;
 };
 
 // The start-up exchange takes no more than this many messages, and is spared all faults but silence.
 enum { SPARED_MESSAGES = 6, SCRIBBLE = 0xC7 };
 
-static bool has_fault(const char *name) {
-  const char *fault = getenv("DOUBLE_FAULT");
-  return fault && !strcmp(fault, name);
-}
-
-static bool imitates(const char *name) { return !strcmp(profile->name, name); }
+// What cxi's adapter can hold, for a rank, of messages that match no receive.
+enum { LIST_ENTRIES = 128 };
 
 static void *first(void **descriptors) { return descriptors ? *descriptors : NULL; }
 
@@ -72,6 +70,15 @@ static struct operation *pop(struct operation **list) {
   return first;
 }
 
+// cxi's adapter takes a message whether or not its rank polls.
+static void check_arrival(struct domain *target) {
+  const char *mode = getenv("FI_CXI_RX_MATCH_MODE") ?: "hardware";
+  target->messages++;
+  if (!imitates("cxi")) return;
+  DEMAND(target->messages + target->completions <= target->queue_size);
+  DEMAND(strcmp(mode, "hardware") || target->multis || target->messages <= target->singles + LIST_ENTRIES);
+}
+
 static ssize_t start(struct fid_ep *endpoint, fi_addr_t peer, struct operation wanted) {
   struct domain *domain = enter(container_of(endpoint, struct domain, endpoint));
   DEMAND(domain->enabled);
@@ -90,40 +97,57 @@ static ssize_t start(struct fid_ep *endpoint, fi_addr_t peer, struct operation w
   else memset(wanted.context, SCRIBBLE, context_size());
 
   if (wanted.kind == RECEIVE) {
+    totals.receives++;
+    ++*(wanted.flags & FI_MULTI_RECV ? &domain->multis : &domain->singles);
     push(&domain->receives, operation);
   } else {
-    size_t index = 0;
-    while (address_of(index) != peer) DEMAND(++index < MOST_ENDPOINTS);
+    struct domain *target = domain_at(domain, peer);
+    if (wanted.kind <= INJECT) check_arrival(target);
     domain->in_flight++;
-    push(&domains[index].inbound, operation);
+    push(&target->inbound, operation);
   }
   return leave(domain, 0);
 }
 
+// The entries of a multi-receive buffer stay in order, since the last one gives it back.
 static void complete(struct operation *operation) {
+  struct operation **link = &operation->from->completed;
   DEMAND(++operation->from->completions <= operation->from->queue_size);
-  push(&operation->from->completed, operation);
+  while (*link && operation->kind == RECEIVE && operation->from->caps & FI_MULTI_RECV) link = &(*link)->next;
+  push(link, operation);
 }
 
-static void deliver(struct operation *send, struct operation *receive) {
-  static int delivered;
-  char *into = receive->local->iov_base;
-  receive->received = send->local->iov_len;
+static void complete_receive(const struct operation *receive, uint64_t flags, void *at, size_t len, bool failed) {
+  struct operation *entry = malloc(sizeof *entry);
+  *entry = (struct operation){.kind = RECEIVE, .from = receive->from, .context = receive->context, .flags = flags,
+                              .received = len, .received_at = at, .failed = failed};
+  complete(entry);
+}
+
+// Messages lie end to end in a multi-receive buffer. It is given back with the last, or in an entry of its own.
+static void deliver(struct domain *domain, const void *message, size_t len, bool failed) {
+  struct operation *receive = domain->receives;
+  const bool is_multi = receive->flags & FI_MULTI_RECV;
+  char *into = (char *)receive->local->iov_base + receive->received;
+  receive->received += len;
   DEMAND(receive->received <= receive->local->iov_len);
   check_buffer(receive);
-  memcpy(into, send->local->iov_base, receive->received);
-  receive->failed = ++delivered > SPARED_MESSAGES && has_fault("error");
-  complete(receive);
+  memcpy(into, message, len);
+  const bool is_full = is_multi && receive->local->iov_len - receive->received < domain->min_multi_receive;
+  const bool says_so = is_full && random() % 2;
+  complete_receive(receive, FI_MSG | FI_RECV | (says_so ? FI_MULTI_RECV : 0), is_multi ? into : NULL, len, failed);
+  if (is_full && !says_so) complete_receive(receive, FI_MULTI_RECV, NULL, 0, false);
+  if (is_multi && !is_full) return;
+  --*(is_multi ? &domain->multis : &domain->singles);
+  free(pop(&domain->receives));
 }
 
 // Delivers a packet that no rank sent, once start-up is over and the rank has a segment.
 static void deliver_stray(struct domain *domain, size_t len) {
+  static const char zeros[64];
   const struct region *region = domain->regions, *end = region + MOST_REGIONS;
   while (region < end && !(region->live && region->access & FI_REMOTE_WRITE)) region++;
-  if (region == end || !domain->receives) return;
-  struct operation *receive = pop(&domain->receives);
-  memset(receive->local->iov_base, 0, receive->received = len);
-  complete(receive);
+  if (region < end && domain->receives) deliver(domain, zeros, len, false);
 }
 
 static void flush(struct cached_word *line) {
@@ -149,7 +173,9 @@ static void run(struct domain *target, struct operation *operation) {
   const struct iovec *local = operation->local;
   check_buffer(operation);
   if (operation->kind == SEND || operation->kind == INJECT) {
-    deliver(operation, pop(&target->receives));
+    static int delivered;
+    target->messages--;
+    deliver(target, local->iov_base, local->iov_len, ++delivered > SPARED_MESSAGES && has_fault("error"));
   } else if (operation->kind == WRITE) {
     memmove(find_remote(target, operation, FI_REMOTE_WRITE), local->iov_base, local->iov_len);
   } else if (operation->kind == READ) {
@@ -179,7 +205,8 @@ static ssize_t queue_read(struct fid_cq *queue, void *room, size_t most) {
   for (; count < most && domain->completed && !domain->completed->failed; count++) {
     struct operation *operation = pop(&domain->completed);
     for (size_t i = 0; i < context_size(); i++) DEMAND(((unsigned char *)operation->context)[i] == SCRIBBLE);
-    ((struct fi_cq_msg_entry *)room)[count] = (struct fi_cq_msg_entry){operation->context, 0, operation->received};
+    ((struct fi_cq_data_entry *)room)[count] = (struct fi_cq_data_entry){
+        operation->context, operation->kind == RECEIVE ? operation->flags : 0, operation->received, operation->received_at, 0};
     domain->completions--;
     free(operation);
   }
@@ -200,6 +227,14 @@ static ssize_t receive(struct fid_ep *endpoint, void *into, size_t len, void *de
   return start(endpoint, 0, (struct operation){.kind = RECEIVE, .context = context, .local_copy = {into, len}, .descriptor = descriptor});
 }
 
+static ssize_t receive_many(struct fid_ep *endpoint, const struct fi_msg *message, uint64_t flags) {
+  DEMAND(container_of(endpoint, struct domain, endpoint)->caps & FI_MULTI_RECV);
+  DEMAND(message->iov_count == 1 && message->addr == FI_ADDR_UNSPEC && flags == (FI_COMPLETION | FI_MULTI_RECV));
+  return start(endpoint, 0,
+               (struct operation){.kind = RECEIVE, .context = message->context, .local = message->msg_iov,
+                                  .descriptor = first(message->desc), .flags = flags});
+}
+
 static ssize_t send_message(struct fid_ep *endpoint, const struct fi_msg *message, uint64_t flags) {
   DEMAND(message->iov_count == 1 && flags & FI_COMPLETION);
   // opx, when built for GPUs, takes the list of descriptors itself for a region.
@@ -215,6 +250,7 @@ static ssize_t inject(struct fid_ep *endpoint, const void *from, size_t len, fi_
 static ssize_t write_message(struct fid_ep *endpoint, const struct fi_msg_rma *message, uint64_t flags) {
   DEMAND(flags & FI_DELIVERY_COMPLETE && flags & FI_COMPLETION);
   DEMAND(message->iov_count == 1 && message->rma_iov_count == 1 && message->rma_iov->len == message->msg_iov->iov_len);
+  if (!first(message->desc) && !can_map(message->msg_iov->iov_base, message->msg_iov->iov_len)) return -FI_EFAULT;
   return start(endpoint, message->addr,
                (struct operation){.kind = WRITE, .context = message->context, .local = message->msg_iov,
                                   .descriptor = first(message->desc), .address = message->rma_iov->addr, .key = message->rma_iov->key});
@@ -258,7 +294,7 @@ static int valid(struct fid_ep *, enum fi_datatype, enum fi_op, size_t *count) {
   return 0;
 }
 
-struct fi_ops_msg message_calls = {.recv = receive, .sendmsg = send_message, .inject = inject};
+struct fi_ops_msg message_calls = {.recv = receive, .recvmsg = receive_many, .sendmsg = send_message, .inject = inject};
 struct fi_ops_rma rma_calls = {.read = read_memory, .writemsg = write_message};
 struct fi_ops_atomic atomic_calls = {
     .readwritemsg = fetch_atomic, .compwritemsg = compare_atomic, .readwritevalid = valid, .compwritevalid = valid};

@@ -140,9 +140,14 @@ impl<'a> Driver<'a> {
 
     /// Uses no message, and polls while it waits.
     pub fn barrier(&self, mask: PollMask) {
+        self.wait(mask, self.arrive());
+    }
+
+    /// Enters a barrier, and returns the test for its end.
+    fn arrive(&self) -> impl Fn() -> bool {
         let size = self.size as usize;
         let goal = (self.job.arrivals.fetch_add(1, SeqCst) / size + 1) * size;
-        self.wait(mask, || self.job.arrivals.load(SeqCst) >= goal);
+        move || self.job.arrivals.load(SeqCst) >= goal
     }
 
     /// Hands a value from each rank to all, without using the network.
@@ -229,7 +234,12 @@ impl<'a> Driver<'a> {
         self.wait(PollMask::All, || !self.network.needs_polls());
         self.barrier(PollMask::All);
         assert!(self.received.iter().all(|messages| messages.lock().unwrap().is_empty()), "a message too many");
-        self.barrier(PollMask::Nothing);
+        // Without polls, which could take a message of the next check from a rank that has left already.
+        let is_over = self.arrive();
+        while !is_over() {
+            assert!(!self.job.failed.load(SeqCst), "another rank failed");
+            std::thread::sleep(Duration::from_micros(1));
+        }
     }
 }
 
