@@ -1,7 +1,7 @@
 //! The installed library on each libfabric provider that runs without an adapter.
 
 use gasnet_test_harness::Libfabric::{self, CondaForge, System};
-use gasnet_test_harness::{Job, Network, Program, conformance, run_in_guest};
+use gasnet_test_harness::{Job, Network, Program, conformance, install, run_in_guest};
 
 /// The cases that depend most on the segment mode and on registration.
 const SEGMENT_CASES: [&str; 4] =
@@ -74,9 +74,25 @@ fn in_the_guest() {
     let mut jobs = Vec::from(segment_modes().map(|program| job(program).seconds(600)));
     // A program that was built for ofi runs on verbs, and would fail if it used libfabric.
     jobs.push(on(&load(), 2, System, "nosuch").env("GASNET_CONDUIT", "ibv").arg("crowd.a_message_to_the_next_rank"));
-    for outcome in run_in_guest(&jobs) {
-        outcome.assert_conforms();
+    let conforming = jobs.len() + 3;
+    // Ranks 0 and 1 are neighbors. The guest's pool of huge pages is its own.
+    let pages = |pool: &str, settings| {
+        let job = on(&load(), 3, System, "verbs;ofi_rxm").settings("SUPERNODE_MAXSIZE=2").settings(settings);
+        let script = format!(r#"echo {pool} >/proc/sys/vm/nr_overcommit_hugepages && exec "$@""#);
+        job.arg("pages.of_the_segment").behind(["sh", "-c", &script, "sh"])
+    };
+    jobs.extend([pages("100", ""), pages("100", "CONDUIT=ibv HUGE_PAGES=0"), pages("1", "CONDUIT=ibv VERBOSEENV=1")]);
+    let info = Network::Ibv.job(install(), 2, &install().bin("gasnet-info"));
+    jobs.push(info.arg("--selftest=0").seconds(600));
+
+    let outcomes = run_in_guest(&jobs);
+    outcomes[..conforming].iter().for_each(|outcome| _ = outcome.assert_conforms());
+    let [.., huge, refused, short, selftest] = &outcomes[..] else { unreachable!() };
+    for (outcome, size) in [(huge, "2048 KiB"), (refused, "4 KiB"), (short, "4 KiB")] {
+        assert_eq!(outcome.stdout.matches(&format!("has pages of {size}")).count(), 3, "{outcome}");
     }
+    short.assert_says(&["ibv, device rxe0"]);
+    selftest.assert_success().assert_says(&["conduit: ibv", "verdict: passed"]);
 }
 
 #[test]
@@ -113,7 +129,7 @@ fn more_ranks_than_cores() {
 #[test]
 fn the_limit_on_open_files_is_raised_or_named() {
     let under = |limits: &str| {
-        let launch = Network::Ofi.launcher(gasnet_test_harness::install()).args(["-n", "3", "prlimit", limits]);
+        let launch = Network::Ofi.launcher(install()).args(["-n", "3", "prlimit", limits]);
         launch.arg(load().build("ofi")).arg("crowd.a_message_to_the_next_rank").run()
     };
     under("--nofile=16:1024").assert_conforms();
@@ -127,8 +143,16 @@ fn a_program_built_for_ibv_runs_on_libfabric() {
 }
 
 #[test]
+fn verbose_settings_name_the_provider_and_the_device() {
+    let job = on(&load(), 2, CondaForge, "tcp").env("GASNET_VERBOSEENV", "1").arg("crowd.a_message_to_the_next_rank");
+    job.run().assert_conforms().assert_says(&["ofi, libfabric 2.6 provider tcp on device lo"]);
+    let on_one_host = job.env("GASNET_SUPERNODE_MAXSIZE", "0").run();
+    on_one_host.assert_conforms().assert_says(&["shared memory alone; a larger job would use ofi, tcp on lo"]);
+}
+
+#[test]
 fn ranks_with_different_providers_are_named() {
-    let mut job = Network::Ofi.launcher(gasnet_test_harness::install()).envs(System.environment("tcp"));
+    let mut job = Network::Ofi.launcher(install()).envs(System.environment("tcp"));
     // The one rank that makes the directory goes its own way.
     let (directory, script) = (gasnet_test_harness::scratch(), r#"mkdir odd 2>&- && FI_PROVIDER=sockets; exec "$0""#);
     job = job.directory(directory.path()).args(["-n", "3", "sh", "-c", script]).arg(load().build("ofi"));

@@ -90,6 +90,15 @@ pub unsafe fn surveys(rank_info: &RankInfo) -> Vec<(ConduitName, Option<Survey>)
     CONDUITS.iter().map(|conduit| (conduit.name, conduit.survey.map(|survey| unsafe { survey(rank_info) }))).collect()
 }
 
+/// The same for one conduit, if it has a network of its own.
+///
+/// # Safety
+/// As for [`surveys`].
+pub(crate) unsafe fn survey(name: ConduitName, rank_info: &RankInfo) -> Option<Survey> {
+    // SAFETY: the caller's promise.
+    CONDUITS.iter().find(|conduit| conduit.name == name)?.survey.map(|survey| unsafe { survey(rank_info) })
+}
+
 /// A Medium limit that holds whichever conduit init will choose.
 pub fn least_max_medium() -> usize {
     CONDUITS.iter().map(|conduit| (conduit.max_medium)()).fold(DEFAULT_MAX_MEDIUM, usize::min)

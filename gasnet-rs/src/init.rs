@@ -1,26 +1,29 @@
 //! From a process to a rank of a running job.
 
+use std::cell::Cell;
 use std::sync::OnceLock;
 
 use gasnet_base::bootstrap::Bootstrap;
 use gasnet_base::settings::general::{
     CONDUIT, ConduitName, MAX_SEGSIZE, QUIET, RCV_THREAD, SND_THREAD, SUPERNODE_MAXSIZE, SegmentCap, THREAD_STACK_MIN,
-    THREAD_STACK_PAD,
+    THREAD_STACK_PAD, VERBOSEENV,
 };
 use gasnet_base::settings::{Group, audit};
-use gasnet_base::{Clock, Error, Result, exit, system, trace, warn};
-use gasnet_core::conduit::PollMask;
+use gasnet_base::{Clock, Error, ErrorKind, Result, exit, system, trace, warn};
+use gasnet_core::conduit::{PollMask, Probe};
 use gasnet_core::memory::SegmentMode;
 use gasnet_core::progress::{ApiNames, Client};
 use gasnet_core::runtime::{Config, Job, ProbeOnce};
 use gasnet_core::topology::HostInfo;
 
 use crate::conduits;
+use crate::in_use::{NetworkInUse, with_alternatives};
 
 /// Handlers run on a progress thread's stack, so it is as large as a client's threads usually have.
 const USUAL_STACK: usize = 8 << 20;
 
 static JOB: OnceLock<&'static Job> = OnceLock::new();
+static NETWORK: OnceLock<NetworkInUse> = OnceLock::new();
 
 /// What a program chooses.
 #[derive(Clone, Copy)]
@@ -90,11 +93,17 @@ pub unsafe fn start_job(bootstrap: &dyn Bootstrap, options: JobOptions) -> Resul
     let JobOptions { conduit, segment_mode, segment_cap, threaded, names } = options;
     let neighborhood_cap = if conduit == ConduitName::Smp { 0 } else { SUPERNODE_MAXSIZE.read()? };
     let choices = format!("the {conduit:?} conduit, the {segment_mode:?} segment mode").to_lowercase();
+    // The rank that found no device, and why. That ends the job only if it needs a network.
+    let refusal = &Cell::new(None);
+    let noting_refusal = |probe: Probe| -> ProbeOnce<'_> {
+        Box::new(move |rank_info| {
+            // SAFETY: the caller's promise, since `Job::start` is the last to call it.
+            unsafe { probe(rank_info) }.inspect_err(|error| refusal.set(Some((*rank_info, error.clone()))))
+        })
+    };
     let config = Config {
         host_info: HostInfo::here(format!("{choices} and GASNET_SUPERNODE_MAXSIZE={neighborhood_cap}"))?,
-        // SAFETY: the caller's promise, since `Job::start` is the last to call it.
-        probe: conduits::probe_for(conduit)?
-            .map(|probe| Box::new(move |rank_info: &_| unsafe { probe(rank_info) }) as ProbeOnce<'_>),
+        probe: conduits::probe_for(conduit)?.map(noting_refusal),
         neighborhood_cap,
         segment_mode,
         segment_cap: segment_cap.map_or_else(|| MAX_SEGSIZE.read(), Ok)?,
@@ -102,13 +111,29 @@ pub unsafe fn start_job(bootstrap: &dyn Bootstrap, options: JobOptions) -> Resul
         clock: Clock::SYSTEM,
         client: Client { fail: exit::fail_with, names },
     };
-    let job = Job::start(bootstrap, config)?;
+    let job = Job::start(bootstrap, config).map_err(|error| match refusal.take() {
+        Some((rank_info, refused)) if refused == error && error.kind == ErrorKind::Unavailable => {
+            // SAFETY: the caller's promise.
+            unsafe { with_alternatives(error, conduit, &rank_info) }
+        }
+        _ => error,
+    })?;
+    let network = NETWORK.get_or_init(|| NetworkInUse::of(job, conduit));
+    if bootstrap.rank() == 0 && VERBOSEENV.read()? {
+        // SAFETY: the caller's promise.
+        unsafe { network.report(conduit, &job.engine.topology.rank_info(threaded)) };
+    }
     job.start_flusher()?;
     let _ = JOB.set(job);
     exit::set_exit_hook(job);
     exit::set_poll_detector(|| JOB.wait().engine.waiter.has_polled());
     exit::set_wait_reporter(|| JOB.wait().describe_waits());
     Ok(job)
+}
+
+/// `None` until the job has started.
+pub fn network_in_use() -> Option<&'static NetworkInUse> {
+    NETWORK.get()
 }
 
 /// The progress threads that the settings ask for, by the messages that each may run.

@@ -101,6 +101,7 @@ mod conduits;
 mod error;
 mod event;
 mod handlers;
+mod in_use;
 #[allow(missing_docs, reason = "it is hidden")]
 mod init;
 mod job;
@@ -133,7 +134,9 @@ pub use zerocopy;
 #[doc(hidden)]
 pub use conduits::{features, least_max_medium, requested_conduit, setting_groups, surveys};
 #[doc(hidden)]
-pub use init::{JobOptions, init, progress_threads, spawn_progress_thread, start_job};
+pub use in_use::NetworkInUse;
+#[doc(hidden)]
+pub use init::{JobOptions, init, network_in_use, progress_threads, spawn_progress_thread, start_job};
 
 #[cfg(doctest)]
 #[doc = include_str!("../tests/misuse.md")]

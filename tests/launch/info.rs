@@ -1,11 +1,11 @@
 //! `gasnet-info`, alone and under launchers.
 
-use gasnet_test_harness::{Job, Outcome};
+use gasnet_test_harness::{Job, Outcome, Program};
 use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
 
-fn findings(outcome: &Outcome) -> Value {
+pub fn findings(outcome: &Outcome) -> Value {
     serde_json::from_str(&outcome.stdout).unwrap_or_else(|error| panic!("{error}: {outcome}"))
 }
 
@@ -59,7 +59,7 @@ fn under_a_launcher_it_measures_the_way_to_each_host() {
         let found = findings(job.arg("--json").run().assert_success());
         assert_eq!(
             [&found["conduit"], &found["differences"], &found["faults"]],
-            [&json!("ofi"), &json!([]), &json!([])]
+            [&json!("udp"), &json!([]), &json!([])]
         );
         let paths = found["paths"].as_array().unwrap();
         assert_eq!(paths.iter().map(|path| &path["host"]).collect::<Vec<_>>(), ["node1", "node2", "node3"]);
@@ -76,9 +76,20 @@ fn it_names_the_host_that_differs_or_cannot_be_reached() {
     run("export GASNET_RCV_THREAD=1").assert_status(1).assert_says(&words);
     run("export FI_PROVIDER=nosuch").assert_success().assert_says(&["ofi device is \"\" on node2", "conduit: udp"]);
     run("ulimit -l 64").assert_success().assert_says(&["locked memory is \"65536\" on node2", "to rank 3 on node3"]);
-    let outcome = where_node2(&cluster, "export FI_TCP_IFACE=lo").env("GASNET_OFI_CONNECT_TIMEOUT", "2").run();
+    let outcome = where_node2(&cluster, "export FI_TCP_IFACE=lo").settings("CONDUIT=ofi OFI_CONNECT_TIMEOUT=2").run();
     outcome.assert_status(1).assert_says(&["node2", "FATAL ERROR"]);
     let impatient = cluster.launch("gasnetrun -n 2 env GASNET_SPAWN_TIMEOUT=0 gasnet-info").run();
-    impatient.assert_status(1).assert_says(&["no answer over ofi within GASNET_SPAWN_TIMEOUT"]);
+    impatient.assert_status(1).assert_says(&["no answer over auto within GASNET_SPAWN_TIMEOUT"]);
     cluster.assert_nothing_left();
+}
+
+#[test]
+fn a_program_for_ibv_on_ethernet_hosts_is_told_the_networks_that_work() {
+    let cluster = Cluster::with_ssh();
+    let program = Program::new("tests/launch/programs/arrival.c").build("ibv");
+    let job = cluster.launch("gasnetrun_ibv -n 2").arg(program).env("GASNET_SSH_SERVERS", "node[1-2]");
+    let words = ["finds no adapter", "GASNET_CONDUIT=ofi (tcp", "or GASNET_CONDUIT=udp (", "GASNET_CONDUIT=auto"];
+    job.run().assert_failure().assert_says(&words);
+    let verbose = job.settings("CONDUIT=auto VERBOSEENV=1").run();
+    verbose.assert_success().assert_says(&["network: ", "udp, device "]);
 }

@@ -13,6 +13,7 @@ mod pmi_server;
 mod processes;
 mod programs;
 mod random_kills;
+mod selftest;
 mod slurm;
 mod stragglers;
 mod tcp;

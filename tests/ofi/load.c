@@ -48,3 +48,20 @@ CASE(crowd, a_message_to_the_next_rank) {
   gex_AM_RequestMedium1(world, next, sink, data, sizeof data, GEX_EVENT_NOW, 0, me);
   await_count(&arrived, 1);
 }
+
+/* Prints the size of the pages of this rank's segment, after writing to all of the next rank's. */
+NAMED_CASE(pages, of_the_segment) {
+  char *data = filled(SEGMENT_BYTES, me), line[256];
+  gex_RMA_PutBlocking(world, next, base[next], data, SEGMENT_BYTES, 0);
+  barrier();
+  CHECK_BYTES(base[me], SEGMENT_BYTES, previous);
+  FILE *mappings = fopen("/proc/self/smaps", "r");
+  uintptr_t start = 0, end = 0, first, last;
+  for (unsigned kib; fgets(line, sizeof line, mappings);) {
+    if (sscanf(line, "%lx-%lx", &first, &last) == 2) start = first, end = last;
+    if (sscanf(line, "KernelPageSize: %u", &kib) == 1 && (uintptr_t)base[me] - start < end - start)
+      printf("rank %u has pages of %u KiB\n", me, kib);
+  }
+  fclose(mappings);
+  free(data);
+}

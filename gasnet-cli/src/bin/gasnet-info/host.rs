@@ -1,5 +1,8 @@
 //! What this host offers a job.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+
 use gasnet_base::report;
 use gasnet_base::settings::general::MAX_SEGSIZE;
 use gasnet_base::settings::{SettingInfo, given};
@@ -29,6 +32,18 @@ pub fn describe(rank_info: &RankInfo) -> Value {
         "launch": launch(),
         "settings": all_settings().map(|setting| (setting.name, state(setting))).collect::<Value>(),
     })
+}
+
+/// The same for a bug report: without what the job's own lines say, and with only the settings that are set.
+pub fn describe_briefly(rank_info: &RankInfo) -> Value {
+    let mut host = describe(rank_info);
+    let text = |(name, value): (OsString, OsString)| (name.display().to_string(), value.display().to_string());
+    let libfabrics = BTreeMap::from_iter(std::env::vars_os().map(text).filter(|(name, _)| name.starts_with("FI_")));
+    host["kernel"] = rustix::system::uname().release().to_string_lossy().into();
+    host["launch"] = json!({ "scheduler": host["launch"]["scheduler"] });
+    host["settings"] = all_settings().filter_map(|setting| Some((setting.name, setting.given()?))).collect();
+    host["libfabric_variables"] = json!(libfabrics);
+    host
 }
 
 pub fn setting_faults() -> Vec<String> {

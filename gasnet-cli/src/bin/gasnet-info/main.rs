@@ -2,53 +2,72 @@
 
 mod agreement;
 mod host;
+mod job;
+mod page;
+mod pattern;
 mod reach;
+mod selftest;
 mod text;
+mod timing;
+mod watchdog;
 
-use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
+use std::time::Duration;
 
-use gasnet_base::{Error, Result, exit, report, system};
+use gasnet_base::settings::parse_real;
+use gasnet_base::{Error, Result, exit, system};
 use gasnet_core::conduit::RankInfo;
 use lexopt::Arg;
-use serde_json::{Value, json};
+use serde_json::json;
+
+use page::{Page, print};
 
 const USAGE: &str = "\
 usage: gasnet-info [--json]
-       gasnetrun -n RANKS gasnet-info [--json]
+       gasnetrun -n RANKS gasnet-info [--json] [--selftest[=SECONDS]]
 
 Alone, it shows what GASNet sees on this host: the build, the networks and why each device is used or not, memory
 limits, the scheduler and its hosts, and every setting.
 
 Under a launcher, it checks that all hosts agree and reach each other, and measures latency and bandwidth.
-GASNET_CONDUIT chooses the network. The status is 1 if there is a fault.
+GASNET_CONDUIT chooses the network, and its default here is auto. The status is 1 if there is a fault.
 
-  --json       print JSON
-  -h, --help   this text
+  --selftest[=SECONDS]  check messages, transfers, atomics, a flood and collectives across the whole job for 60 seconds,
+                        and print a report to attach to a bug
+  --json                print JSON
+  -h, --help            this text
 ";
 
-/// Of the JSON. It changes when a key goes or changes its meaning.
-const FORMAT_VERSION: u32 = 1;
+const SELFTEST_TIME: Duration = Duration::from_secs(60);
 
 fn main() -> ExitCode {
     run().unwrap_or_else(|error| exit::fail_with(&error))
 }
 
 fn run() -> Result<ExitCode> {
-    let (mut parser, mut as_json) = (lexopt::Parser::from_env(), false);
+    let (mut parser, mut as_json, mut selftest) = (lexopt::Parser::from_env(), false, None);
     let refusal = |error| Error::setting(format!("{error}; see gasnet-info --help"));
     while let Some(argument) = parser.next().map_err(refusal)? {
         match argument {
             Arg::Long("json") => as_json = true,
+            Arg::Long("selftest") => selftest = Some(parser.optional_value().map_or(Ok(SELFTEST_TIME), seconds)?),
             Arg::Short('h') | Arg::Long("help") => return print(USAGE).map(|()| ExitCode::SUCCESS),
             _ => return Err(refusal(argument.unexpected())),
         }
     }
-    let mut page = Page { as_json, findings: json!({ "format_version": FORMAT_VERSION }) };
-    let faults = if gasnet_launch::has_launcher() { check_job(&mut page)? } else { show_host(&mut page)? };
+    let mut page = Page::new(as_json, selftest.is_some());
+    let is_job = selftest.is_some() || gasnet_launch::has_launcher();
+    let faults = if is_job { check_job(&mut page, selftest)? } else { show_host(&mut page)? };
     page.add(json!({ "faults": faults }))?;
     page.finish()?;
     Ok(if faults.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn seconds(text: std::ffi::OsString) -> Result<Duration> {
+    let seconds = text.to_str().and_then(parse_real).and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds.ok_or_else(|| {
+        Error::setting(format!("--selftest={} is not understood; use seconds, 0 or more", text.display()))
+    })
 }
 
 fn show_host(page: &mut Page) -> Result<Vec<String>> {
@@ -56,48 +75,31 @@ fn show_host(page: &mut Page) -> Result<Vec<String>> {
     Ok(host::faults())
 }
 
-fn check_job(page: &mut Page) -> Result<Vec<String>> {
+fn check_job(page: &mut Page, selftest: Option<Duration>) -> Result<Vec<String>> {
     // SAFETY: this program has one thread, and joins once.
     let bootstrap = unsafe { gasnet_launch::join() }?;
     let agreement = agreement::Agreement::find(&*bootstrap)?;
-    page.add(agreement.describe())?;
-    let faults = agreement.faults();
+    if bootstrap.rank() == 0 {
+        if selftest.is_some() {
+            page.add(json!({ "rank_0": host::describe_briefly(&agreement.rank_info) }))?;
+        }
+        page.add(agreement.describe())?;
+    }
+    let mut faults = agreement.faults();
     if faults.is_empty() {
-        page.add(reach::check(&*bootstrap, agreement.conduit()?)?)?;
-    } else if bootstrap.rank() != 0 {
+        let (job, watchdog) = job::start(&*bootstrap)?;
+        page.add(job::describe_network())?;
+        let findings;
+        (findings, faults) = match selftest {
+            Some(duration) => selftest::run(&*bootstrap, job, watchdog, duration)?,
+            None => (reach::check(job, watchdog)?, faults),
+        };
+        page.add(findings)?;
+    }
+    if !faults.is_empty() && bootstrap.rank() != 0 {
         // Rank 0 gives the job its status, once it has said why.
         exit::await_job_end(0);
         system::end_process(0);
     }
     Ok(faults)
-}
-
-/// Text appears as it is found, since the next step may end the job. Only rank 0 prints.
-struct Page {
-    as_json: bool,
-    findings: Value,
-}
-
-impl Page {
-    fn add(&mut self, section: Value) -> Result<()> {
-        if !self.as_json {
-            return print(&text::outline(&section));
-        }
-        section.as_object().into_iter().flatten().for_each(|(key, value)| self.findings[key] = value.clone());
-        Ok(())
-    }
-
-    fn finish(self) -> Result<()> {
-        if self.as_json { print(&format!("{:#}\n", self.findings)) } else { Ok(()) }
-    }
-}
-
-fn print(text: &str) -> Result<()> {
-    let text = if report::rank().unwrap_or(0) == 0 { text } else { "" };
-    match std::io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(Error::failed(format!("cannot write to stdout: {error}")))
-        }
-        _ => Ok(()),
-    }
 }

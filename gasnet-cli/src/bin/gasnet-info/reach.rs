@@ -1,11 +1,8 @@
 //! Whether the hosts of a job reach each other, and how fast.
 
-use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use gasnet_base::bootstrap::Bootstrap;
-use gasnet_base::settings::general::ConduitName;
-use gasnet_base::{Error, Rank, Result, exit, fatal};
+use gasnet_base::{Error, Rank, Result};
 use gasnet_core::completion::Completion;
 use gasnet_core::conduit::PollMask;
 use gasnet_core::memory::Span;
@@ -13,24 +10,27 @@ use gasnet_core::progress::{Context, SendFlags, WaitReason};
 use gasnet_core::protocol;
 use gasnet_core::protocol::coll::Collective;
 use gasnet_core::protocol::rma::{self, Remote};
+use gasnet_core::runtime::Job;
 use gasnet_core::topology::Target;
-use gasnet_launch::settings::SPAWN_TIMEOUT;
-use gasnet_rs::JobOptions;
 use serde_json::{Value, json};
+
+use crate::watchdog::{Step, Watchdog};
+use crate::{pattern, timing};
 
 const SEGMENT_BYTES: usize = 1 << 20;
 const CHECKED_BYTES: usize = 4096;
 const MEASURING_TIME: Duration = Duration::from_millis(25);
 
 /// Collective. Only rank 0's result has the figures.
-pub fn check(bootstrap: &dyn Bootstrap, conduit: ConduitName) -> Result<Value> {
-    let progress = watch(Duration::from_secs_f64(SPAWN_TIMEOUT.read()?.0), conduit);
-    // SAFETY: the watchdog's thread does not use the environment.
-    let job = unsafe { gasnet_rs::start_job(bootstrap, JobOptions { threaded: false, ..JobOptions::new(conduit) }) }?;
+pub fn check(job: &'static Job, watchdog: Watchdog) -> Result<Value> {
     let (cx, topology) = (job.enter(), job.engine.topology);
-    let step = || job.world.run(&cx, Collective::barrier()).map(|()| _ = progress.send(()));
+    let step = |peer| {
+        job.world.run(&cx, Collective::barrier())?;
+        watchdog.begin(Step { activity: format!("testing gets from {}", topology.name(peer)), is_collective: false });
+        Result::Ok(())
+    };
     let fill = |start: usize| {
-        let content = pattern(topology.rank, SEGMENT_BYTES);
+        let content = pattern::bytes(topology.rank, SEGMENT_BYTES);
         // SAFETY: this is the new segment, which no peer knows yet.
         unsafe { std::ptr::copy_nonoverlapping(content.as_ptr(), start as *mut u8, SEGMENT_BYTES) };
     };
@@ -40,12 +40,12 @@ pub fn check(bootstrap: &dyn Bootstrap, conduit: ConduitName) -> Result<Value> {
     (0..topology.size).for_each(|rank| last_of_each_host[topology.hosts.group_of(rank) as usize] = rank);
     let mut paths = Vec::new();
     for peer in last_of_each_host {
-        step()?;
+        step(peer)?;
         let source = Source { cx: &cx, peer };
         if topology.hosts.index == 0 {
             source.time_gets(CHECKED_BYTES, Duration::ZERO)?;
         }
-        step()?;
+        step(peer)?;
         if topology.rank == 0 && peer != 0 {
             let latency = source.time_gets(size_of::<u64>(), MEASURING_TIME)?;
             let bulk = source.time_gets(SEGMENT_BYTES, MEASURING_TIME)?;
@@ -57,28 +57,8 @@ pub fn check(bootstrap: &dyn Bootstrap, conduit: ConduitName) -> Result<Value> {
             }));
         }
     }
-    step()?;
-    Ok(json!({ "conduit": conduit.word(), "paths": paths }))
-}
-
-/// Ends the job unless it hears of progress within each `limit`. A network may retry for ever.
-fn watch(limit: Duration, conduit: ConduitName) -> Sender<()> {
-    let (progress, news) = mpsc::channel();
-    std::thread::spawn(move || {
-        if std::iter::repeat_with(|| news.recv_timeout(limit)).find_map(Result::err) == Some(RecvTimeoutError::Timeout)
-        {
-            exit::report_waits();
-            let network = conduit.word();
-            fatal!(
-                "no answer over {network} within GASNET_SPAWN_TIMEOUT; check the routes and firewalls between the hosts"
-            );
-        }
-    });
-    progress
-}
-
-fn pattern(owner: Rank, len: usize) -> Vec<u8> {
-    (0..len.div_ceil(8) as u64).flat_map(|word| (word << 32 | u64::from(owner + 1)).to_le_bytes()).take(len).collect()
+    step(0)?;
+    Ok(json!({ "paths": paths }))
 }
 
 struct Source<'a> {
@@ -91,18 +71,11 @@ impl Source<'_> {
     fn time_gets(&self, len: usize, period: Duration) -> Result<f64> {
         let mut buffer = vec![0; len];
         self.get(&mut buffer);
-        if buffer != pattern(self.peer, len) {
+        if buffer != pattern::bytes(self.peer, len) {
             let peer = self.cx.engine.topology.name(self.peer);
             return Err(Error::failed(format!("a get of {len} bytes from {peer} brought wrong data")));
         }
-        let (start, mut count) = (Instant::now(), 0);
-        while start.elapsed() < period || count == 0 {
-            // In growing batches, since the clock costs more than a get from a neighbor.
-            let batch = 1 + count / 8;
-            (0..batch).for_each(|_| self.get(&mut buffer));
-            count += batch;
-        }
-        Ok(start.elapsed().as_secs_f64() / f64::from(count))
+        Ok(timing::mean_seconds(period, || self.get(&mut buffer)))
     }
 
     fn get(&self, buffer: &mut [u8]) {

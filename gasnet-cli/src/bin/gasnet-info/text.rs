@@ -15,11 +15,14 @@ fn add_fields(text: &mut String, fields: &Map<String, Value>, depth: usize) {
     for (key, value) in fields {
         let label = format!("{}{}:", "  ".repeat(depth), label(key));
         match value {
+            // The list that it counts says so.
+            _ if key.ends_with("_in_all") => {}
             Value::Object(setting) if setting.contains_key("is_set") => {
                 let mark = if setting["is_set"] == true { "  (set)" } else { "" };
                 *text += format!("{label} {}{mark}", scalar(key, &setting["value"])).trim_end();
                 *text += "\n";
             }
+            Value::Object(inner) if inner.is_empty() => *text += &format!("{label} none\n"),
             Value::Object(inner) => {
                 *text += &format!("{label}\n");
                 add_fields(text, inner, depth + 1);
@@ -27,14 +30,17 @@ fn add_fields(text: &mut String, fields: &Map<String, Value>, depth: usize) {
             Value::Array(items) if !items.is_empty() && (key == "faults" || items[0].is_object()) => {
                 *text += &format!("{label}\n");
                 items.iter().for_each(|item| *text += &format!("{}{}\n", "  ".repeat(depth + 1), row(key, item)));
+                if let Some(count) = fields.get(&format!("{key}_in_all")) {
+                    *text += &format!("{}... ({count} in all)\n", "  ".repeat(depth + 1));
+                }
             }
-            _ => *text += &format!("{label} {}\n", scalar(key, value)),
+            _ => *text += &format!("{label} {}\n", field(fields, key)),
         }
     }
 }
 
 fn row(list: &str, item: &Value) -> String {
-    let field = |key: &str| scalar(key, &item[key]);
+    let field = |key: &str| item.as_object().map_or_else(String::new, |fields| field(fields, key));
     match list {
         "devices" => {
             let details = item["details"].as_object().into_iter().flatten();
@@ -52,14 +58,33 @@ fn row(list: &str, item: &Value) -> String {
             field("get_microseconds"),
             field("megabytes_per_second")
         ),
+        "results" => format!(
+            "{:<21} {:<28} best {:>9}  mean {:>9}  worst {:>9} {} ({})",
+            field("measure"),
+            field("between"),
+            field("best"),
+            field("mean"),
+            field("worst"),
+            field("unit"),
+            field("worst_at")
+        ),
         _ => scalar(list, item),
     }
 }
 
 /// Our own keys are in lower case. Others are the names of variables and devices.
 fn label(key: &str) -> String {
-    let is_ours = key.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
+    let is_ours = key.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'_');
     if is_ours { key.trim_end_matches("_bytes").replace('_', " ") } else { key.to_owned() }
+}
+
+fn field(fields: &Map<String, Value>, key: &str) -> String {
+    let Some(items) = fields[key].as_array().filter(|items| !items.is_empty()) else {
+        return scalar(key, &fields[key]);
+    };
+    let shown: Vec<_> = items.iter().take(MOST_ITEMS).map(|item| scalar(key, item)).collect();
+    let count = fields.get(&format!("{key}_in_all")).cloned().unwrap_or(items.len().into());
+    shown.join(", ") + &if items.len() > MOST_ITEMS { format!(", ... ({count} in all)") } else { "".into() }
 }
 
 fn scalar(key: &str, value: &Value) -> String {
@@ -69,11 +94,6 @@ fn scalar(key: &str, value: &Value) -> String {
         Value::String(text) => text.clone(),
         Value::Number(number) if key.ends_with("_bytes") => size(number.as_f64().unwrap_or_default()),
         Value::Array(items) if items.is_empty() => "none".into(),
-        Value::Array(items) => {
-            let shown: Vec<_> = items.iter().take(MOST_ITEMS).map(|item| scalar(key, item)).collect();
-            let rest = if items.len() > MOST_ITEMS { format!(", ... ({} in all)", items.len()) } else { "".into() };
-            shown.join(", ") + &rest
-        }
         _ => value.to_string(),
     }
 }
