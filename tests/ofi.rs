@@ -74,7 +74,7 @@ fn in_the_guest() {
     let mut jobs = Vec::from(segment_modes().map(|program| job(program).seconds(600)));
     // A program that was built for ofi runs on verbs, and would fail if it used libfabric.
     jobs.push(on(&load(), 2, System, "nosuch").env("GASNET_CONDUIT", "ibv").arg("crowd.a_message_to_the_next_rank"));
-    let conforming = jobs.len() + 3;
+    let conforming = jobs.len() + 2;
     // Ranks 0 and 1 are neighbors. The guest's pool of huge pages is its own.
     let pages = |pool: &str, settings| {
         let job = on(&load(), 3, System, "verbs;ofi_rxm").settings("SUPERNODE_MAXSIZE=2").settings(settings);
@@ -91,7 +91,7 @@ fn in_the_guest() {
     for (outcome, size) in [(huge, "2048 KiB"), (refused, "4 KiB"), (short, "4 KiB")] {
         assert_eq!(outcome.stdout.matches(&format!("has pages of {size}")).count(), 3, "{outcome}");
     }
-    short.assert_says(&["ibv, device rxe0"]);
+    short.assert_status(0).assert_says(&["ibv, device rxe0"]);
     selftest.assert_success().assert_says(&["conduit: ibv", "verdict: passed"]);
 }
 
@@ -145,9 +145,9 @@ fn a_program_built_for_ibv_runs_on_libfabric() {
 #[test]
 fn verbose_settings_name_the_provider_and_the_device() {
     let job = on(&load(), 2, CondaForge, "tcp").env("GASNET_VERBOSEENV", "1").arg("crowd.a_message_to_the_next_rank");
-    job.run().assert_conforms().assert_says(&["ofi, libfabric 2.6 provider tcp on device lo"]);
+    job.run().assert_status(0).assert_says(&["ofi, libfabric 2.6 provider tcp on device lo"]);
     let on_one_host = job.env("GASNET_SUPERNODE_MAXSIZE", "0").run();
-    on_one_host.assert_conforms().assert_says(&["shared memory alone; a larger job would use ofi, tcp on lo"]);
+    on_one_host.assert_status(0).assert_says(&["shared memory alone; a larger job would use ofi, tcp on lo"]);
 }
 
 #[test]

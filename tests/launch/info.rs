@@ -91,5 +91,5 @@ fn a_program_for_ibv_on_ethernet_hosts_is_told_the_networks_that_work() {
     let words = ["finds no adapter", "GASNET_CONDUIT=ofi (tcp", "or GASNET_CONDUIT=udp (", "GASNET_CONDUIT=auto"];
     job.run().assert_failure().assert_says(&words);
     let verbose = job.settings("CONDUIT=auto VERBOSEENV=1").run();
-    verbose.assert_success().assert_says(&["network: ", "udp, device "]);
+    verbose.assert_status(0).assert_says(&["network: rank 0 on node1: udp, device eth0"]);
 }

@@ -49,7 +49,8 @@ fn connect(ranks: usize) -> (Box<dyn Network>, usize) {
     let heap = || Some(unsafe { libc::mallinfo2() }).map_or(0, |counts| counts.uordblks + counts.hblkhd);
     let adapter = probe(&RankInfo { size: ranks as Rank, ..RankInfo::ALONE }).unwrap();
     let (bootstrap, host_names) = (Echoes(ranks), HostNames::from_iter(std::iter::repeat_n("host", ranks)));
-    let (shared, before) = (size_of_val(bootstrap.all_gather(&[0]).unwrap().block()), heap());
+    let (start, _like_the_names) = (heap(), bootstrap.all_gather(&[0]).unwrap());
+    let (before, shared) = (heap(), heap() - start);
     let network = adapter.connect(&bootstrap, host_names.clone()).unwrap();
     (network, heap() - before - shared)
 }
@@ -58,7 +59,7 @@ fn connect(ranks: usize) -> (Box<dyn Network>, usize) {
 fn an_unused_peer_costs_four_bytes_and_nothing_in_the_provider() {
     let job = child(|| {
         let ((_small, least), (_large, most)) = (connect(3), connect(RANKS));
-        assert!(most - least < 5 * RANKS, "{least} bytes for 3 ranks, and {most} for {RANKS}");
+        assert!(most < least + 5 * RANKS, "{least} bytes for 3 ranks, and {most} for {RANKS}");
     });
     for provider in ["cxi", "opx"] {
         let outcome = finished(on(&job, StrictDouble, provider).env("GASNET_OFI_LANES", "1"));

@@ -33,15 +33,15 @@ gasnet_base::choice! {
 }
 
 impl Measure {
-    /// The figure for one operation in so many seconds, and its unit.
+    /// The figure for one operation in so many seconds, to three digits, and its unit.
     fn figure(self, seconds: f64) -> (f64, &'static str) {
-        let bandwidth = |bytes: usize| ((bytes as f64 / seconds / 1e5).round() / 10.0, "MB/s");
-        match self {
-            Self::BulkPut | Self::BulkGet => bandwidth(WINDOW * BULK),
-            Self::Broadcast => bandwidth(BULK),
-            Self::Flood => ((1.0 / seconds).round(), "messages/s"),
-            _ => ((seconds * 1e9).round() / 1e3, "us"),
-        }
+        let (figure, unit) = match self {
+            Self::BulkPut | Self::BulkGet => ((WINDOW * BULK) as f64 / seconds / 1e6, "MB/s"),
+            Self::Broadcast => (BULK as f64 / seconds / 1e6, "MB/s"),
+            Self::Flood => (1.0 / seconds, "messages/s"),
+            _ => (seconds * 1e6, "us"),
+        };
+        (format!("{figure:.2e}").parse().unwrap_or(figure), unit)
     }
 }
 

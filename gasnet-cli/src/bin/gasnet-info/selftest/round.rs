@@ -72,13 +72,13 @@ mod tests {
             let (rounds, rank) = (Vec::from_iter((0..200).map(|number| Round::new(number, size))), size / 3);
             let peers = BTreeSet::from_iter(rounds.iter().filter_map(|round| round.peer_of(rank)));
             assert!((size - 1).min(29) as usize <= peers.len() && peers.len() <= 32, "{size}: {peers:?}");
-            let mut has_flooded = vec![false; size as usize];
+            let mut has_taken_part = vec![false; size as usize];
             for round in &rounds {
                 assert!(round.peer_of(rank).is_none_or(|peer| round.initiator_of(peer) == Some(rank)));
                 assert!((1..=4096).contains(&round.flooders().count()));
-                round.flooders().for_each(|flooder| has_flooded[flooder as usize] = true);
+                round.flooders().chain([round.root]).for_each(|rank| has_taken_part[rank as usize] = true);
             }
-            assert!(!has_flooded.contains(&false));
+            assert!(!has_taken_part.contains(&false));
         }
     }
 }
