@@ -90,6 +90,12 @@ GASNETRS_INLINE char *gasnet_getenv(const char *_name) { return gasnett_getenv(_
 #define GASNET_WAIT_BLOCK 1
 #define GASNET_WAIT_SPINBLOCK 2
 int gasnet_set_waitmode(int _mode);
+#if defined(__has_attribute)
+#if __has_attribute(__noplt__)
+/* The jump through the linkage table would be a tenth of an idle poll. */
+__attribute__((__noplt__))
+#endif
+#endif
 int gasnet_AMPoll(void);
 /* The same. Configure scripts link it to find the library. */
 int gasnetc_AMPoll(void);

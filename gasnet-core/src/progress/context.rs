@@ -1,5 +1,7 @@
 //! One thread's polls and waits. Every wait in the library is a loop around [`Context::wait_step`].
 
+use std::cell::Cell;
+
 use zerocopy::{FromBytes, FromZeros, IntoBytes};
 
 use super::status::WaitStatus;
@@ -26,6 +28,8 @@ pub struct Context {
     pub(crate) sender: Sender,
     /// Differs between live threads.
     pub(crate) thread: usize,
+    /// Whether it waits for a neighbor to take on a short transfer.
+    pub(crate) is_offering: Cell<bool>,
     dispatch: &'static dyn Dispatch,
     yields: YieldBackoff,
     status: &'static WaitStatus,
@@ -70,6 +74,7 @@ impl Context {
             events: EventCache::default(),
             sender,
             thread,
+            is_offering: Cell::new(false),
             dispatch,
             yields: YieldBackoff::default(),
             status,

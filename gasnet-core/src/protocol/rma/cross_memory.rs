@@ -61,8 +61,13 @@ pub(super) fn transfer(
         && !remote.flags.immediate
         && !offers.is_away[neighbor].load(Relaxed)
         && !smp.is_asleep(neighbor);
-    if may_offer && offer(cx, completion, direction, remote, local, neighbor).is_some() {
-        return true;
+    // A handler that runs during an offer must not use its slot.
+    if may_offer && !cx.is_offering.replace(true) {
+        let is_taken = offer(cx, completion, direction, remote, local, neighbor).is_some();
+        cx.is_offering.set(false);
+        if is_taken {
+            return true;
+        }
     }
     fence(Release);
     // SAFETY: the transfer's caller vouched for both ranges.
@@ -71,7 +76,7 @@ pub(super) fn transfer(
     is_done
 }
 
-/// Whether the neighbor has taken the transfer on.
+/// `None` unless the neighbor has taken the transfer on.
 fn offer(
     cx: &Context,
     completion: &Completion,
