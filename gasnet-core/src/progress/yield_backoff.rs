@@ -1,16 +1,38 @@
 //! With more threads than CPUs, a client that polls in a loop of its own must let the others run.
+//!
+//! If the peer that it waits for runs on another CPU, a yield only delays the answer, and by a whole time slice where
+//! an unrelated program takes the turn. If that peer needs this CPU, spinning is wasted. So a thread spins for as long
+//! as that brings answers, and otherwise yields at once and tries spinning again less and less often.
 
 use std::cell::Cell;
 use std::mem::MaybeUninit;
+use std::time::{Duration, Instant};
 
 /// Idle polls between yields while other threads take the CPU, and the most while none does.
 const FEWEST_POLLS: u32 = 48;
 const MOST_POLLS: u32 = 8192;
+/// Time enough for a running peer's answer, even over TCP.
+const SPIN_TIME: Duration = Duration::from_micros(40);
+/// The most waits between two that spin.
+const MOST_HASTY_WAITS: u32 = 256;
+
+#[derive(Clone, Copy, Default)]
+enum Wait {
+    #[default]
+    Short,
+    Spinning {
+        since: Instant,
+    },
+    Yielding,
+}
 
 /// One thread's count of the polls that found nothing.
 #[derive(Default)]
 pub(super) struct YieldBackoff {
     polls_left: Cell<u32>,
+    wait: Cell<Wait>,
+    /// How many more waits yield without spinning, and how many did after the last that spun in vain.
+    hasty_waits: Cell<(u32, u32)>,
     interval: Cell<u32>,
     switches: Cell<libc::c_long>,
 }
@@ -20,6 +42,9 @@ impl YieldBackoff {
     #[inline]
     pub(super) fn renew(&self) {
         self.polls_left.set(FEWEST_POLLS);
+        if let Wait::Spinning { .. } = self.wait.take() {
+            self.hasty_waits.set((0, 0));
+        }
     }
 
     #[inline]
@@ -30,9 +55,35 @@ impl YieldBackoff {
         }
     }
 
+    fn should_spin(&self, now: Instant) -> bool {
+        let (left, before) = self.hasty_waits.get();
+        match self.wait.get() {
+            Wait::Short if left == 0 => self.wait.set(Wait::Spinning { since: now }),
+            Wait::Short => {
+                self.hasty_waits.set((left - 1, before));
+                self.wait.set(Wait::Yielding);
+            }
+            Wait::Spinning { since } if now >= since + SPIN_TIME => {
+                let next = (2 * before + 1).min(MOST_HASTY_WAITS);
+                self.hasty_waits.set((next, next));
+                self.wait.set(Wait::Yielding);
+            }
+            Wait::Spinning { .. } | Wait::Yielding => {}
+        }
+        matches!(self.wait.get(), Wait::Spinning { .. })
+    }
+
     #[cold]
     fn give_way(&self) {
+        let now = Instant::now();
+        if self.should_spin(now) {
+            return self.polls_left.set(FEWEST_POLLS);
+        }
         std::thread::yield_now();
+        // Beside so dear a yield, a spin in vain costs nothing.
+        if now.elapsed() > 10 * SPIN_TIME {
+            self.hasty_waits.set((0, 0));
+        }
         let switches = involuntary_switches();
         let was_in_vain = self.switches.replace(switches) == switches;
         self.interval.set(if was_in_vain {
@@ -51,5 +102,27 @@ fn involuntary_switches() -> libc::c_long {
     unsafe {
         libc::getrusage(libc::RUSAGE_THREAD, usage.as_mut_ptr());
         usage.assume_init().ru_nivcsw
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_thread_spins_while_that_brings_answers_and_seldom_otherwise() {
+        let (backoff, start) = (YieldBackoff::default(), Instant::now());
+        let spins_in = |waits, answer_time| {
+            let wait = |_: &u32| {
+                let spins = backoff.should_spin(start);
+                backoff.should_spin(start + answer_time);
+                backoff.renew();
+                spins
+            };
+            (0..waits).filter(wait).count()
+        };
+        assert_eq!(spins_in(100, SPIN_TIME / 2), 100);
+        assert!((8..16).contains(&spins_in(1000, 2 * SPIN_TIME)));
+        assert!(spins_in(1000, SPIN_TIME / 2) >= 1000 - MOST_HASTY_WAITS as usize);
     }
 }
