@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use gasnet_test_harness::{Cases, Job, Network, Program, conformance, install};
+use gasnet_test_harness::{Cases, Job, Network, Program, conformance, install, source_root, target_directory};
 
 use crate::{RIGHT, memory};
 
@@ -39,9 +39,29 @@ static GUEST: LazyLock<Cases> = LazyLock::new(|| {
         ("pthread_exit", process("pthread_exit").settings("CONNECT_STATIC=0")),
         ("closed", process("closed")),
         ("small-stack", process("small-stack").arg("32").behind(["prlimit", "--stack=65536"])),
+        ("rust", rust_api_tests().arg("operations::").envs(Network::IbvMixed.environment()).settings("CONDUIT=ibv")),
         ("info", Job::new(install().bin("gasnet-info"))),
     ])
 });
+
+/// With the options of `make check-all`, which has therefore compiled them already.
+fn rust_api_tests() -> Job {
+    let cargo = Job::new(env!("CARGO")).args("test --workspace --all-features --test api --no-run".split(' '));
+    let own = std::env::current_exe().expect("the test's own path");
+    let profile = own.ancestors().nth(2).and_then(|directory| directory.file_name()).filter(|&name| name != "debug");
+    let cargo = cargo.arg("--profile").arg(profile.unwrap_or("test".as_ref()));
+    let cargo = cargo.args(["--message-format=json", "--target-dir"]).arg(target_directory());
+    let built = cargo.directory(source_root()).seconds(1800).run();
+    let mut artifacts = built.assert_status(0).stdout.lines().flat_map(serde_json::from_str::<serde_json::Value>);
+    let tests = artifacts.find(|artifact| artifact["target"]["name"] == "api").expect("cargo names the tests");
+    Job::new(tests["executable"].as_str().expect("they are a program")).arg("--test-threads=1")
+}
+
+#[test]
+fn the_rust_apis_operations_pass() {
+    let outcome = GUEST.outcome("rust");
+    assert!(!outcome.assert_success().assert_says(&["test result: ok"]).stdout.contains(" 0 passed"), "{outcome}");
+}
 
 #[test]
 fn the_suite_passes_with_threads_connections_on_demand_and_each_segment_mode() {
