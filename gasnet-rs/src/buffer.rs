@@ -91,13 +91,19 @@ impl<T: Plain + fmt::Debug> fmt::Debug for SharedCell<T> {
 pub trait Source<T>: sealed::Buffer<T> {}
 
 /// What a get writes: a mutably borrowed slice, array or `Vec`, or a slice of [`SharedCell`]s.
-pub trait Destination<T>: sealed::Buffer<T> {}
+pub trait Destination<T>: sealed::Buffer<T> + sealed::Writable {}
 
 mod sealed {
     pub trait Buffer<T> {
         /// Valid for as long as `Self` could be, and writable if that is a destination.
         fn into_elements(self) -> *mut [T];
     }
+
+    /// Without it, a crate could make a shared slice of its own type a destination.
+    pub trait Writable {}
+
+    impl<B: ?Sized> Writable for &mut B {}
+    impl<T> Writable for &[super::SharedCell<T>] {}
 }
 
 macro_rules! buffers {
