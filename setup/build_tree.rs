@@ -100,7 +100,7 @@ pub fn substitute_config_files(choices: &Choices) -> Result {
     Ok(())
 }
 
-fn compiler_family(compiler: &str, language: &str) -> Result<&'static str> {
+pub fn compiler_family(compiler: &str, language: &str) -> Result<&'static str> {
     let words = shlex::split(compiler).filter(|words| !words.is_empty());
     let words = words.ok_or(format!("the compiler {compiler:?} is not a command"))?;
     let output = (Command::new(&words[0]).args(&words[1..]).args(["-dM", "-E", "-x", language, "/dev/null"]))

@@ -1,7 +1,9 @@
 //! The installed layout. A build tree has the same one, so clients can use it without installing.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
+use super::build_tree::compiler_family;
 use super::choices::Choices;
 use super::compile::{ARCHIVE, PROGRAMS, SHARED_OBJECT};
 use super::files::{self, DATA, PROGRAM};
@@ -11,6 +13,9 @@ use super::{CONDUITS, Result, VERSION};
 const HEADER_DIRECTORIES: [&str; 2] = ["gasnet-compat/include", "gasnet-tools/include"];
 /// What Rust's standard library needs, as plain `-l` words because Caffeine drops any other.
 pub const SYSTEM_LIBRARIES: &str = "-lpthread -ldl -lrt -lutil -lm";
+
+/// The original turns these warnings off, and the C that Chapel generates draws them.
+const GCC_FLAGS: &str = "-Wno-array-bounds -Wno-stringop-overflow";
 
 /// Files are written under `root`, and will be used from `prefix`.
 pub struct Layout<'a> {
@@ -188,6 +193,8 @@ impl<'a> Layout<'a> {
             "mpi" => "mpi",
             _ => "ssh",
         };
+        static IS_GCC: OnceLock<bool> = OnceLock::new();
+        let is_gcc = *IS_GCC.get_or_init(|| compiler_family(choices.tool("cc"), "c").is_ok_and(|it| it == "GNU"));
         // One word each: pkg-config and CMake drop a repeated -Xlinker, and Chapel drops whatever begins with -W.
         let run_path = format!("--for-linker=-rpath={}/lib --for-linker=--enable-new-dtags", self.prefix);
         vec![
@@ -201,9 +208,11 @@ impl<'a> Layout<'a> {
             ("TOOLS_DEFINES", either(mode == "seq", "-DGASNETT_THREAD_SINGLE", "-DGASNETT_THREAD_SAFE -D_REENTRANT")),
             ("TOOLS_DEBUG", either(choices.debug, "-DDEBUG", "-DNDEBUG")),
             ("OPTIMIZE", either(choices.debug, "-g", "-O2")),
+            // Chapel puts these after its own, so a lower level would undo its --fast.
+            ("OPTIMIZE_C", either(choices.debug, "-g", "-O3")),
             ("CC", choices.tool("cc").into()),
             ("CXX", choices.tool("cxx").into()),
-            ("CFLAGS", choices.tool("cflags").into()),
+            ("CFLAGS", format!("{} {}", either(is_gcc, GCC_FLAGS, ""), choices.tool("cflags")).trim().into()),
             ("CXXFLAGS", choices.tool("cxxflags").into()),
             ("CPPFLAGS", choices.tool("cppflags").into()),
             ("LDFLAGS", choices.tool("ldflags").into()),

@@ -82,14 +82,15 @@ fn jsrun_is_not_asked_to_forward_what_it_refuses() {
 }
 
 #[test]
-fn binding_to_one_core_draws_one_warning_unless_turned_off() {
+fn a_launcher_s_binding_to_one_core_is_named_only_on_request() {
     let cluster = Cluster::of_one_host();
     let run = |options| {
         let job = cluster.launch(options).arg(for_smp("arrival")).env("MPIRUN_CMD", "mpirun.openmpi -np %N %C");
         job.run()
     };
-    run("gasnetrun -spawner=mpi -n 2").assert_ran_on(&["login"; 2]).assert_one_message(&["one core", "-c 0"]);
-    assert_eq!(run("gasnetrun -spawner=mpi -n 2 -c 0").assert_ran_on(&["login"; 2]).stderr, "");
+    assert_eq!(run("gasnetrun -spawner=mpi -n 2").assert_ran_on(&["login"; 2]).stderr, "");
+    run("gasnetrun -spawner=mpi -n 2 -v").assert_success().assert_says(&["to one core", "-c 0"]);
+    assert!(!run("gasnetrun -spawner=mpi -n 2 -v -c 0").assert_success().stderr.contains("to one core"));
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use gasnet_base::report;
-use gasnet_base::settings::general::QUIET;
+use gasnet_base::settings::general::{QUIET, VERBOSEENV};
 use rustix::process::Pid;
 
 struct Start {
@@ -25,7 +25,8 @@ pub fn warn_if_confined() {
     let (culprit, cure) = match start {
         _ if now > one_core => return,
         Start { cpus, .. } if *cpus > now => ("the network library", "on psm2, set HFI_NO_CPUAFFINITY=1"),
-        Start { by_pmi_launcher: true, .. } if launcher_has_more() => {
+        // The user may have asked for that.
+        Start { by_pmi_launcher: true, .. } if VERBOSEENV.get() && launcher_has_more() => {
             ("the launcher", "use gasnetrun -c 0, mpirun --bind-to none or srun --cpu-bind=none")
         }
         _ => return,

@@ -81,6 +81,9 @@ impl Program {
         let install = self.install();
         let fields = install.read_package(package);
         let [compile, link] = ["Cflags", "Libs"].map(|field| shlex::split(&fields[field]).expect("shell words"));
+        // Our own C draws no warning at all, and compiles faster at -O2.
+        let kept = compile.into_iter().filter(|flag| !flag.starts_with("-Wno-"));
+        let compile: Vec<_> = kept.map(|flag| if flag == "-O3" { "-O2".into() } else { flag }).collect();
         let mut key = DefaultHasher::new();
         (&self.sources, &self.flags, self.cxx, &compile, &link).hash(&mut key);
         let directory = work_directory(&format!("programs/{:016x}", key.finish()));
