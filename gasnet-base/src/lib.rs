@@ -5,6 +5,7 @@
 #![warn(unreachable_pub)]
 
 mod asymmetric_fence;
+mod atomic_ref;
 pub mod biased_lock;
 pub mod bootstrap;
 mod clock;
@@ -18,6 +19,7 @@ pub mod spin_lock;
 pub mod system;
 pub mod trace;
 
+pub use atomic_ref::AtomicRef;
 pub use clock::Clock;
 pub use error::{Error, ErrorKind, Result};
 pub use gasnet_values::choice;

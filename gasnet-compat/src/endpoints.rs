@@ -2,10 +2,9 @@
 
 use std::ffi::c_int;
 use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Mutex, OnceLock};
 
-use gasnet_base::{Error, Result};
+use gasnet_base::{AtomicRef, Error, Result};
 use gasnet_core::protocol;
 use gasnet_core::topology::MAX_ENDPOINTS;
 
@@ -27,7 +26,7 @@ pub struct CEndpoint {
     flags: Flags,
     client_data: AtomicPtr<()>,
     /// The last one that was bound.
-    segment: AtomicPtr<CSegment>,
+    segment: AtomicRef<CSegment>,
     handlers: Mutex<Vec<u8>>,
     /// The TM pair with each remote index, made on first use so that equal pairs are one object.
     pub pairs: [OnceLock<Box<CTeam>>; MAX_ENDPOINTS],
@@ -52,12 +51,11 @@ impl CEndpoint {
     }
 
     pub fn segment(&self) -> Option<&'static CSegment> {
-        // SAFETY: `note_bound` stores only static references.
-        job().engine.memory.bound_segment(self.index).and(unsafe { self.segment.load(Acquire).as_ref() })
+        job().engine.memory.bound_segment(self.index).and(self.segment.get())
     }
 
     pub fn note_bound(&self, segment: &'static CSegment) {
-        self.segment.store(std::ptr::from_ref(segment).cast_mut(), Release);
+        self.segment.set(Some(segment));
     }
 
     /// Calls `place` with the position and the new index of each entry that asked for any. The other entries may be

@@ -30,6 +30,7 @@ mod system;
 mod team_lifecycle;
 mod teams;
 mod thread_cache;
+mod thread_pointer;
 mod transfers;
 mod vis;
 mod windows;

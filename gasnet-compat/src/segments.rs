@@ -43,10 +43,13 @@ pub fn attach(world: &CTeam, size: usize) -> Option<&'static CSegment> {
     // SAFETY: the client assigns the hook before attach. The read is volatile because Rust sees no write.
     let hook = unsafe { (&raw const ATTACH_HOOK).read_volatile() };
     let before_pinning = |start| hook.map_or((), |hook| hook(start, size));
-    // A handler may run during the last barrier, and ask for the segment.
-    let on_bound = |segment| world.endpoint.note_bound(CSegment::new(segment));
-    or_fail(CALL, with_context(|cx| protocol::attach(cx, &world.team, size, before_pinning, on_bound)));
-    world.open_windows(job());
+    // A peer that has returned may prompt a handler to ask for the segment, or another thread to put. The headers read
+    // the windows without a fence, so only the last barrier orders these stores before that.
+    let on_known = |segment: Option<_>| {
+        segment.inspect(|&segment| world.endpoint.note_bound(CSegment::new(segment)));
+        world.open_windows(job());
+    };
+    or_fail(CALL, with_context(|cx| protocol::attach(cx, &world.team, size, before_pinning, on_known)));
     world.endpoint.segment()
 }
 

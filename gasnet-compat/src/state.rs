@@ -4,11 +4,10 @@ use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
 use std::ptr::NonNull;
 use std::sync::LazyLock;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU32};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use gasnet_base::system::sanitizer;
-use gasnet_base::{Rank, fatal, system};
+use gasnet_base::{AtomicRef, Rank, fatal, system};
 use gasnet_core::completion::{Completion, OpenEvent};
 use gasnet_core::progress::Context;
 use gasnet_core::protocol::vis::PeerCompletion;
@@ -18,26 +17,25 @@ use crate::negotiated::Prepared;
 use crate::teams::CTeam;
 use crate::thread_cache::ThreadCache;
 
-static JOB: AtomicPtr<Job> = AtomicPtr::new(std::ptr::null_mut());
+static JOB: AtomicRef<Job> = AtomicRef::empty();
 
 #[unsafe(export_name = "gasnetrs_world")]
-static WORLD: AtomicPtr<CTeam> = AtomicPtr::new(std::ptr::null_mut());
+static WORLD: AtomicRef<CTeam> = AtomicRef::empty();
 #[unsafe(export_name = "gasnetrs_job_rank")]
 static JOB_RANK: AtomicU32 = AtomicU32::new(Rank::MAX);
 #[unsafe(export_name = "gasnetrs_job_size")]
 static JOB_SIZE: AtomicU32 = AtomicU32::new(0);
 
 pub fn set_job(job: &'static Job, world: &'static CTeam) {
-    WORLD.store(std::ptr::from_ref(world).cast_mut(), Release);
+    WORLD.set(Some(world));
     JOB_RANK.store(job.engine.topology.rank, Relaxed);
     JOB_SIZE.store(job.engine.topology.size, Relaxed);
-    JOB.store(std::ptr::from_ref(job).cast_mut(), Release);
+    JOB.set(Some(job));
 }
 
 #[inline(always)]
 pub fn try_job() -> Option<&'static Job> {
-    // SAFETY: only `set_job` stores here.
-    unsafe { JOB.load(Acquire).as_ref() }
+    JOB.get()
 }
 
 #[inline(always)]
@@ -47,8 +45,7 @@ pub fn job() -> &'static Job {
 
 #[inline(always)]
 pub fn world() -> &'static CTeam {
-    // SAFETY: only `set_job` stores here.
-    unsafe { WORLD.load(Acquire).as_ref() }.unwrap_or_else(|| not_initialised())
+    WORLD.get().unwrap_or_else(|| not_initialised())
 }
 
 #[cold]

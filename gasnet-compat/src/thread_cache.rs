@@ -5,11 +5,19 @@
 
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+#[cfg(not(all(test, loom)))]
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
-const SLOTS: usize = 256;
+use gasnet_base::PAGE;
+#[cfg(all(test, loom))]
+use loom::sync::atomic::{AtomicPtr, AtomicUsize};
+
+use crate::thread_pointer::thread_pointer;
+
+const SLOTS: usize = if cfg!(loom) { 1 } else { 256 };
 
 /// A thread whose slot another holds has no entry.
+#[cfg_attr(all(test, loom), derive(Default))]
 pub struct ThreadCache<T> {
     owners: [AtomicUsize; SLOTS],
     /// Used only by the slot's owner.
@@ -17,6 +25,7 @@ pub struct ThreadCache<T> {
 }
 
 impl<T> ThreadCache<T> {
+    #[cfg(not(all(test, loom)))]
     pub const fn new() -> Self {
         let values = [const { AtomicPtr::new(std::ptr::null_mut()) }; SLOTS];
         Self { owners: [const { AtomicUsize::new(0) }; SLOTS], values }
@@ -49,26 +58,10 @@ impl<T> ThreadCache<T> {
 #[inline(always)]
 fn this_thread() -> (usize, usize) {
     let thread = thread_pointer();
-    (thread, (thread >> 12) % SLOTS)
+    (thread, thread / PAGE % SLOTS)
 }
 
-#[cfg(target_arch = "x86_64")]
-#[inline(always)]
-fn thread_pointer() -> usize {
-    let pointer;
-    // SAFETY: the ABI keeps the thread pointer at this address.
-    unsafe { std::arch::asm!("mov {}, fs:0", out(reg) pointer, options(nostack, readonly, preserves_flags)) };
-    pointer
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-#[inline(always)]
-fn thread_pointer() -> usize {
-    thread_local!(static MARK: u8 = const { 0 });
-    MARK.with(|mark| std::ptr::from_ref(mark).addr())
-}
-
-#[cfg(test)]
+#[cfg(all(test, not(loom)))]
 mod tests {
     use std::sync::Barrier;
 

@@ -1,6 +1,6 @@
 //! The table through which the headers reach mapped segments without a call.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use gasnet_base::Rank;
@@ -44,18 +44,18 @@ impl Windows {
     #[inline(always)]
     pub fn get(&self, rank: Rank) -> Option<vis::Window> {
         let window = self.first.get(rank as usize).or_else(|| self.later.get(rank as usize - FIRST_WINDOWS))?;
-        let len = window.len.load(Acquire);
+        let len = window.len.load(Relaxed);
         Some(vis::Window { start: window.start.load(Relaxed), len, shift: window.shift.load(Relaxed) })
     }
 
-    /// Takes each member's segment, in rank order.
+    /// Takes each member's segment, in rank order. No other thread may be reading the windows.
     pub fn open(&self, segments: impl Iterator<Item = Option<RemoteSegment>>) {
         for (window, segment) in self.first.iter().chain(&*self.later).zip(segments) {
             if let Some(RemoteSegment { start, len, mapped: Some(here), .. }) = segment {
                 window.start.store(start, Relaxed);
                 window.shift.store(here.wrapping_sub(start), Relaxed);
-                window.len.store(len, Release);
-                window.word_starts.store(len.saturating_sub(7), Release);
+                window.len.store(len, Relaxed);
+                window.word_starts.store(len.saturating_sub(7), Relaxed);
             }
         }
     }

@@ -3,12 +3,11 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::io::Write;
 use std::ptr;
-use std::sync::atomic::{AtomicPtr, Ordering};
 
 use gasnet_base::report::{self, Line};
 use gasnet_base::settings::Ranks;
 use gasnet_base::system::disposition;
-use gasnet_base::warn;
+use gasnet_base::{AtomicRef, warn};
 
 use crate::client::{self, BacktraceFn};
 use crate::settings;
@@ -30,7 +29,7 @@ struct Plan {
 }
 
 /// Replaced when a client calls `gasnett_backtrace_init` after changing the variables. Old plans are never freed.
-static PLAN: AtomicPtr<Plan> = AtomicPtr::new(ptr::null_mut());
+static PLAN: AtomicRef<Plan> = AtomicRef::empty();
 
 fn chosen_mechanisms() -> Vec<Mechanism> {
     let own = client::backtracer().map(|(name, print)| (name, Mechanism::Client(print)));
@@ -59,7 +58,7 @@ pub(crate) fn prepare() {
     let on_error = on_error.then(|| settings::BACKTRACE_NODES.get());
     let is_wanted = on_error.is_some() || signal.is_some();
     let plan = Plan { on_error, mechanisms: chosen_mechanisms() };
-    PLAN.store(Box::leak(Box::new(plan)), Ordering::Release);
+    PLAN.set(Some(Box::leak(Box::new(plan))));
     if is_wanted {
         // The first walk loads the unwinder, which a signal handler could not do safely.
         walk(&mut [ptr::null_mut()]);
@@ -70,11 +69,10 @@ pub(crate) fn prepare() {
 }
 
 fn plan() -> &'static Plan {
-    if PLAN.load(Ordering::Acquire).is_null() {
+    if PLAN.get().is_none() {
         prepare();
     }
-    // SAFETY: `prepare` stored a leaked plan.
-    unsafe { &*PLAN.load(Ordering::Acquire) }
+    PLAN.get().expect("it was prepared")
 }
 
 fn walk(frames: &mut [*mut c_void]) -> c_int {

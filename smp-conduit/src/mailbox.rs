@@ -147,8 +147,8 @@ pub struct Mailbox {
     pub page_kind: AtomicU32,
 }
 
-// The padding is part of the shared layout. On these machines it covers a prefetcher that fetches lines in pairs.
-#[cfg(all(not(loom), any(target_arch = "x86_64", target_arch = "aarch64")))]
+// The padding is part of the shared layout. It covers a line of 128 bytes, or a prefetcher that fetches two of 64.
+#[cfg(not(loom))]
 const _: () = assert!(
     size_of::<SharedRing>() == (256 << 10) + 3 * 128
         && std::mem::offset_of!(Mailbox, wakeup_armed) == 128

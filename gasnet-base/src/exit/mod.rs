@@ -6,6 +6,7 @@
 //! network until the job has its [exit code](set_exit_code). Any other thread that exits sleeps until the process ends.
 
 mod state;
+mod status_slot;
 
 use std::fmt;
 use std::sync::OnceLock;

@@ -1,43 +1,17 @@
 //! Who is exiting, and what the job has said about it.
 
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicI32, AtomicU32};
+use std::sync::atomic::AtomicI32;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::time::{Duration, Instant};
 
-use rustix::thread::futex;
-
+use super::status_slot::StatusSlot;
 use crate::system::is_fork_child;
 
 /// The thread that runs the exit, or 0.
 static EXIT_OWNER: AtomicI32 = AtomicI32::new(0);
 static FIRST_STATUS: AtomicI32 = AtomicI32::new(0);
-static EXIT_REQUEST: StatusSlot = StatusSlot::new();
-static EXIT_CODE: StatusSlot = StatusSlot::new();
-
-/// A status that is set once and can be slept on.
-struct StatusSlot(AtomicU32);
-
-impl StatusSlot {
-    const EMPTY: u32 = u32::MAX;
-
-    const fn new() -> Self {
-        Self(AtomicU32::new(Self::EMPTY))
-    }
-
-    fn get(&self) -> Option<i32> {
-        Some(self.0.load(Acquire)).filter(|&word| word != Self::EMPTY).map(u32::cast_signed)
-    }
-
-    fn set(&self, status: i32) {
-        let _ = self.0.compare_exchange(Self::EMPTY, status.cast_unsigned() & 0xFF, Release, Relaxed);
-        let _ = futex::wake(&self.0, futex::Flags::PRIVATE, i32::MAX.cast_unsigned());
-    }
-
-    fn wait(&self, limit: Duration) -> Option<i32> {
-        let _ = futex::wait(&self.0, futex::Flags::PRIVATE, Self::EMPTY, limit.try_into().ok().as_ref());
-        self.get()
-    }
-}
+static EXIT_REQUEST: StatusSlot = StatusSlot::empty();
+static EXIT_CODE: StatusSlot = StatusSlot::empty();
 
 pub(super) enum ExitClaim {
     First,

@@ -3,11 +3,11 @@
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 #[cfg(not(all(test, loom)))]
-use std::sync::atomic::{AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicU32, AtomicUsize, fence};
 
 use gasnet_base::Rank;
 #[cfg(all(test, loom))]
-use loom::sync::atomic::{AtomicU32, AtomicUsize};
+use loom::sync::atomic::{AtomicU32, AtomicUsize, fence};
 
 bitflags::bitflags! {
     /// The kinds of work that can be waited for apart.
@@ -26,7 +26,8 @@ bitflags::bitflags! {
 
 /// Counts the unfinished parts of any number of operations, by category. Completions are reused and never freed.
 #[derive(Debug)]
-#[repr(align(64))]
+#[cfg_attr(target_arch = "x86_64", repr(align(64)))]
+#[cfg_attr(not(target_arch = "x86_64"), repr(align(128)))]
 pub struct Completion {
     outstanding: [AtomicUsize; 5],
     /// One more than the job rank of the latest part, or 0. It is for the report of a stuck job.
@@ -76,8 +77,10 @@ impl Completion {
 
     #[inline]
     pub fn is_done(&self, categories: Category) -> bool {
-        // Pairs with the release in `CompletionRef::complete`.
-        self.counters(categories).all(|count| count.load(Acquire) == 0)
+        let is_done = self.counters(categories).all(|count| count.load(Relaxed) == 0);
+        // Pairs with the release in `CompletionRef::complete`. One fence is cheaper than five acquiring loads.
+        fence(Acquire);
+        is_done
     }
 
     #[inline]

@@ -1,10 +1,18 @@
-//! The lock around a lane. Senders wait for it, and pollers never do.
+//! The lock around a lane. Senders wait for it, and pollers never do. `tests/models` checks its ordering.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU8, AtomicU32};
 
 use crossbeam_utils::CachePadded;
-use gasnet_base::spin_lock::{Guard, SpinLock};
+#[cfg(all(test, loom))]
+use {
+    crate::spin_lock::{Guard, SpinLock},
+    loom::sync::atomic::{AtomicU8, AtomicU32},
+};
+#[cfg(not(all(test, loom)))]
+use {
+    gasnet_base::spin_lock::{Guard, SpinLock},
+    std::sync::atomic::{AtomicU8, AtomicU32},
+};
 
 /// What a lane tells threads that do not hold its lock.
 pub trait LaneState {
@@ -98,7 +106,7 @@ fn flags_of(lane: &impl LaneState) -> u8 {
     (u8::from(lane.is_busy()) * BUSY) | (u8::from(lane.needs_polls()) * NEEDS_POLLS)
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
 

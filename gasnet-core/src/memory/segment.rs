@@ -1,9 +1,9 @@
 //! This rank's segments: their memory, their registration and their binding to endpoints.
 
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU8};
 
-use gasnet_base::{Error, ErrorKind, PAGE, Result};
+use gasnet_base::{AtomicRef, Error, ErrorKind, PAGE, Result};
 use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
 
 use super::{Memory, SegmentMode, Span};
@@ -32,24 +32,18 @@ pub(super) struct Endpoints {
     count: AtomicU8,
     has_attached: AtomicBool,
     /// The segment that is bound to each.
-    segments: [AtomicPtr<Segment>; MAX_ENDPOINTS],
+    segments: [AtomicRef<Segment>; MAX_ENDPOINTS],
 }
 
 impl Endpoints {
     pub(super) fn new() -> Self {
-        Self { count: 1.into(), has_attached: false.into(), segments: std::array::from_fn(|_| AtomicPtr::default()) }
+        Self { count: 1.into(), has_attached: false.into(), segments: std::array::from_fn(|_| AtomicRef::default()) }
     }
 
     #[inline]
-    fn all(&self) -> &[AtomicPtr<Segment>] {
+    fn all(&self) -> &[AtomicRef<Segment>] {
         &self.segments[..self.count.load(Relaxed).into()]
     }
-}
-
-#[inline]
-fn bound(place: &AtomicPtr<Segment>) -> Option<&'static Segment> {
-    // SAFETY: `bind_segment` stores only static references.
-    unsafe { place.load(Acquire).as_ref() }
 }
 
 impl Memory {
@@ -65,7 +59,7 @@ impl Memory {
 
     #[inline]
     pub fn bound_segment(&self, endpoint: u8) -> Option<&'static Segment> {
-        bound(self.endpoints.all().get(usize::from(endpoint))?)
+        self.endpoints.all().get(usize::from(endpoint))?.get()
     }
 
     fn new_segment(&self, start: usize, len: usize, provider: Provider) -> Result<&'static Segment> {
@@ -115,9 +109,9 @@ impl Memory {
     pub fn bind_segment(&self, endpoint: u8, segment: &'static Segment) -> Result<()> {
         let place = self.endpoints.all().get(usize::from(endpoint));
         let place = place.ok_or_else(|| Error::bad_argument(format!("there is no endpoint {endpoint}")))?;
-        match place.compare_exchange(std::ptr::null_mut(), std::ptr::from_ref(segment).cast_mut(), AcqRel, Acquire) {
-            Ok(_) => Ok(()),
-            Err(_) => Err(Error::bad_argument(format!("endpoint {endpoint} has a segment already"))),
+        match place.set_if_empty(segment) {
+            true => Ok(()),
+            false => Err(Error::bad_argument(format!("endpoint {endpoint} has a segment already"))),
         }
     }
 
@@ -127,9 +121,8 @@ impl Memory {
         if segment.provider == Provider::Attached {
             return Err(Error::bad_argument("the attached segment lasts as long as the job"));
         }
-        for place in self.endpoints.all().iter().filter(|place| std::ptr::eq(place.load(Relaxed), segment)) {
-            place.store(std::ptr::null_mut(), Release);
-        }
+        let holds_it = |place: &&AtomicRef<Segment>| place.get().is_some_and(|bound| std::ptr::eq(bound, segment));
+        self.endpoints.all().iter().filter(holds_it).for_each(|place| place.set(None));
         // SAFETY: the caller's promise. The small record stays, since another thread may be in `segment_key`.
         unsafe {
             if let Some(registration) = segment.registration {
@@ -144,7 +137,7 @@ impl Memory {
 
     /// The registration of the segment that covers a local buffer, if there is one.
     pub(super) fn segment_key(&self, buffer: Span) -> Option<LocalKey> {
-        let mut segments = self.endpoints.all().iter().filter_map(bound);
+        let mut segments = self.endpoints.all().iter().filter_map(AtomicRef::get);
         let segment = segments.find(|segment| covers(segment.start, segment.len, buffer.address(), buffer.len()));
         segment.and_then(|segment| segment.registration).map(|registration| registration.local)
     }

@@ -10,13 +10,14 @@ use crate::memory::{RemoteSegment, Segment, SegmentMode};
 use crate::progress::Context;
 
 /// Collective over the job, whose team is `world`, and called once. Gives the first endpoint a segment that neighbors
-/// map. `before_pinning` gets its address, and `on_bound` the segment before any peer knows it. There is no segment for size 0, or in everything mode.
+/// map. `before_pinning` gets its address. `on_known` gets the segment once this rank knows all the others, and before
+/// any rank returns. There is no segment for size 0, or in everything mode, which calls neither.
 pub fn attach(
     cx: &Context,
     world: &Team,
     size: usize,
     before_pinning: impl FnOnce(usize),
-    on_bound: impl FnOnce(&'static Segment),
+    on_known: impl FnOnce(Option<&'static Segment>),
 ) -> Result<Option<&'static Segment>> {
     let (engine, memory, names) = (cx.engine, &cx.engine.memory, cx.engine.client.names);
     if !world.members().eq(0..engine.topology.size) {
@@ -59,7 +60,6 @@ pub fn attach(
     let start = starts[neighbors.index as usize];
     before_pinning(start);
     let segment = (size > 0).then(|| memory.bind_attached(start, size)).transpose()?;
-    segment.map(on_bound);
     memory.describe_primary_segment(RemoteSegment::of(segment));
     barrier()?;
     if let Some(leaders) = leaders {
@@ -74,6 +74,7 @@ pub fn attach(
         barrier()?;
     }
     memory.learn_primary_segments(&starts);
+    on_known(segment);
     // A peer's request may come as soon as it returns, and the handler may reply into any segment.
     barrier()?;
     Ok(segment)

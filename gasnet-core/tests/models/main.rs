@@ -1,19 +1,25 @@
-//! The synchronisation of core and of the base crate's locks under loom, which tries the interleavings and reorderings that the memory model allows.
+//! The library's synchronisation under loom, which tries the interleavings and reorderings that the memory model allows.
 //! Each model compiles the library's source file with loom's atomics.
 #![cfg(loom)]
 
 mod events;
+mod flusher;
+mod futex;
+mod lanes;
 mod locks;
 mod mapped;
 mod pool;
+mod set_once;
 mod sleep;
 #[path = "../../../gasnet-base/src/spin_lock.rs"]
 mod spin_lock;
+mod threads;
 
 use locks::asymmetric_fence;
 use loom::cell::UnsafeCell;
 use loom::sync::Arc;
 use loom::thread;
+use threads::thread_pointer;
 
 /// Plain memory. loom fails a model in which two uses of it, one of them a change, are not ordered.
 #[derive(Default)]

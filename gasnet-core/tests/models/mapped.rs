@@ -7,7 +7,7 @@ use loom::sync::Arc;
 use loom::sync::atomic::AtomicU8;
 use loom::sync::atomic::Ordering::Relaxed;
 
-use crate::check;
+use crate::{Plain, check};
 
 /// Stands in for the library's span: one byte, whose accesses are as unordered as those of `memcpy`.
 #[derive(Clone, Default)]
@@ -59,4 +59,40 @@ fn a_fill_is_seen_before_a_later_put() {
         mapped::put(flag.clone(), Span::of(1));
     }
     check(&[write, read_if_flagged]);
+}
+
+#[test]
+fn a_scattered_put_is_seen_before_a_later_put_and_a_scattered_get_orders_later_reads() {
+    fn write(Segment { data, flag }: &Segment) {
+        data.clone().fill(7);
+        mapped::end_scattered();
+        mapped::put(flag.clone(), Span::of(1));
+    }
+    fn read(Segment { data, flag }: &Segment) {
+        let fetched = flag.read();
+        mapped::end_scattered();
+        assert!(fetched == 0 || data.read() == 7);
+    }
+    check(&[write, read]);
+}
+
+#[test]
+fn an_atomic_is_seen_before_a_later_put() {
+    fn write(Segment { data, flag }: &Segment) {
+        mapped::fenced(|| data.0.fetch_add(7, Relaxed));
+        mapped::put(flag.clone(), Span::of(1));
+    }
+    check(&[write, read_if_flagged]);
+}
+
+#[test]
+fn an_atomic_releases_plain_writes_and_acquires_them() {
+    fn write((data, flag): &(Plain, Span)) {
+        data.add();
+        mapped::fenced(|| flag.0.swap(1, Relaxed));
+    }
+    fn read((data, flag): &(Plain, Span)) {
+        assert!(mapped::fenced(|| flag.read()) == 0 || data.get() == 1);
+    }
+    check(&[write, read]);
 }

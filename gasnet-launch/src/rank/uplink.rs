@@ -6,12 +6,11 @@ use std::net::TcpStream;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::Duration;
 
 use gasnet_base::exit::ExitReporter;
 use gasnet_base::report::{self, Line};
+use gasnet_base::spin_lock::SpinLock;
 use gasnet_base::system::SignalsBlocked;
 use gasnet_base::{Error, Rank, Result};
 use rustix::net::SendFlags;
@@ -42,7 +41,7 @@ pub(super) struct Uplink {
     /// Unset if the job never answered this rank's exit.
     pub exit_kind: OnceLock<ExitKind>,
     socket: File,
-    is_sending: AtomicBool,
+    sending: SpinLock<()>,
     manager: Option<Box<dyn ProcessManager>>,
     finalizes_mpi: bool,
     had_mpi_at_init: bool,
@@ -68,7 +67,7 @@ impl Uplink {
             rank: job_info.rank,
             exit_kind: OnceLock::new(),
             socket,
-            is_sending: AtomicBool::new(false),
+            sending: SpinLock::new(()),
             manager: job_info.manager,
             finalizes_mpi: settings::MPI_FINALIZE
                 .read()
@@ -96,12 +95,7 @@ impl Uplink {
 
     fn with_socket(&self, send: impl FnOnce(&File) -> bool) -> bool {
         let _so_that_no_handler_waits_for_its_own_thread = SignalsBlocked::new();
-        while self.is_sending.swap(true, Acquire) {
-            std::thread::yield_now();
-        }
-        let sent = send(&self.socket);
-        self.is_sending.store(false, Release);
-        sent
+        self.sending.with(|()| send(&self.socket))
     }
 
     pub(super) fn receive(&self, frame: &mut Vec<u8>) -> io::Result<()> {

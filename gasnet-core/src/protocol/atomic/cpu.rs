@@ -1,8 +1,9 @@
 //! Every atomic operation on the CPU.
 
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI32, AtomicI64, AtomicU32, AtomicU64};
 
+use crate::memory::mapped;
 use crate::protocol::arithmetic::{DataType, Operator};
 
 /// One operation on one location. A value is the bits of its type, in the low end of a word.
@@ -17,21 +18,21 @@ macro_rules! on_integer {
     ($op:ident, $address:ident, $atomic:ty, $integer:ty, $bits:ty) => {{
         let (cell, [first, second]) = (<$atomic>::from_ptr($address.cast()), $op.operands.map(|x| x as $integer));
         let old = match $op.operator {
-            Operator::And => cell.fetch_and(first, AcqRel),
-            Operator::Or => cell.fetch_or(first, AcqRel),
-            Operator::Xor => cell.fetch_xor(first, AcqRel),
-            Operator::Add => cell.fetch_add(first, AcqRel),
-            Operator::Sub => cell.fetch_sub(first, AcqRel),
+            Operator::And => cell.fetch_and(first, Relaxed),
+            Operator::Or => cell.fetch_or(first, Relaxed),
+            Operator::Xor => cell.fetch_xor(first, Relaxed),
+            Operator::Add => cell.fetch_add(first, Relaxed),
+            Operator::Sub => cell.fetch_sub(first, Relaxed),
             Operator::Mult => {
-                cell.fetch_update(AcqRel, Acquire, |old| Some(old.wrapping_mul(first))).unwrap_or_else(|old| old)
+                cell.fetch_update(Relaxed, Relaxed, |old| Some(old.wrapping_mul(first))).unwrap_or_else(|old| old)
             }
-            Operator::Min => cell.fetch_min(first, AcqRel),
-            Operator::Max => cell.fetch_max(first, AcqRel),
-            Operator::Inc => cell.fetch_add(1, AcqRel),
-            Operator::Dec => cell.fetch_sub(1, AcqRel),
-            Operator::Set => cell.swap(first, AcqRel),
-            Operator::CompareSwap => cell.compare_exchange(first, second, AcqRel, Acquire).unwrap_or_else(|old| old),
-            Operator::Get => cell.load(Acquire),
+            Operator::Min => cell.fetch_min(first, Relaxed),
+            Operator::Max => cell.fetch_max(first, Relaxed),
+            Operator::Inc => cell.fetch_add(1, Relaxed),
+            Operator::Dec => cell.fetch_sub(1, Relaxed),
+            Operator::Set => cell.swap(first, Relaxed),
+            Operator::CompareSwap => cell.compare_exchange(first, second, Relaxed, Relaxed).unwrap_or_else(|old| old),
+            Operator::Get => cell.load(Relaxed),
             Operator::User | Operator::UserNonCommutative => unreachable!("no domain has a user's operator"),
         };
         old as $bits as u64
@@ -56,7 +57,7 @@ macro_rules! on_float {
             Operator::Get => None,
             _ => unreachable!("no floating-point domain has this operator"),
         };
-        let old = cell.fetch_update(AcqRel, Acquire, |old| new(<$float>::from_bits(old)).map(<$float>::to_bits));
+        let old = cell.fetch_update(Relaxed, Relaxed, |old| new(<$float>::from_bits(old)).map(<$float>::to_bits));
         old.unwrap_or_else(|old| old) as u64
     }};
 }
@@ -68,20 +69,21 @@ impl AtomicOp {
     /// `address` is valid and aligned for the type, and has only atomic accesses meanwhile.
     #[inline]
     pub unsafe fn apply(self, address: *mut u8) -> u64 {
-        // An operation that writes nothing has no release of its own.
-        std::sync::atomic::fence(Release);
         // SAFETY: the caller's promise.
-        unsafe {
-            match self.data_type {
-                DataType::I32 => on_integer!(self, address, AtomicI32, i32, u32),
-                DataType::U32 => on_integer!(self, address, AtomicU32, u32, u32),
-                DataType::I64 => on_integer!(self, address, AtomicI64, i64, u64),
-                DataType::U64 => on_integer!(self, address, AtomicU64, u64, u64),
-                DataType::F32 => on_float!(self, address, AtomicU32, f32, u32),
-                DataType::F64 => on_float!(self, address, AtomicU64, f64, u64),
-                DataType::User => unreachable!("no domain has the user's type"),
-            }
-        }
+        mapped::fenced(
+            #[inline(always)]
+            || unsafe {
+                match self.data_type {
+                    DataType::I32 => on_integer!(self, address, AtomicI32, i32, u32),
+                    DataType::U32 => on_integer!(self, address, AtomicU32, u32, u32),
+                    DataType::I64 => on_integer!(self, address, AtomicI64, i64, u64),
+                    DataType::U64 => on_integer!(self, address, AtomicU64, u64, u64),
+                    DataType::F32 => on_float!(self, address, AtomicU32, f32, u32),
+                    DataType::F64 => on_float!(self, address, AtomicU64, f64, u64),
+                    DataType::User => unreachable!("no domain has the user's type"),
+                }
+            },
+        )
     }
 }
 

@@ -13,7 +13,7 @@ use smp_conduit::{Direction, OFFER_SLOTS};
 
 use super::Remote;
 use crate::completion::{Category, Completion, CompletionRef};
-use crate::memory::Span;
+use crate::memory::{Span, mapped};
 use crate::progress::{Context, SendFlags};
 use crate::protocol::message::{Message, message};
 
@@ -69,11 +69,8 @@ pub(super) fn transfer(
             return true;
         }
     }
-    fence(Release);
     // SAFETY: the transfer's caller vouched for both ranges.
-    let is_done = unsafe { smp.process(neighbor).copy(direction, local.start(), remote.address, local.len()) };
-    fence(Acquire);
-    is_done
+    mapped::fenced(|| unsafe { smp.process(neighbor).copy(direction, local.start(), remote.address, local.len()) })
 }
 
 /// `None` unless the neighbor has taken the transfer on.

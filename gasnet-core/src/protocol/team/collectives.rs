@@ -1,6 +1,7 @@
 //! Connects each team's executor to the job's transport and events.
 
 use std::fmt;
+use std::sync::atomic::{Ordering, fence};
 
 use gasnet_base::{Error, Rank, report};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -149,6 +150,8 @@ impl Team {
     #[inline(always)]
     pub fn start(&self, cx: &Context, collective: Collective) -> Result<Option<Event>, CollectiveError> {
         collective.check(self.size, self.rank)?;
+        // A barrier releases as it starts and acquires as it ends, also where this call sends nothing or makes no event.
+        fence(Ordering::AcqRel);
         let mut event = None;
         let is_alive = self.slot.with_executor(
             cx,

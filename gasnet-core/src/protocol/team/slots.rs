@@ -53,7 +53,8 @@ pub(super) struct CollState {
 
 /// Threads that work for different teams share no cache line.
 #[derive(Default)]
-#[repr(align(64))]
+#[cfg_attr(target_arch = "x86_64", repr(align(64)))]
+#[cfg_attr(not(target_arch = "x86_64"), repr(align(128)))]
 pub(super) struct TeamSlot(pub(super) BiasedLock<Option<Box<CollState>>>);
 
 pub(crate) struct Teams {

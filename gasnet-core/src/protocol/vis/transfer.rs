@@ -1,13 +1,11 @@
 //! Carries a shape to or from a peer.
 
-use std::sync::atomic::{Ordering, fence};
-
 use gasnet_base::settings::general::VIS_MAXCHUNK;
 use gasnet_base::{Rank, Result};
 
 use super::{Fragment, Shape, VisStep, wire};
 use crate::completion::{Category, Completion, CompletionRef};
-use crate::memory::{Memory, Path, Purpose, Span};
+use crate::memory::{Memory, Path, Purpose, Span, mapped};
 use crate::progress::{CallResult, Context, SendFlags};
 use crate::protocol::message::{Message, message, reply_done};
 use crate::protocol::rma::{self, LocalCompletion, Remote};
@@ -57,7 +55,7 @@ pub unsafe fn copy_if_mapped(memory: &Memory, target: Target, shape: &Shape<'_>)
     let shift = here.wrapping_sub(span.start);
     // SAFETY: the caller's promise.
     unsafe { shape.copy(remote.pick(shift, 0), remote.pick(0, shift)) };
-    fence(Ordering::AcqRel);
+    mapped::end_scattered();
     true
 }
 

@@ -1,10 +1,9 @@
 //! Small transfers with a mapped segment, in one pass. Building and checking a shape would cost more than their copy.
 //! Whatever is unusual or wrong is left to that, and copying a part twice does no harm.
 
-use std::sync::atomic::{Ordering, fence};
-
 use super::copy::{self, Dimension, with_kernel};
 use super::{Memvec, Side};
+use crate::memory::mapped;
 
 /// A peer's segment as this process maps it.
 #[derive(Clone, Copy)]
@@ -48,7 +47,7 @@ impl Window {
         with_kernel!(element, |kernel| unsafe {
             copy::row(kernel, to, from, Dimension { count, to_stride, from_stride })
         });
-        fence(Ordering::AcqRel);
+        mapped::end_scattered();
         Some(())
     }
 
@@ -71,7 +70,7 @@ impl Window {
             unsafe { copy::piece(to, from, piece.len) };
             local = Memvec { start: local.start.wrapping_add(piece.len), len: rest };
         }
-        fence(Ordering::AcqRel);
+        mapped::end_scattered();
         (local.len == 0 && locals.len() == 0).then_some(())
     }
 }

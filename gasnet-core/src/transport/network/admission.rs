@@ -4,9 +4,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::NetworkTransport;
 use super::credits::Turn;
-use super::flusher::Urgency;
 use super::packet::Packet;
 use super::peer::PeerState;
+use super::schedule::Urgency;
 use crate::conduit::{Class, Route};
 
 /// Only the parts of one very large reply can get this far past the point where requests are paused.

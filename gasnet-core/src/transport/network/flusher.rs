@@ -1,13 +1,11 @@
 //! Finishes sending when the client does not call again. It runs no handler, and sleeps for good while no data waits.
 
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
-
-use rustix::thread::futex;
 
 use super::NetworkTransport;
 use super::receiving::Receiver;
+use super::schedule::Urgency;
 use crate::conduit::PollMask;
 use gasnet_base::Result;
 
@@ -20,41 +18,6 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(4);
 const POLLS_PER_STEP: usize = 16;
 /// Its polls copy what arrives, so it makes none with this much copied already.
 const MOST_UNEXPECTED: usize = 256 << 20;
-
-/// How soon the flusher is needed.
-#[derive(Clone, Copy)]
-pub(super) enum Urgency {
-    Check = 1,
-    Progress = 2,
-    Deadline = 3,
-}
-
-/// How senders wake the flusher. It stays at an urgency while they keep asking for it, so they seldom make a call.
-#[derive(Default)]
-pub(super) struct Schedule {
-    /// The most that was asked for since its last step began.
-    requested: AtomicU32,
-    /// What its present sleep serves.
-    served: AtomicU32,
-}
-
-impl Schedule {
-    /// Needs no fence if the urgency stands already: the step that takes it is followed by a sleep that serves it.
-    #[inline]
-    pub(super) fn request(&self, urgency: Urgency) {
-        if self.requested.load(Relaxed) < urgency as u32 {
-            self.raise(urgency as u32);
-        }
-    }
-
-    #[cold]
-    fn raise(&self, urgency: u32) {
-        self.requested.fetch_max(urgency, SeqCst);
-        if self.served.fetch_max(urgency, SeqCst) < urgency {
-            let _ = futex::wake(&self.served, futex::Flags::PRIVATE, 1);
-        }
-    }
-}
 
 /// One for each rank. Its owner calls `step` whenever `is_due`, or `sleep` and `step` in turn.
 pub(crate) struct Flusher<'a> {
@@ -91,7 +54,7 @@ impl<'a> Flusher<'a> {
     /// How long until the next step, or `None` if none is needed.
     fn time_left(&mut self) -> Option<Duration> {
         let now = (self.transport.clock.precise)();
-        self.serve(self.transport.schedule.requested.load(SeqCst), now);
+        self.serve(self.transport.schedule.requested(), now);
         self.next_step.map(|next| next.saturating_sub(now))
     }
 
@@ -101,17 +64,10 @@ impl<'a> Flusher<'a> {
 
     /// Returns when a step is due.
     pub(crate) fn sleep(&mut self) {
-        let served = &self.transport.schedule.served;
         loop {
-            let urgency = self.urgency;
-            served.store(urgency, SeqCst);
             match self.time_left() {
                 Some(Duration::ZERO) => return,
-                _ if self.urgency > urgency => {}
-                left => {
-                    let limit = left.and_then(|left| left.try_into().ok());
-                    let _ = futex::wait(served, futex::Flags::PRIVATE, urgency, limit.as_ref());
-                }
+                left => self.transport.schedule.sleep(self.urgency, left),
             }
         }
     }
@@ -120,7 +76,7 @@ impl<'a> Flusher<'a> {
     /// that `is_exiting` keeps polling, so that peers can still reach its memory.
     pub(crate) fn step(&mut self, receiver: &impl Receiver, is_exiting: bool) -> Result<bool> {
         let transport = self.transport;
-        let mut urgency = transport.schedule.requested.swap(0, SeqCst);
+        let mut urgency = transport.schedule.take();
         let is_check = self.next_check.take_if(|&mut next| next <= (transport.clock.precise)()).is_some();
         (self.urgency, self.next_step) = (0, None);
         let outcome = self.work(receiver, is_exiting, is_check);

@@ -1,14 +1,10 @@
-//! What waits to leave for one peer, and the lists of peers that have such work.
+//! What waits to leave for one peer.
 
 use std::collections::VecDeque;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::packet::Packet;
 use super::transfers::QueuedTransfer;
 use crate::conduit::{Lane, Limits};
-use gasnet_base::Rank;
-use gasnet_base::spin_lock::SpinLock;
 
 pub(super) enum Entry {
     Packet(Packet),
@@ -94,47 +90,5 @@ impl SendQueue {
 pub(super) fn release_if_empty<T>(queue: &mut VecDeque<T>) {
     if queue.is_empty() && queue.capacity() > 8 {
         *queue = VecDeque::new();
-    }
-}
-
-/// Peers, first in and first out. Its length can be read without the lock.
-#[derive(Default)]
-pub(super) struct PeerList {
-    ranks: SpinLock<VecDeque<Rank>>,
-    len: AtomicUsize,
-}
-
-impl PeerList {
-    #[inline]
-    pub(super) fn len(&self) -> usize {
-        self.len.load(Relaxed)
-    }
-
-    #[inline]
-    pub(super) fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-
-    pub(super) fn push(&self, rank: Rank) {
-        let mut ranks = self.ranks.lock();
-        ranks.push_back(rank);
-        self.len.store(ranks.len(), Relaxed);
-    }
-
-    #[inline]
-    pub(super) fn pop(&self) -> Option<Rank> {
-        if self.is_empty() {
-            return None;
-        }
-        let mut ranks = self.ranks.lock();
-        let rank = ranks.pop_front();
-        self.len.store(ranks.len(), Relaxed);
-        rank
-    }
-
-    /// Pops up to `most` of those that are listed now.
-    #[inline]
-    pub(super) fn take(&self, most: usize) -> impl Iterator<Item = Rank> {
-        (0..self.len().min(most)).map_while(|_| self.pop())
     }
 }

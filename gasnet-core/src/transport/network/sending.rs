@@ -5,10 +5,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::NetworkTransport;
 use super::credits::Turn;
-use super::flusher::{DEADLINE, Urgency};
+use super::flusher::DEADLINE;
 use super::packet::{self, EMPTY, FIRST_MESSAGE, Flags, Packet, PacketHeader};
 use super::peer::{Peer, PeerState, TRANSFERS};
-use super::queue::{Entry, PeerList};
+use super::peer_list::PeerList;
+use super::queue::Entry;
+use super::schedule::Urgency;
 use crate::conduit::{Class, Route, SendBuffer};
 use gasnet_base::Result;
 

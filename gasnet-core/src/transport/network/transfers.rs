@@ -4,9 +4,9 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::NetworkTransport;
-use super::flusher::Urgency;
 use super::peer::TRANSFERS;
 use super::queue::Entry;
+use super::schedule::Urgency;
 use crate::conduit::{NativeAtomic, Posted, Rma, Transfer};
 use crate::memory::Span;
 use gasnet_base::Result;
