@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use super::Result;
 use super::flags::{self, AUTOCONF_OPTIONS, Flag};
+use super::host::{CrossHost, find_program};
 use super::template::for_shell;
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -36,6 +37,7 @@ pub struct Arguments {
     pub source: Option<PathBuf>,
     pub build: Option<PathBuf>,
     pub prefix: Option<String>,
+    pub host: Option<CrossHost>,
     pub destdir: String,
     /// In order, with only the last of each name.
     pub given: Vec<Given>,
@@ -87,6 +89,7 @@ impl Arguments {
             (_, "c" | "config-cache") => self.autoconf_options.push(word.to_owned()),
             (_, "srcdir") => self.source = Some(operand()?.into()),
             (_, "builddir") => self.build = Some(operand()?.into()),
+            (_, "host") => self.host = CrossHost::parse(&operand()?)?,
             (_, "destdir") => self.destdir = operand()?,
             (_, "action") => self.action = action(&operand()?)?,
             (_, name) if !name.is_empty() && "prefix".starts_with(name) => self.prefix = Some(operand()?),
@@ -121,13 +124,12 @@ impl Arguments {
 
     /// Names the compilers by their full paths. Caffeine needs that, and a later `module load` cannot change them.
     fn pin_compilers(&mut self) -> Result {
-        let search_path = std::env::var_os("PATH").unwrap_or_default();
-        for (name, otherwise) in [("cc", "cc"), ("cxx", "c++")] {
+        for (name, native, cross) in [("cc", "cc", "gcc"), ("cxx", "c++", "g++")] {
+            let otherwise = &self.host.as_ref().map_or(native.into(), |host| host.compiler(cross));
             let command = self.find(name).map(Given::text).transpose()?.flatten().unwrap_or(otherwise);
             let (program, options) = command.split_at(command.find(' ').unwrap_or(command.len()));
-            let mut candidates = std::env::split_paths(&search_path).map(|directory| directory.join(program));
-            let found = candidates.find(|path| path.is_absolute() && path.is_file());
-            let command = found.map_or(command.to_owned(), |path| for_shell(&path.display().to_string()) + options);
+            let command = find_program(program)
+                .map_or(command.to_owned(), |path| for_shell(&path.display().to_string()) + options);
             self.take_flag(name, &command, &format!("--with-{name}={command}"));
         }
         Ok(())

@@ -14,7 +14,11 @@ use super::{CONDUITS, Result, VERSION};
 const BUILT: &str = "built";
 
 pub fn create(choices: &Choices) -> Result {
-    compiler_family(choices.tool("cc"), "c").map_err(|cause| format!("{cause}; name a C compiler with --with-cc"))?;
+    let cc = choices.tool("cc");
+    let macros = compiler_macros(cc, "c").map_err(|cause| format!("{cause}; name a C compiler with --with-cc"))?;
+    if let Some(host) = choices.arguments.host.as_ref().filter(|host| !macros.contains(host.compiler_macro)) {
+        return Err(format!("{cc} does not compile for --host={}; name one that does with --with-cc", host.name));
+    }
     files::remove(&choices.build.join(BUILT))?;
     // Packages of an earlier configuration would name conduits that this one lacks.
     for directory in ["bin", "include", "lib"].map(|directory| choices.build.join(directory)) {
@@ -100,7 +104,7 @@ pub fn substitute_config_files(choices: &Choices) -> Result {
     Ok(())
 }
 
-pub fn compiler_family(compiler: &str, language: &str) -> Result<&'static str> {
+fn compiler_macros(compiler: &str, language: &str) -> Result<String> {
     let words = shlex::split(compiler).filter(|words| !words.is_empty());
     let words = words.ok_or(format!("the compiler {compiler:?} is not a command"))?;
     let output = (Command::new(&words[0]).args(&words[1..]).args(["-dM", "-E", "-x", language, "/dev/null"]))
@@ -110,7 +114,11 @@ pub fn compiler_family(compiler: &str, language: &str) -> Result<&'static str> {
     if !output.status.success() {
         return Err(format!("the compiler {compiler:?} cannot preprocess an empty file"));
     }
-    let macros = String::from_utf8_lossy(&output.stdout);
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+pub fn compiler_family(compiler: &str, language: &str) -> Result<&'static str> {
+    let macros = compiler_macros(compiler, language)?;
     let families =
         [("__NVCOMPILER", "NVHPC"), ("__INTEL_COMPILER", "Intel"), ("__clang__", "Clang"), ("__GNUC__", "GNU")];
     Ok(families.iter().find(|(name, _)| macros.contains(name)).map_or("unknown", |(_, family)| family))

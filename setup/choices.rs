@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::arguments::Arguments;
 use super::flags::Effect;
+use super::host::find_program;
 use super::{AUTO_CONDUITS, CONDUITS, IBV_FEATURES, Result, SEGMENT_MODES, THREAD_MODES, files};
 
 pub struct Choices<'a> {
@@ -114,10 +115,19 @@ impl<'a> Choices<'a> {
         self.values.get(name).copied().unwrap_or_default()
     }
 
+    /// Builds the library's own C file, and links. Clients' compilers may be wrappers such as mpicc, so the system's
+    /// is preferred.
+    pub fn library_compiler(&self) -> String {
+        let Some(host) = &self.arguments.host else { return "cc".into() };
+        let clients = || shlex::split(self.tool("cc")).into_iter().flatten().next().unwrap_or_default();
+        find_program(&host.compiler("gcc")).map_or_else(clients, |path| path.display().to_string())
+    }
+
     /// The flags that make the same choices again.
     pub fn replay(&self) -> Vec<String> {
         let flags = self.arguments.given.iter().map(|given| given.typed.clone());
-        std::iter::once(format!("--prefix={}", self.prefix)).chain(flags).collect()
+        let host = self.arguments.host.as_ref().map(|host| format!("--host={}", host.name));
+        std::iter::once(format!("--prefix={}", self.prefix)).chain(host).chain(flags).collect()
     }
 }
 

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use super::choices::Choices;
+use super::host::CrossHost;
 use super::layout::{Layout, SYSTEM_LIBRARIES};
 use super::{Result, build_tree, files};
 
@@ -18,7 +19,8 @@ pub fn all(choices: &Choices) -> Result {
     let _lock = files::lock(&target.join("gasnet-build.lock"))?;
     build_tree::refresh(choices)?;
     run(&mut cargo(choices, &target))?;
-    let outputs = target.join(if choices.profile == "dev" { "debug" } else { choices.profile });
+    let triple = choices.arguments.host.as_ref().map(CrossHost::rust_target).unwrap_or_default();
+    let outputs = target.join(triple).join(if choices.profile == "dev" { "debug" } else { choices.profile });
     if choices.shared {
         run(&mut linker(choices, &outputs))?;
     }
@@ -36,12 +38,17 @@ fn cargo(choices: &Choices, target: &Path) -> Command {
     }
     // These describe clients' compilers, such as mpicc. The library's own C file is built by the system's.
     cargo.env_remove("CC").env_remove("CFLAGS");
+    if let Some(triple) = choices.arguments.host.as_ref().map(CrossHost::rust_target) {
+        let linker = format!("CARGO_TARGET_{}_LINKER", triple.to_uppercase().replace('-', "_"));
+        let compiler = choices.library_compiler();
+        cargo.args(["--target", &triple]).env(linker, &compiler).env("TARGET_CC", &compiler);
+    }
     cargo
 }
 
 /// Rustc's own shared objects hide the symbols that are defined in C.
 fn linker(choices: &Choices, outputs: &Path) -> Command {
-    let mut linker = Command::new("cc");
+    let mut linker = Command::new(choices.library_compiler());
     linker.current_dir(outputs).args(["-shared", "-o", SHARED_OBJECT, &format!("-Wl,-soname,{SHARED_OBJECT}")]);
     linker.args(["-Xlinker", "--version-script", "-Xlinker"]).arg(choices.source.join("setup/libgasnet.map"));
     // nodelete: exit and signal handlers outlive a dlclose.

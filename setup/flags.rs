@@ -76,7 +76,7 @@ pub fn find(name: &str) -> Option<(&'static str, &'static Flag)> {
 /// Autoconf's own options that take a value, beside `--prefix`.
 pub const AUTOCONF_OPTIONS: &str = "exec-prefix bindir sbindir libexecdir sysconfdir sharedstatedir localstatedir \
     runstatedir libdir includedir oldincludedir datarootdir datadir infodir localedir mandir docdir htmldir dvidir \
-    pdfdir psdir program-prefix program-suffix program-transform-name build host target cache-file";
+    pdfdir psdir program-prefix program-suffix program-transform-name build target cache-file";
 
 const fn flag(names: &'static str, effect: Effect) -> Flag {
     Flag { names, effect }

@@ -7,6 +7,7 @@ pub mod choices;
 pub mod compile;
 mod files;
 mod flags;
+mod host;
 pub mod layout;
 pub mod report;
 mod template;

@@ -5,15 +5,17 @@ use super::choices::Choices;
 use super::flags::{AUTOCONF_OPTIONS, Effect, FLAGS, Flag};
 
 const AUTOCONF_MEANING: &str =
-    "No effect, because the layout under the prefix is fixed and cargo builds for this host.";
+    "No effect, because the layout under the prefix is fixed and cargo knows the build machine.";
 
 /// Flags as one would type them, with their meaning.
 fn rows() -> impl Iterator<Item = (Vec<String>, String)> {
     let spellings = |flag: &Flag| flag.names().map(|name| spelling(flag, name)).collect();
     let prefix = (vec!["--prefix=DIR".into()], "Where to install; /usr/local/gasnet unless given.".into());
+    let host =
+        (vec!["--host=TRIPLE".into()], "Cross-compile, as for aarch64-linux-gnu or powerpc64le-linux-gnu.".into());
     let autoconf =
         (AUTOCONF_OPTIONS.split_whitespace().map(|name| format!("--{name}")).collect(), AUTOCONF_MEANING.into());
-    [prefix].into_iter().chain(FLAGS.iter().map(move |flag| (spellings(flag), flag.meaning()))).chain([autoconf])
+    [prefix, host].into_iter().chain(FLAGS.iter().map(move |flag| (spellings(flag), flag.meaning()))).chain([autoconf])
 }
 
 fn spelling(flag: &Flag, name: &str) -> String {
@@ -66,6 +68,7 @@ pub fn summary(choices: &Choices) -> String {
     let mut text = format!("gasnet-rs {VERSION} is configured in {}\n", choices.build.display());
     let mut line = |label: &str, value: &str| text += &format!("  {label:<14} {value}\n");
     line("prefix", &choices.prefix);
+    choices.arguments.host.iter().for_each(|host| line("host", &host.rust_target()));
     line("conduits", &choices.conduits.join(" "));
     if !choices.auto_networks.is_empty() {
         line("networks", &format!("{}, for mpi and ucx", choices.auto_networks.join(" ")));

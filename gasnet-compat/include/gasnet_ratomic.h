@@ -28,13 +28,13 @@ gex_Event_t gasnetrs_atomic(gex_AD_t _ad, void *_result, gex_Rank_t _rank, void 
 #define GASNETRS_WITH_TWIN(operation) (operation) : case GEX_OP_TO_FETCHING(operation)
 
 #define GASNETRS_FETCH(operation, builtin, operand)                                                                    \
-  case GASNETRS_WITH_TWIN(operation): _old = builtin(_cell, operand, __ATOMIC_ACQUIRE); break;
+  case GASNETRS_WITH_TWIN(operation): _old = builtin(_cell, operand, __ATOMIC_RELAXED); break;
 
 #define GASNETRS_RETRY(operation, value)                                                                               \
   case GASNETRS_WITH_TWIN(operation):                                                                                  \
     __atomic_load(_cell, &_old, __ATOMIC_RELAXED);                                                                     \
     do _second = (value);                                                                                              \
-    while (!__atomic_compare_exchange(_cell, &_old, &_second, 1, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED));                 \
+    while (!__atomic_compare_exchange(_cell, &_old, &_second, 1, __ATOMIC_RELAXED, __ATOMIC_RELAXED));                 \
     break;
 
 #define GASNETRS_INTEGER_CASES(type)                                                                                   \
@@ -55,6 +55,7 @@ gex_Event_t gasnetrs_atomic(gex_AD_t _ad, void *_result, gex_Rank_t _rank, void 
   GASNETRS_RETRY(GEX_OP_MULT, _old * _first)
 
 /* The first function returns whether it did the operation; whatever is amiss goes to the library, to be refused.
+ * The operation is complete on return, so a fence follows it: an acquiring update would let a later put pass its store.
  * Inlining it is left to the compiler, since that pays only for a constant operation. */
 #define GASNETRS_DEFINE_ATOMIC(name, type, cases)                                                                      \
   static __inline__ int gasnetrs_mapped_atomic_##name(gex_AD_t _ad, type *_result, gex_Rank_t _rank, void *_target,    \
@@ -69,22 +70,23 @@ gex_Event_t gasnetrs_atomic(gex_AD_t _ad, void *_result, gex_Rank_t _rank, void 
                               sizeof(type), &_here))                                                                   \
       return 0;                                                                                                        \
     _cell = (type *)_here;                                                                                             \
-    gasnett_local_wmb();                                                                                               \
+    if (GASNETRS_UPDATES_ARE_FENCES || _flags & GEX_FLAG_AD_REL) gasnett_local_wmb();                                  \
     switch (_operation) {                                                                                              \
       cases(type)                                                                                                      \
       GASNETRS_RETRY(GEX_OP_MIN, _old < _first ? _old : _first)                                                        \
       GASNETRS_RETRY(GEX_OP_MAX, _old > _first ? _old : _first)                                                        \
       case GASNETRS_WITH_TWIN(GEX_OP_CAS):                                                                             \
-        __atomic_compare_exchange(_cell, &_old, &_second, 0, __ATOMIC_ACQUIRE, __ATOMIC_ACQUIRE);                      \
+        __atomic_compare_exchange(_cell, &_old, &_second, 0, __ATOMIC_RELAXED, __ATOMIC_RELAXED);                      \
         break;                                                                                                         \
-      case GEX_OP_GET: __atomic_load(_cell, &_old, __ATOMIC_ACQUIRE); break;                                           \
+      case GEX_OP_GET: __atomic_load(_cell, &_old, __ATOMIC_RELAXED); break;                                           \
       case GASNETRS_WITH_TWIN(GEX_OP_SET):                                                                             \
-        if (_fetches || _flags & GEX_FLAG_AD_ACQ) __atomic_exchange(_cell, &_first, &_old, __ATOMIC_ACQUIRE);          \
+        if (_fetches || _flags & GEX_FLAG_AD_ACQ) __atomic_exchange(_cell, &_first, &_old, __ATOMIC_RELAXED);          \
         else __atomic_store(_cell, &_first, __ATOMIC_RELAXED);                                                         \
         break;                                                                                                         \
       default: return 0;                                                                                               \
     }                                                                                                                  \
-    GASNETRS_SANITIZER_FENCE();                                                                                        \
+    if (!GASNETRS_UPDATES_ARE_FENCES && _operation == GEX_OP_GET) gasnett_local_rmb();                                 \
+    else GASNETRS_FENCE(__ATOMIC_ACQ_REL);                                                                             \
     if (_fetches) *_result = _old;                                                                                     \
     return 1;                                                                                                          \
   }                                                                                                                    \

@@ -1,14 +1,19 @@
-"""conda_install.py PACKAGE PREFIX: installs a package of conda-forge, and what it needs."""
+"""Installs packages of conda-forge, and what they need."""
 
+import argparse
 import asyncio
-import sys
 
 from rattler import VirtualPackage, install, solve
 
 
-async def main(package, prefix):
-    records = await solve(["conda-forge"], [package], virtual_packages=VirtualPackage.detect())
-    await install(records, prefix, show_progress=False)
+async def main(arguments):
+    records = await solve(["conda-forge"], arguments.packages, virtual_packages=VirtualPackage.detect())
+    records = [record for record in records if record.name.normalized.startswith(arguments.only)]
+    await install(records, arguments.prefix, show_progress=False)
 
 
-asyncio.run(main(*sys.argv[1:]))
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--only", default="", help="leave out the packages whose names do not start with this")
+parser.add_argument("prefix")
+parser.add_argument("packages", nargs="+")
+asyncio.run(main(parser.parse_args()))

@@ -95,7 +95,7 @@ impl Install {
         Self::build(name, flags, |job| build.apply(job))
     }
 
-    fn build(name: &str, flags: &[&str], with_cargo_settings: impl Fn(Job) -> Job) -> Self {
+    pub(crate) fn build(name: &str, flags: &[&str], with_cargo_settings: impl Fn(Job) -> Job) -> Self {
         let home = work_directory(name);
         let _lock = lock(&home);
         let (build, prefix) = (work_directory(&format!("{name}/build")), home.join("install"));

@@ -7,7 +7,9 @@
 //! let outcomes = run_in_guest(&[ring.job(Network::Ibv, 2), Job::new("ibv_devinfo")]);
 //! ```
 
+mod conda;
 mod conformance;
+mod cross;
 mod guest;
 mod install;
 mod job;
@@ -18,6 +20,7 @@ mod program;
 mod verbs;
 
 pub use conformance::conformance;
+pub use cross::Processor;
 pub use guest::{Cases, run_in_guest, run_in_guest_with};
 pub use install::{ExtraBuild, Install, install, scratch, source_root, target_directory};
 pub use job::{Job, Outcome};

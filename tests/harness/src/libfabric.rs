@@ -2,12 +2,11 @@
 
 use std::path::PathBuf;
 
-use crate::install::{lock, work_directory};
+use crate::conda::conda_forge;
+use crate::install::work_directory;
 use crate::{Job, source_root};
 
 const CONDA_PACKAGE: &str = "libfabric=2.6";
-/// The conda project's own installer, as a Python package.
-const CONDA_CLIENT: &str = "py-rattler==0.30.0";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Libfabric {
@@ -32,24 +31,10 @@ impl Libfabric {
     pub fn prefix(self) -> Option<PathBuf> {
         match self {
             Self::System => None,
-            Self::CondaForge => Some(conda_forge()),
+            Self::CondaForge => Some(conda_forge(&[CONDA_PACKAGE], &[])),
             Self::StrictDouble => Some(strict_double()),
         }
     }
-}
-
-fn conda_forge() -> PathBuf {
-    let home = work_directory(&CONDA_PACKAGE.replace('=', "-"));
-    let (_lock, prefix) = (lock(&home), home.join("prefix"));
-    let (client, done) = (home.join("client"), home.join("done"));
-    if !done.exists() {
-        let pip = Job::new("python3").args(["-m", "pip", "install", "--only-binary=:all:", "--upgrade", "--target"]);
-        pip.arg(&client).arg(CONDA_CLIENT).seconds(600).run().assert_status(0);
-        let install = Job::new("python3").arg(source_root().join("tests/harness/conda_install.py")).arg(CONDA_PACKAGE);
-        install.arg(&prefix).env("PYTHONPATH", client).seconds(600).run().assert_status(0);
-        std::fs::write(done, "").expect("the folder is writable");
-    }
-    prefix
 }
 
 fn strict_double() -> PathBuf {

@@ -15,6 +15,8 @@ pub struct Program {
     flags: Vec<String>,
     cxx: bool,
     is_built_once: bool,
+    /// What precedes `gcc` in the name of a cross compiler.
+    pub(crate) tool_prefix: Option<String>,
     install: Option<Install>,
 }
 
@@ -22,7 +24,16 @@ impl Program {
     /// `source` is relative to the repository. The mode is par, and warnings are errors.
     pub fn new(source: impl AsRef<Path>) -> Self {
         let cxx = source.as_ref().extension().is_some_and(|extension| extension != "c");
-        Self { sources: vec![], threads: "par", flags: vec![], cxx, is_built_once: false, install: None }.source(source)
+        Self {
+            sources: vec![],
+            threads: "par",
+            flags: vec![],
+            cxx,
+            is_built_once: false,
+            tool_prefix: None,
+            install: None,
+        }
+        .source(source)
     }
 
     pub fn source(mut self, source: impl AsRef<Path>) -> Self {
@@ -94,16 +105,18 @@ impl Program {
         let inputs =
             self.sources.iter().map(|source| source.with_file_name("")).chain([install.prefix.join("include")]);
         if !executable.exists() || inputs.map(|input| last_change(&input)).max() > Some(last_change(&executable)) {
-            (Job::new(if self.cxx { "c++" } else { "cc" }).args(["-Wall", "-Wextra", "-Werror"]))
-                .args(compile)
-                .args(&self.sources)
-                .args(&self.flags)
-                .args(link)
-                .arg("-o")
-                .arg(&executable)
-                .seconds(600)
-                .run()
-                .assert_status(0);
+            let (native, cross) = if self.cxx { ("c++", "g++") } else { ("cc", "gcc") };
+            (Job::new(self.tool_prefix.as_ref().map_or(native.into(), |prefix| format!("{prefix}{cross}")))
+                .args(["-Wall", "-Wextra", "-Werror"]))
+            .args(compile)
+            .args(&self.sources)
+            .args(&self.flags)
+            .args(link)
+            .arg("-o")
+            .arg(&executable)
+            .seconds(600)
+            .run()
+            .assert_status(0);
         }
         executable
     }
