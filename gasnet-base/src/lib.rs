@@ -28,5 +28,5 @@ pub use once_box::OnceBox;
 /// A process's position in the job or in a team.
 pub type Rank = u32;
 
-/// Segments are multiples of this. Where kernels differ in page size, it is the largest in use.
+/// Segments' sizes and addresses are multiples of this. Where kernels differ in page size, it is the largest in use.
 pub const PAGE: usize = if cfg!(target_arch = "x86_64") { 4096 } else { 65536 };

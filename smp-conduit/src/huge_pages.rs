@@ -5,9 +5,10 @@ use std::os::fd::OwnedFd;
 use std::ptr::null_mut;
 
 use gasnet_base::PAGE;
+use gasnet_base::system::map_aligned;
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::io::Result;
-use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
+use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 
 pub const HUGE_PAGE: usize = 2 << 20;
 /// Each neighbor has this much of the file, so that it can reserve its part before it knows the others' sizes.
@@ -68,12 +69,5 @@ impl HugeFile {
 
 /// Inaccessible addresses that lie in their huge pages as `offset` does. Only then can a file's huge pages be mapped.
 pub fn reserve_addresses(len: usize, offset: usize) -> Result<*mut c_void> {
-    // SAFETY: a new mapping overlaps nothing, and only its two ends are given back.
-    unsafe {
-        let lazy = MapFlags::PRIVATE | MapFlags::NORESERVE;
-        let all = mmap_anonymous(null_mut(), len + HUGE_PAGE, ProtFlags::empty(), lazy)?;
-        let skipped = offset.wrapping_sub(all.addr()) % HUGE_PAGE;
-        let _ = (munmap(all, skipped), munmap(all.byte_add(skipped + len), HUGE_PAGE - skipped));
-        Ok(all.byte_add(skipped))
-    }
+    map_aligned(len, HUGE_PAGE, offset, ProtFlags::empty(), MapFlags::PRIVATE | MapFlags::NORESERVE)
 }

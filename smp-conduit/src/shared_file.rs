@@ -7,6 +7,7 @@ use std::ptr::null_mut;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
+use gasnet_base::system::map_aligned;
 use gasnet_base::system::memory::huge_page_limit;
 use gasnet_base::{Error, PAGE, Result};
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, ftruncate, memfd_create};
@@ -136,7 +137,7 @@ impl SharedFile {
         unsafe {
             let start = match wants_huge_pages {
                 true => reserve_addresses(size + PAGE, offset.unwrap_or(0))?,
-                false => mmap_anonymous(null_mut(), size + PAGE, ProtFlags::empty(), lazy)?,
+                false => map_aligned(size + PAGE, PAGE, 0, ProtFlags::empty(), lazy)?,
             };
             match offset {
                 Some(at) => mmap(start, size, READ_WRITE, MapFlags::SHARED | MapFlags::FIXED, &self.file, at as u64)?,

@@ -1,5 +1,6 @@
 //! What several crates need from Linux and the C library.
 
+mod aligned_mapping;
 pub mod descriptors;
 pub mod disposition;
 mod host_probe;
@@ -11,6 +12,7 @@ pub mod streams;
 mod threads;
 mod zeroed_slice;
 
+pub use aligned_mapping::map_aligned;
 pub use disposition::SignalsBlocked;
 pub use host_probe::HostProbes;
 pub use process::{die_by_signal, end_process, is_fork_child, is_rank, mark_as_rank};

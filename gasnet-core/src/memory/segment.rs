@@ -3,8 +3,9 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8};
 
+use gasnet_base::system::map_aligned;
 use gasnet_base::{AtomicRef, Error, ErrorKind, PAGE, Result};
-use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
+use rustix::mm::{MapFlags, ProtFlags, munmap};
 
 use super::{Memory, SegmentMode, Span};
 use crate::conduit::{Access, LocalKey, Registration};
@@ -97,8 +98,7 @@ impl Memory {
             return self.new_segment(address, len, Provider::Client);
         }
         let (len, access) = (len.next_multiple_of(PAGE), ProtFlags::READ | ProtFlags::WRITE);
-        // SAFETY: a new mapping overlaps nothing.
-        let start = unsafe { mmap_anonymous(std::ptr::null_mut(), len, access, MapFlags::PRIVATE) }
+        let start = map_aligned(len, PAGE, 0, access, MapFlags::PRIVATE)
             .map_err(|cause| Error::unavailable(format!("cannot map {len} bytes: {cause}; ask for less")))?;
         self.new_segment(start.expose_provenance(), len, Provider::Library).inspect_err(|_| {
             // SAFETY: the mapping was made above, and nobody has learnt of it.
