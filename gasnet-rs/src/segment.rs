@@ -18,7 +18,7 @@ use crate::process::job;
 use crate::{Error, GlobalPtr, Plain, Result, SharedCell, Team};
 
 /// Segments share no cache line.
-const LINE: usize = 64;
+const LINE: usize = if cfg!(target_arch = "x86_64") { 64 } else { 128 };
 
 static WINDOWS: OnceLock<Windows> = OnceLock::new();
 /// The bytes of this rank's memory that segments have taken.
