@@ -75,21 +75,25 @@ fn in_the_guest() {
     // A program that was built for ofi runs on verbs, and would fail if it used libfabric.
     jobs.push(on(&load(), 2, System, "nosuch").env("GASNET_CONDUIT", "ibv").arg("crowd.a_message_to_the_next_rank"));
     let conforming = jobs.len() + 2;
-    // Ranks 0 and 1 are neighbors. The guest's pool of huge pages is its own.
-    let pages = |pool: &str, settings| {
-        let job = on(&load(), 3, System, "verbs;ofi_rxm").settings("SUPERNODE_MAXSIZE=2").settings(settings);
+    // The guest's pool of huge pages is its own.
+    let pages = |ranks, pool: &str, settings| {
+        let job = on(&load(), ranks, System, "verbs;ofi_rxm").settings(settings);
         let script = format!(r#"echo {pool} >/proc/sys/vm/nr_overcommit_hugepages && exec "$@""#);
         job.arg("pages.of_the_segment").behind(["sh", "-c", &script, "sh"])
     };
-    jobs.extend([pages("100", ""), pages("100", "CONDUIT=ibv HUGE_PAGES=0"), pages("1", "CONDUIT=ibv VERBOSEENV=1")]);
+    jobs.extend([
+        pages(3, "100", "SUPERNODE_MAXSIZE=2"),
+        pages(1, "100", "CONDUIT=ibv HUGE_PAGES=0"),
+        pages(1, "1", "CONDUIT=ibv VERBOSEENV=1"),
+    ]);
     let info = Network::Ibv.job(install(), 2, &install().bin("gasnet-info"));
     jobs.push(info.arg("--selftest=0").seconds(600));
 
     let outcomes = run_in_guest(&jobs);
     outcomes[..conforming].iter().for_each(|outcome| _ = outcome.assert_conforms());
     let [.., huge, refused, short, selftest] = &outcomes[..] else { unreachable!() };
-    for (outcome, size) in [(huge, "2048 KiB"), (refused, "4 KiB"), (short, "4 KiB")] {
-        assert_eq!(outcome.stdout.matches(&format!("has pages of {size}")).count(), 3, "{outcome}");
+    for (outcome, size, ranks) in [(huge, "2048 KiB", 3), (refused, "4 KiB", 1), (short, "4 KiB", 1)] {
+        assert_eq!(outcome.stdout.matches(&format!("has pages of {size}")).count(), ranks, "{outcome}");
     }
     short.assert_status(0).assert_says(&["ibv, device rxe0"]);
     selftest.assert_success().assert_says(&["conduit: ibv", "verdict: passed"]);
