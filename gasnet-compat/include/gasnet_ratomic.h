@@ -25,16 +25,28 @@ void *gex_AD_QueryCData(gex_AD_t _ad);
 gex_Event_t gasnetrs_atomic(gex_AD_t _ad, void *_result, gex_Rank_t _rank, void *_target, uint64_t _first,
                             uint64_t _second, gex_OP_t _operation, gex_DT_t _type, gex_Flags_t _flags, int _is_implicit);
 
+/* An operation is complete on return, so a later put must not pass its store. Where an update is no fence, acquiring
+ * would order only its load. Where it is one, even a fence that emits nothing can keep gcc from inlining. */
+#if GASNETRS_UPDATES_ARE_FENCES
+#define GASNETRS_AD_ORDER __ATOMIC_ACQUIRE
+#define GASNETRS_BEFORE_ATOMIC(flags) gasnett_local_wmb()
+#define GASNETRS_AFTER_ATOMIC(operation) GASNETRS_SANITIZER_FENCE()
+#else
+#define GASNETRS_AD_ORDER __ATOMIC_RELAXED
+#define GASNETRS_BEFORE_ATOMIC(flags) (GEX_FLAG_AD_REL & (flags) ? gasnett_local_wmb() : (void)0)
+#define GASNETRS_AFTER_ATOMIC(operation) ((operation) == GEX_OP_GET ? gasnett_local_rmb() : GASNETRS_FENCE(__ATOMIC_ACQ_REL))
+#endif
+
 #define GASNETRS_WITH_TWIN(operation) (operation) : case GEX_OP_TO_FETCHING(operation)
 
 #define GASNETRS_FETCH(operation, builtin, operand)                                                                    \
-  case GASNETRS_WITH_TWIN(operation): _old = builtin(_cell, operand, __ATOMIC_RELAXED); break;
+  case GASNETRS_WITH_TWIN(operation): _old = builtin(_cell, operand, GASNETRS_AD_ORDER); break;
 
 #define GASNETRS_RETRY(operation, value)                                                                               \
   case GASNETRS_WITH_TWIN(operation):                                                                                  \
     __atomic_load(_cell, &_old, __ATOMIC_RELAXED);                                                                     \
     do _second = (value);                                                                                              \
-    while (!__atomic_compare_exchange(_cell, &_old, &_second, 1, __ATOMIC_RELAXED, __ATOMIC_RELAXED));                 \
+    while (!__atomic_compare_exchange(_cell, &_old, &_second, 1, GASNETRS_AD_ORDER, __ATOMIC_RELAXED));                \
     break;
 
 #define GASNETRS_INTEGER_CASES(type)                                                                                   \
@@ -55,7 +67,6 @@ gex_Event_t gasnetrs_atomic(gex_AD_t _ad, void *_result, gex_Rank_t _rank, void 
   GASNETRS_RETRY(GEX_OP_MULT, _old * _first)
 
 /* The first function returns whether it did the operation; whatever is amiss goes to the library, to be refused.
- * The operation is complete on return, so a fence follows it: an acquiring update would let a later put pass its store.
  * Inlining it is left to the compiler, since that pays only for a constant operation. */
 #define GASNETRS_DEFINE_ATOMIC(name, type, cases)                                                                      \
   static __inline__ int gasnetrs_mapped_atomic_##name(gex_AD_t _ad, type *_result, gex_Rank_t _rank, void *_target,    \
@@ -70,23 +81,22 @@ gex_Event_t gasnetrs_atomic(gex_AD_t _ad, void *_result, gex_Rank_t _rank, void 
                               sizeof(type), &_here))                                                                   \
       return 0;                                                                                                        \
     _cell = (type *)_here;                                                                                             \
-    if (GASNETRS_UPDATES_ARE_FENCES || _flags & GEX_FLAG_AD_REL) gasnett_local_wmb();                                  \
+    GASNETRS_BEFORE_ATOMIC(_flags);                                                                                    \
     switch (_operation) {                                                                                              \
       cases(type)                                                                                                      \
       GASNETRS_RETRY(GEX_OP_MIN, _old < _first ? _old : _first)                                                        \
       GASNETRS_RETRY(GEX_OP_MAX, _old > _first ? _old : _first)                                                        \
       case GASNETRS_WITH_TWIN(GEX_OP_CAS):                                                                             \
-        __atomic_compare_exchange(_cell, &_old, &_second, 0, __ATOMIC_RELAXED, __ATOMIC_RELAXED);                      \
+        __atomic_compare_exchange(_cell, &_old, &_second, 0, GASNETRS_AD_ORDER, GASNETRS_AD_ORDER);                    \
         break;                                                                                                         \
-      case GEX_OP_GET: __atomic_load(_cell, &_old, __ATOMIC_RELAXED); break;                                           \
+      case GEX_OP_GET: __atomic_load(_cell, &_old, GASNETRS_AD_ORDER); break;                                          \
       case GASNETRS_WITH_TWIN(GEX_OP_SET):                                                                             \
-        if (_fetches || _flags & GEX_FLAG_AD_ACQ) __atomic_exchange(_cell, &_first, &_old, __ATOMIC_RELAXED);          \
+        if (_fetches || _flags & GEX_FLAG_AD_ACQ) __atomic_exchange(_cell, &_first, &_old, GASNETRS_AD_ORDER);         \
         else __atomic_store(_cell, &_first, __ATOMIC_RELAXED);                                                         \
         break;                                                                                                         \
       default: return 0;                                                                                               \
     }                                                                                                                  \
-    if (!GASNETRS_UPDATES_ARE_FENCES && _operation == GEX_OP_GET) gasnett_local_rmb();                                 \
-    else GASNETRS_FENCE(__ATOMIC_ACQ_REL);                                                                             \
+    GASNETRS_AFTER_ATOMIC(_operation);                                                                                 \
     if (_fetches) *_result = _old;                                                                                     \
     return 1;                                                                                                          \
   }                                                                                                                    \
