@@ -36,6 +36,7 @@ pub struct HostRanks {
 
 /// The same on every host.
 #[derive(Clone, Debug, PartialEq, SchemaRead, SchemaWrite)]
+#[cfg_attr(test, derive(Default))]
 pub struct Job {
     pub size: Rank,
     pub command: Vec<OsText>,

@@ -2,7 +2,7 @@
 
 pub use gasnet_base::settings::Spawner;
 use gasnet_base::settings::general::ConduitName;
-use gasnet_base::settings::{Bounded, Signal, Value, parse_real};
+use gasnet_base::settings::{Bounded, Signal, Value, given, parse_real};
 
 pub use crate::signal_names::SignalSet;
 
@@ -101,7 +101,7 @@ gasnet_base::settings! {
         else |text| (text == "0").then(String::new);
     SMP_SPAWNER: Spawner = "fork", "How `gasnetrun_smp` starts ranks.";
     IBV_SPAWNER: Spawner = "ssh", "How `gasnetrun_ibv` starts ranks.";
-    OFI_SPAWNER: Spawner = "ssh", "How `gasnetrun_ofi` starts ranks.";
+    OFI_SPAWNER: Spawner = "ssh", "How `gasnetrun_ofi` starts ranks. On a Cray EX the default is `pmi`.";
     MPI_SPAWNER: Spawner = "mpi", "How `gasnetrun_mpi` starts ranks.";
     UCX_SPAWNER: Spawner = "ssh", "How `gasnetrun_ucx` starts ranks.";
     SPAWNFN: SpawnFunction = "S", "How `amudprun` starts ranks.";
@@ -117,13 +117,14 @@ gasnet_base::settings! {
     SSH_CMD: String = "ssh", "The remote shell.";
     SSH_OPTIONS: String = "", "Its options, quoted as in a shell.";
     SSH_ALIVE_INTERVAL: Bounded<1, 86400> = "30", "Seconds between signs of life. Both ends give a login up after missing four.";
-    SSH_OUT_DEGREE: u32 = "32", "The most connections that one host opens; 0 opens all from the launcher.";
+    SSH_OUT_DEGREE: u32 = "32", "The most hosts that one host logs in to or, under `srun` or `mpirun`, relays for; 0 leaves all to the root.";
     SSH_REMOTE_PATH: Option<String> = "", "The ranks' working directory, in place of the launcher's.";
     SSH_REMOTE_LAUNCHER: Option<String> = "", "The path of `gasnetrun` on the other hosts, if it differs.";
     SPAWN_TIMEOUT: Seconds = "60", "How long a host may take to log in, or to reach rank 0 or the custom spawner.";
     MASTERIP: Option<String> = "", "The address at which other hosts reach rank 0 under `srun` or `mpirun`, or the custom spawner.";
     PMI_VERSION: PmiVersion = "auto", "Under `srun` or `mpirun`, the protocol to use: PMI-1, PMI-2 or PMIx.";
-    PMIX_LIBRARY: String = "libpmix.so.2", "The PMIx client library.";
+    PMI_LIBRARY: Option<String> = "", "A PMI-2 library to use in place of the wire protocol, or of Cray's where that is needed.";
+    PMIX_LIBRARY: String = "libpmix.so.2", "The PMIx client library. If unset and not found, the launcher's own copy is looked for.";
     MPI_THREAD: MpiThread = "multiple", "The thread level, where GASNet has to initialise the program's MPI.";
     MPI_FINALIZE: bool = "1", "Finalise MPI at a collective exit, if the program has not.";
     CATCH_EXIT: bool = "1", "A plain `exit` ends the whole job. With 0 it waits for the other ranks, then runs `atexit` handlers.";
@@ -138,8 +139,20 @@ gasnet_base::settings! {
     FS_SYNC: bool = "0", "Call `sync` at exit.";
 }
 
+/// There, only the scheduler's launcher gives ranks access to the network.
+pub fn is_cray_ex() -> bool {
+    given("CRAYPE_NETWORK_TARGET").is_some_and(|target| target == "ofi" || target == "ucx")
+        || rustix::system::uname().release().to_string_lossy().contains("cray_shasta")
+        || std::path::Path::new("/sys/class/cxi").exists()
+}
+
 /// The conduit's own `GASNET_*_SPAWNER`, if it has one.
 pub fn spawner_for(conduit: Option<ConduitName>) -> gasnet_base::Result<Spawner> {
+    let is_chosen = [&OFI_SPAWNER.info, &SSH_SERVERS.info, &SSH_NODEFILE.info].iter().any(|it| it.given().is_some())
+        || option_env!("GASNET_DEFAULT_OFI_SPAWNER").is_some();
+    if matches!(conduit, None | Some(ConduitName::Ofi)) && !is_chosen && is_cray_ex() {
+        return Ok(Spawner::Pmi);
+    }
     let variable = conduit.map(|conduit| conduit.variable("SPAWNER"));
     let Some(setting) = GROUP.settings.iter().find(|setting| Some(setting.name) == variable.as_deref()) else {
         return Ok(Spawner::Ssh);

@@ -12,6 +12,7 @@ use tempfile::TempDir;
 
 /// Catches only a hang.
 const TIMEOUT: Duration = Duration::from_secs(30);
+const SCRIPT: &str = "tests/launch/make-cluster";
 
 pub struct Cluster {
     keeper: Child,
@@ -45,9 +46,19 @@ impl Cluster {
         Self::start(&["3", "/bin/sh", "slurm"])
     }
 
+    /// So many hosts behind sshd, whose processes have this hard limit on open files.
+    pub fn with_limit(hosts: u32, open_files: u32) -> Self {
+        let mut command = Command::new("prlimit");
+        command.arg(format!("--nofile={open_files}")).arg(source_root().join(SCRIPT));
+        Self::start_with(command, &[&hosts.to_string(), "/bin/sh"])
+    }
+
     fn start(arguments: &[&str]) -> Self {
+        Self::start_with(Command::new(source_root().join(SCRIPT)), arguments)
+    }
+
+    fn start_with(mut command: Command, arguments: &[&str]) -> Self {
         let home = scratch();
-        let mut command = Command::new(source_root().join("tests/launch/make-cluster"));
         command.arg(home.path()).args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped());
         let (mut keeper, mut answer) = (command.spawn().unwrap(), String::new());
         BufReader::new(keeper.stdout.take().unwrap()).read_line(&mut answer).unwrap();

@@ -2,6 +2,7 @@
 
 mod amudprun;
 mod cluster;
+mod cray;
 mod cut_link;
 mod endings;
 mod info;
@@ -13,6 +14,7 @@ mod pmi_server;
 mod processes;
 mod programs;
 mod random_kills;
+mod scale;
 mod selftest;
 mod slurm;
 mod stragglers;

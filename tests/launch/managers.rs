@@ -112,3 +112,39 @@ fn one_of_several_tasks_never_runs_alone() {
     let outcome = Cluster::of_one_host().launch(slurm).arg(program("arrival")).run();
     outcome.assert_status(1).assert_one_message(&["SLURM_STEP_NUM_TASKS=2", "PMI-2:", "PMIx:", "srun --mpi=pmi2"]);
 }
+
+#[test]
+fn launchers_that_give_no_size_start_one_job_or_none() {
+    let cluster = Cluster::with_ssh();
+    let by_port = cluster.launch(&format!("{HYDRA} -pmi-port -n 3"));
+    by_port.clone().arg(program("arrival")).run().assert_ran_on(&NODES);
+    by_port.arg(with_mpi("mpich")).args(["gasnet-first", "finalize"]).run().assert_ran_on(&NODES);
+    for (variables, cure) in [
+        ("FLUX_JOB_SIZE=2 FLUX_TASK_RANK=0", "pmi=simple"),
+        ("PALS_APID=1 PALS_RANKID=1", "--pmi=cray"),
+        ("PALS_APID=1 PALS_RANKID=0", "--pmi=cray"),
+    ] {
+        let outcome = cluster.launch(&format!("env {variables}")).arg(program("arrival")).run();
+        outcome.assert_status(1).assert_one_message(&["one of several", cure, "GASNET_PSHM_NODES=1"]);
+    }
+}
+
+#[test]
+fn an_enclosing_step_of_one_task_says_nothing_about_the_job() {
+    let step = "env -u OMPI_COMM_WORLD_SIZE SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=1 SLURM_STEP_NUM_NODES=1";
+    Cluster::with_ssh().launch(&format!("{OPEN_MPI} -np 3 {step}")).arg(program("arrival")).run().assert_ran_on(&NODES);
+}
+
+#[test]
+fn libpmix_is_found_where_the_launcher_has_it() {
+    let cluster = Cluster::with_slurm();
+    // The loader stops at a file that it cannot load.
+    cluster.write("libpmix.so.2", "");
+    let hidden = format!("env LD_LIBRARY_PATH={}", cluster.home().display());
+    for launcher in [&format!("{OPEN_MPI} -np 3"), "srun --mpi=pmix -N 3"] {
+        cluster.launch(&format!("{launcher} {hidden}")).arg(program("arrival")).run().assert_ran_on(&NODES);
+    }
+    // With no usable library, the program's own MPI is the last resort.
+    let job = cluster.launch(&format!("{OPEN_MPI} -np 3 env GASNET_PMIX_LIBRARY=missing.so")).arg(with_mpi("openmpi"));
+    job.args(["gasnet-first", "finalize"]).run().assert_ran_on(&NODES);
+}

@@ -15,6 +15,10 @@ pub fn allow(count: u64) -> bool {
     count <= most
 }
 
+pub fn hard_limit() -> u64 {
+    getrlimit(Resource::Nofile).maximum.unwrap_or(u64::MAX)
+}
+
 /// Keeps whichever of descriptors 0 to 2 are closed from being reused, here or inside a network's library. Reads and
 /// writes on them still fail with `EBADF`, and a program that this one runs finds them closed.
 pub fn reserve_standard() {

@@ -1,21 +1,21 @@
-//! Ranks that `srun`, `mpirun`, `mpiexec` or `jsrun` started. Their process manager carries one value, rank 0's
+//! Ranks that `srun`, `mpirun`, `mpiexec`, `flux run` or `jsrun` started. Their process manager carries one value, rank 0's
 //! contact info; all else then works as under `gasnetrun`.
 
 mod abort;
+mod library;
 mod mpi;
 mod pmix;
+mod pmix_search;
 mod socket;
-
-use std::time::Duration;
 
 use gasnet_base::settings::given;
 use gasnet_base::{Error, Rank, Result};
 
 use crate::addresses;
 use crate::contact::{self, ContactInfo};
-use crate::rank::{JobInfo, spawn_thread};
+use crate::rank::JobInfo;
 use crate::settings::{self, PmiVersion, Spawner};
-use crate::supervisor::PmiRanks;
+use crate::supervisor::PmiRoot;
 pub(crate) use abort::abort;
 pub(crate) use mpi::{finalize as finalize_mpi, is_linked as has_mpi};
 
@@ -23,14 +23,17 @@ pub(crate) use mpi::{finalize as finalize_mpi, is_linked as has_mpi};
 pub(crate) const TAKEN_VARIABLE: &str = "_GASNET_TAKEN";
 const CONTACT_KEY: &std::ffi::CStr = c"gasnet-ticket";
 
+const SLURM_SIZE: &str = "SLURM_STEP_NUM_TASKS";
+
 /// The job's size, and the part of it on this host, as each launcher gives them. An inner launcher comes before one
 /// that may have started it.
-const SIZE_VARIABLES: [(&str, Option<&str>); 5] = [
+const SIZE_VARIABLES: [(&str, Option<&str>); 6] = [
     ("OMPI_COMM_WORLD_SIZE", Some("OMPI_COMM_WORLD_LOCAL_SIZE")),
     ("PMI_SIZE", Some("MPI_LOCALNRANKS")),
     ("JSM_NAMESPACE_SIZE", Some("JSM_NAMESPACE_LOCAL_SIZE")),
     ("MV2_COMM_WORLD_SIZE", Some("MV2_COMM_WORLD_LOCAL_SIZE")),
-    ("SLURM_STEP_NUM_TASKS", None),
+    ("FLUX_JOB_SIZE", None),
+    (SLURM_SIZE, None),
 ];
 
 pub(crate) trait ProcessManager: Send + Sync {
@@ -54,10 +57,24 @@ struct JobSize {
     is_on_one_host: bool,
 }
 
+/// The variable that shows a launcher which may tell the job's size only through its protocol. Slurm's variables then
+/// describe the step that it runs in.
+fn launcher_without_size() -> Option<&'static str> {
+    let step = given("SLURM_JOB_ID").zip(given("SLURM_STEP_ID")).map(|(job, step)| format!("{job}.{step}"));
+    let is_slurms_pmix =
+        given(SLURM_SIZE).is_some() && given("PMIX_NAMESPACE").is_some_and(|name| name.starts_with("slurm."));
+    let signs = [
+        ("PMI_PORT", socket::port().is_some()),
+        ("PMIX_RANK", !is_slurms_pmix),
+        ("PALS_RANKID", step.is_none() || given("PALS_APID") != step),
+    ];
+    signs.into_iter().find_map(|(variable, counts)| given(variable).filter(|_| counts).map(|_| variable))
+}
+
 fn job_size() -> Option<JobSize> {
     let number = |variable| given(variable)?.parse::<Rank>().ok();
     SIZE_VARIABLES.into_iter().find_map(|(variable, local)| {
-        let size = number(variable)?;
+        let size = number(variable).filter(|_| variable != SLURM_SIZE || launcher_without_size().is_none())?;
         let by_slurm = || number("SLURM_STEP_NUM_NODES") == Some(1) && number("SLURM_STEP_NUM_TASKS") == Some(size);
         Some(JobSize {
             variable,
@@ -69,9 +86,10 @@ fn job_size() -> Option<JobSize> {
 
 /// Tells this process's place under a PMI launcher from any other's.
 pub(crate) fn identity() -> Option<String> {
-    let names = ["PMIX_NAMESPACE", "PMIX_RANK", "PMI_FD", "PMI_RANK", "SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_PROCID"];
-    let values = names.map(|name| given(name).unwrap_or_default()).join(",");
-    (given("PMIX_RANK").is_some() || job_size().is_some())
+    let names = "PMIX_NAMESPACE PMIX_RANK PMI_FD PMI_RANK PMI_PORT PMI_ID PALS_APID PALS_RANKID FLUX_JOB_ID \
+                 FLUX_TASK_RANK SLURM_JOB_ID SLURM_STEP_ID SLURM_PROCID";
+    let values = Vec::from_iter(names.split(' ').map(|name| given(name).unwrap_or_default())).join(",");
+    (launcher_without_size().is_some() || job_size().is_some())
         .then(|| format!("{values}/{}", socket::socket_id().unwrap_or(0)))
 }
 
@@ -85,7 +103,7 @@ fn is_descendant() -> bool {
 
 /// Whether a launcher has started this process as one of several.
 pub fn has_launcher() -> bool {
-    let under_pmi = || job_size().map_or(given("PMIX_RANK").is_some(), |job_size| job_size.size > 1);
+    let under_pmi = || job_size().map_or(launcher_without_size().is_some(), |job_size| job_size.size > 1);
     given(contact::VARIABLE).is_some() || (under_pmi() && !is_descendant())
 }
 
@@ -105,9 +123,10 @@ pub(crate) fn find_job() -> Result<Option<JobInfo>> {
     if is_descendant() || (wants_fork && (forces_fork || several.is_none())) {
         return Ok(None);
     }
-    let manager = match (open_manager()?, several) {
+    let may_be_several = several.is_some() || job_size.is_none() && launcher_without_size().is_some();
+    let manager = match (open_manager(may_be_several)?, several) {
         (Ok(manager), _) => manager,
-        (Err(_), None) if job_size.is_some() || given("PMIX_RANK").is_none() => return Ok(None),
+        (Err(_), _) if !may_be_several => return Ok(None),
         (Err(_), _) if wants_fork && given("PMIX_RANK").or(given("PMI_FD")).is_none() => return Ok(None),
         (Err(tried), _) => return Err(no_bootstrap(several, &tried)),
     };
@@ -116,7 +135,7 @@ pub(crate) fn find_job() -> Result<Option<JobInfo>> {
     }
     gasnet_base::report::set_rank(manager.rank());
     let contact = if manager.rank() == 0 {
-        host_supervisor(&*manager, job_size.is_some_and(|job_size| job_size.is_on_one_host))?
+        host_supervisor(&*manager, job_size.is_some_and(|it| it.is_on_one_host && it.size == manager.size()))?
     } else {
         ContactInfo::parse(&manager.broadcast(None)?)
             .ok_or_else(|| Error::failed("rank 0's address arrived garbled"))?
@@ -125,20 +144,27 @@ pub(crate) fn find_job() -> Result<Option<JobInfo>> {
 }
 
 /// The first that answers, or why each did not.
-fn open_manager() -> Result<Result<Box<dyn ProcessManager>, Vec<String>>> {
+fn open_manager(may_be_several: bool) -> Result<Result<Box<dyn ProcessManager>, Vec<String>>> {
     type Open<'a> = &'a dyn Fn() -> Result<Box<dyn ProcessManager>>;
-    let version = settings::PMI_VERSION.read()?;
-    let (socket, pmix): (Open<'_>, Open<'_>) = (&|| socket::open(version), &pmix::open);
-    let candidates = match version {
-        PmiVersion::Auto if given("OMPI_COMM_WORLD_SIZE").is_some() => {
-            vec![("MPI", &mpi::open as Open<'_>), ("PMIx", pmix)]
-        }
-        PmiVersion::Auto => vec![("MPI", &mpi::open as Open<'_>), ("PMI-1 and PMI-2", socket), ("PMIx", pmix)],
-        PmiVersion::One | PmiVersion::Two => vec![("PMI-1 and PMI-2", socket)],
-        PmiVersion::Pmix => vec![("PMIx", pmix)],
-    };
+    let (version, has_library) = (settings::PMI_VERSION.read()?, settings::PMI_LIBRARY.read()?.is_some());
+    let is_auto = version == PmiVersion::Auto;
+    // Cray's library serves one program in a step, and a lone task may be a shell that runs many.
+    let is_cray = may_be_several && given("PALS_RANKID").is_some();
+    let wants_mpi =
+        is_cray && settings::OFI_SPAWNER.info.given().is_some() && settings::OFI_SPAWNER.read()? == Spawner::Mpi;
+    let may_use_2 = is_auto || version == PmiVersion::Two;
+    let speaks_pmi = version != PmiVersion::Pmix && !(is_auto && given("OMPI_COMM_WORLD_SIZE").is_some());
+    let uses_library = has_library && may_use_2 && (may_be_several || given("PMI_FD").is_some());
+    let candidates: [(bool, &str, Open<'_>); 6] = [
+        (is_auto, "MPI", if wants_mpi { &mpi::start_and_open } else { &mpi::open }),
+        (uses_library, "the PMI-2 library", &library::open),
+        (speaks_pmi && !uses_library, "PMI-1 and PMI-2", &|| socket::open(version)),
+        (is_auto || version == PmiVersion::Pmix, "PMIx", &pmix::open),
+        (is_cray && may_use_2 && !has_library, "Cray's PMI", &library::open),
+        (is_auto && may_be_several && mpi::is_linked(), "initialising MPI", &mpi::start_and_open),
+    ];
     let mut tried = Vec::new();
-    for (name, open) in candidates {
+    for (_, name, open) in candidates.into_iter().filter(|(is_tried, ..)| *is_tried) {
         match open() {
             Ok(manager) => return Ok(Ok(manager)),
             Err(error) => tried.push(format!("{name}: {error}")),
@@ -148,22 +174,31 @@ fn open_manager() -> Result<Result<Box<dyn ProcessManager>, Vec<String>>> {
 }
 
 fn no_bootstrap(job_size: Option<&JobSize>, tried: &[String]) -> Error {
-    let sign =
-        job_size.map_or("PMIX_RANK is set".into(), |job_size| format!("{}={}", job_size.variable, job_size.size));
+    let place = match job_size {
+        Some(job_size) => format!("is one of several ({}={})", job_size.variable, job_size.size),
+        None => {
+            format!("may be one of several ({} is set)", launcher_without_size().unwrap_or("a launcher's variable"))
+        }
+    };
+    let cure = match job_size.map(|job_size| job_size.variable) {
+        Some("FLUX_JOB_SIZE") => "Use `flux run -o pmi=simple`",
+        _ if launcher_without_size() == Some("PALS_RANKID") => {
+            "Load the module cray-pmi, or use `mpiexec --pmi=cray` or `--pmi=pmix`"
+        }
+        _ => "Under Slurm use `srun --mpi=pmi2` or `srun --mpi=pmix`; elsewhere use gasnetrun",
+    };
     Error::setting(format!(
-        "this process is one of several ({sign}), but no bootstrap leads to the others ({}). Under Slurm use \
-         `srun --mpi=pmi2` or `srun --mpi=pmix`; elsewhere use gasnetrun. To run it alone, set GASNET_PSHM_NODES=1",
+        "this process {place}, but no bootstrap leads to the others ({}). {cure}. To run it alone, set GASNET_PSHM_NODES=1",
         tried.join("; ")
     ))
 }
 
 fn host_supervisor(manager: &dyn ProcessManager, is_on_one_host: bool) -> Result<ContactInfo> {
     let (listener, addresses) = (!is_on_one_host && manager.size() > 1).then(addresses::listen).transpose()?.unzip();
-    let ranks = PmiRanks::expect(manager.size(), listener)?;
-    let contact = ranks.contact();
-    let join_limit = Duration::from_secs_f64(settings::SPAWN_TIMEOUT.read()?.0);
+    let root = PmiRoot::open(manager.size(), listener)?;
+    let contact = root.contact();
     manager
         .broadcast(Some(&ContactInfo { addresses: addresses.unwrap_or_default(), ..contact.clone() }.to_string()))?;
-    spawn_thread("gasnet-root", move || ranks.supervise(join_limit))?;
+    root.start()?;
     Ok(contact)
 }

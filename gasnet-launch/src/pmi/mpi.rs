@@ -69,9 +69,20 @@ pub(crate) fn finalize(was_linked_at_init: bool) {
 }
 
 pub(super) fn open() -> Result<Box<dyn ProcessManager>> {
-    if ask(c"MPI_Initialized") == Some(false) && socket::serves_one_client_only() {
-        initialize(settings::MPI_THREAD.read()?);
+    if socket::serves_one_client_only() { start_and_open() } else { open_running() }
+}
+
+/// Initialises the program's MPI, if it has one and has not.
+pub(super) fn start_and_open() -> Result<Box<dyn ProcessManager>> {
+    match ask(c"MPI_Initialized") {
+        Some(false) => initialize(settings::MPI_THREAD.read()?),
+        Some(true) => {}
+        None => return Err(Error::unavailable("the program links none")),
     }
+    open_running()
+}
+
+fn open_running() -> Result<Box<dyn ProcessManager>> {
     if !is_running() {
         return Err(Error::unavailable("the program has not initialised it"));
     }

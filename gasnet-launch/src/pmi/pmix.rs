@@ -2,6 +2,8 @@
 //! program's MPI may use it too.
 
 use std::ffi::{CStr, CString, c_char, c_int};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::ptr::{null, null_mut};
 
 use gasnet_base::settings::given;
@@ -9,9 +11,11 @@ use gasnet_base::system::SignalsBlocked;
 use gasnet_base::system::loader::Scope;
 use gasnet_base::{Error, Rank, Result};
 
-use super::{CONTACT_KEY, ProcessManager};
+use super::{CONTACT_KEY, ProcessManager, pmix_search};
 use crate::settings;
 
+/// Open MPI renames the symbols of the copy that it embeds.
+const SYMBOL_PREFIXES: [&str; 2] = ["", "OPAL_MCA_PMIX3X_"];
 const RANK_WILDCARD: u32 = u32::MAX - 1;
 const SCOPE_GLOBAL: u8 = 3;
 const TYPE_BOOL: u16 = 1;
@@ -69,10 +73,13 @@ struct Pmix {
 pub(super) fn open() -> Result<Box<dyn ProcessManager>> {
     given("PMIX_RANK").ok_or_else(|| Error::unavailable("PMIX_RANK is not set"))?;
     let name = settings::PMIX_LIBRARY.read()?;
-    let unusable = |why| Error::unavailable(format!("{why}; GASNET_PMIX_LIBRARY names the launcher's own library"));
-    // Global, because the library's plug-ins look for its symbols there.
-    let library = Scope::load(&CString::new(name.as_str()).unwrap_or_default(), libc::RTLD_GLOBAL).map_err(unusable)?;
-    let calls = Calls::find(library).ok_or_else(|| unusable(format!("{name} lacks a function")))?;
+    let calls = Calls::load(Path::new(&name)).or_else(|why| {
+        let is_chosen = settings::PMIX_LIBRARY.info.given().is_some();
+        let found = (!is_chosen).then(|| pmix_search::candidates().find_map(|file| Calls::load(&file).ok()));
+        found
+            .flatten()
+            .ok_or_else(|| Error::unavailable(format!("{why}; GASNET_PMIX_LIBRARY names the launcher's own library")))
+    })?;
     let mut pmix = Pmix { calls, me: Process { namespace: [0; 256], rank: 0 }, size: 0 };
     let _inherited_by_its_thread = SignalsBlocked::new();
     // SAFETY: the process is filled in, and there are no attributes.
@@ -83,18 +90,26 @@ pub(super) fn open() -> Result<Box<dyn ProcessManager>> {
 }
 
 impl Calls {
-    fn find(library: Scope) -> Option<Self> {
+    fn load(file: &Path) -> Result<Self, String> {
+        // Global, because the library's plug-ins look for its symbols there.
+        let library = Scope::load(&CString::new(file.as_os_str().as_bytes()).unwrap_or_default(), libc::RTLD_GLOBAL)?;
+        let found = SYMBOL_PREFIXES.into_iter().find_map(|prefix| Self::find(library, prefix));
+        found.ok_or_else(|| format!("{} lacks a function", file.display()))
+    }
+
+    fn find(library: Scope, prefix: &str) -> Option<Self> {
+        let name = |call| CString::new(format!("{prefix}PMIx_{call}")).unwrap_or_default();
         // SAFETY: the fields have the types that pmix.h declares.
         unsafe {
             Some(Self {
-                init: library.function(c"PMIx_Init")?,
-                put: library.function(c"PMIx_Put")?,
-                commit: library.function(c"PMIx_Commit")?,
-                fence: library.function(c"PMIx_Fence")?,
-                get: library.function(c"PMIx_Get")?,
-                finalize: library.function(c"PMIx_Finalize")?,
-                abort: library.function(c"PMIx_Abort")?,
-                error_string: library.function(c"PMIx_Error_string")?,
+                init: library.function(&name("Init"))?,
+                put: library.function(&name("Put"))?,
+                commit: library.function(&name("Commit"))?,
+                fence: library.function(&name("Fence"))?,
+                get: library.function(&name("Get"))?,
+                finalize: library.function(&name("Finalize"))?,
+                abort: library.function(&name("Abort"))?,
+                error_string: library.function(&name("Error_string"))?,
             })
         }
     }

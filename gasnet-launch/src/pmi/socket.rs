@@ -1,8 +1,9 @@
-//! The wire protocols PMI-1 and PMI-2, as Hydra and Slurm serve them on an inherited socket. They need no library.
+//! The wire protocols PMI-1 and PMI-2, as Hydra and Slurm serve them on an inherited socket or a port. They need no library.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::{BorrowedFd, RawFd};
+use std::net::TcpStream;
+use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
 
 use gasnet_base::settings::given;
 use gasnet_base::{Error, Rank, Result};
@@ -61,24 +62,47 @@ fn server_is_slurm() -> bool {
     given("PMI_JOBID").is_some() && given("SLURM_STEP_ID").is_some() && given("MPI_LOCALNRANKS").is_none()
 }
 
-/// Slurm takes one `init` from a process, so a program's MPI could not follow ours.
+/// Slurm takes one `init` from a process, and Hydra's port one connection, so a program's MPI could not follow ours.
 pub(super) fn serves_one_client_only() -> bool {
-    server_is_slurm() && inherited_socket().is_some()
+    if inherited_socket().is_some() { server_is_slurm() } else { port().is_some() }
 }
 
-pub(super) fn open(version: PmiVersion) -> Result<Box<dyn ProcessManager>> {
+/// Where Hydra listens under `-pmi-port`, and its number for this process.
+pub(super) fn port() -> Option<(String, String)> {
+    given("PMI_PORT").zip(given("PMI_ID"))
+}
+
+/// The server tells the rank and the size, which are in no variable.
+fn call_port(address: &str, id: &str) -> Result<Pmi> {
+    let socket = TcpStream::connect(address)
+        .map_err(|error| Error::failed(format!("connect to PMI_PORT={address}: {error}")))?;
+    let mut pmi =
+        Pmi { socket: OwnedFd::from(socket).into(), is_version_2: false, rank: 0, size: 0, store: String::new() };
+    pmi.ask(&["cmd=initack", &format!("pmiid={id}")])?;
+    let next = |key| pmi.next_answer().and_then(|answer| answer.require(key)?.parse().map_err(|_| answer.refusal()));
+    let [size, rank, debug] = ["size", "rank", "debug"].map(next);
+    (pmi.size, pmi.rank, _) = (size?, rank?, debug?);
+    Ok(pmi)
+}
+
+fn on_inherited_socket() -> Result<Pmi> {
     let (socket, _) = inherited_socket().ok_or_else(|| Error::unavailable("PMI_FD names no socket"))?;
     let number =
         |name| given(name).and_then(|text| text.parse().ok()).ok_or(Error::failed(format!("{name} is not set")));
     // A copy, since the program's MPI may use and close the original.
     let socket = socket.try_clone_to_owned().map_err(to_error)?.into();
     let (rank, size) = (number("PMI_RANK")?, number("PMI_SIZE")?);
-    let mut pmi = Pmi { socket, is_version_2: false, rank, size, store: String::new() };
+    Ok(Pmi { socket, is_version_2: false, rank, size, store: String::new() })
+}
+
+pub(super) fn open(version: PmiVersion) -> Result<Box<dyn ProcessManager>> {
+    let port = port().filter(|_| inherited_socket().is_none());
+    let mut pmi = port.map_or_else(on_inherited_socket, |(address, id)| call_port(&address, &id))?;
     if version == PmiVersion::Two || (version == PmiVersion::Auto && server_is_slurm()) {
         pmi.ask(&["cmd=init", "pmi_version=2", "pmi_subversion=0"])?;
         pmi.is_version_2 = true;
         let job = given("PMI_JOBID").map(|job| format!("pmijobid={job}"));
-        let rank = format!("pmirank={rank}");
+        let rank = format!("pmirank={}", pmi.rank);
         pmi.ask(&[&["cmd=fullinit"], job.as_deref().as_slice(), &[&rank, "threaded=FALSE"]].concat())?;
         pmi.store = pmi.ask(&["cmd=job-getid"])?.require("jobid")?;
     } else {
@@ -115,6 +139,10 @@ impl Pmi {
 
     fn ask(&self, fields: &[&str]) -> Result<Answer> {
         self.tell(fields).map_err(to_error)?;
+        self.next_answer()
+    }
+
+    fn next_answer(&self) -> Result<Answer> {
         let text = String::from_utf8_lossy(&self.read_answer().map_err(to_error)?).into_owned();
         let answer = Answer { text, separator: if self.is_version_2 { ';' } else { ' ' } };
         if answer.get("rc").is_none_or(|code| code == "0") { Ok(answer) } else { Err(answer.refusal()) }

@@ -1,6 +1,7 @@
 //! A rank's side: joining the job, and staying connected to its supervisor until the end.
 
 mod binding;
+mod bootstrap;
 mod fortran;
 mod image;
 mod self_launch;
@@ -8,20 +9,19 @@ mod signals;
 mod uplink;
 mod watcher;
 
-use std::sync::mpsc::Receiver;
-
-use gasnet_base::bootstrap::{Bootstrap, RankTable};
+use gasnet_base::bootstrap::Bootstrap;
 use gasnet_base::exit;
 use gasnet_base::system::SignalsBlocked;
 use gasnet_base::{Error, Rank, Result, report, system};
 
 use crate::contact::{self, ContactInfo};
-use crate::wire::{ControlCommand, ControlEvent, Framed};
+use crate::wire::ControlEvent;
 use crate::{pmi, settings, supervisor};
 pub use binding::warn_if_confined;
+use bootstrap::{JobBootstrap, SingleRank};
 pub use self_launch::become_amudprun_if_asked;
 use uplink::Uplink;
-pub(crate) use uplink::reach;
+pub(crate) use watcher::report_lost_root;
 
 /// What a rank needs to join its job.
 pub(crate) struct JobInfo {
@@ -57,7 +57,7 @@ pub unsafe fn join() -> Result<Box<dyn Bootstrap>> {
     exit::set_exit_reporter(uplink);
     let (host, build) = (report::host_name(), image::build());
     uplink.send(&ControlEvent::Joined { rank, host: host.as_bytes(), build: build.as_bytes() });
-    let member = JobBootstrap { rank, size, uplink, answers: watcher::start(uplink)? };
+    let member = JobBootstrap { size, uplink, results: watcher::start(uplink)? };
     arm_exit()?;
     drop(until_armed);
     member.barrier()?;
@@ -109,76 +109,5 @@ pub(crate) fn spawn_thread(name: &str, work: impl FnOnce() + Send + 'static) -> 
         Err(error) => {
             Err(Error::failed(format!("cannot start the thread {name}: pthread_create: {error}; see `ulimit -u`")))
         }
-    }
-}
-
-struct SingleRank;
-
-impl Bootstrap for SingleRank {
-    fn rank(&self) -> Rank {
-        0
-    }
-
-    fn size(&self) -> Rank {
-        1
-    }
-
-    fn minimum(&self, mine: &[u64]) -> Result<Vec<u64>> {
-        Ok(mine.to_vec())
-    }
-
-    fn all_gather(&self, mine: &[u8]) -> Result<RankTable> {
-        Ok(RankTable::from_iter([mine]))
-    }
-
-    fn exchange(&self, outgoing: &[(Rank, &[u8])]) -> Result<Vec<(Rank, Vec<u8>)>> {
-        Ok(outgoing.iter().map(|&(_, part)| (0, part.to_vec())).collect())
-    }
-}
-
-struct JobBootstrap {
-    rank: Rank,
-    size: Rank,
-    uplink: &'static Uplink,
-    answers: Receiver<Vec<u8>>,
-}
-
-impl JobBootstrap {
-    fn ask(&self, event: &ControlEvent<'_>) -> Result<Vec<Vec<u8>>> {
-        self.uplink.send_buffered(event);
-        match self.answers.recv().ok().as_deref().and_then(ControlCommand::from_frame) {
-            Some(ControlCommand::Gathered { parts } | ControlCommand::Scattered { parts, .. }) => {
-                Ok(parts.into_iter().map(<[u8]>::to_vec).collect())
-            }
-            _ => Err(Error::peer_lost("the job ended during start-up")),
-        }
-    }
-}
-
-impl Bootstrap for JobBootstrap {
-    fn rank(&self) -> Rank {
-        self.rank
-    }
-
-    fn size(&self) -> Rank {
-        self.size
-    }
-
-    fn minimum(&self, mine: &[u64]) -> Result<Vec<u64>> {
-        let all = self.all_gather(&Vec::from_iter(mine.iter().flat_map(|word| word.to_le_bytes())))?;
-        let column = |index| all.distinct().filter_map(move |part| part.as_chunks().0.get(index).copied());
-        Ok((0..mine.len()).filter_map(|index| column(index).map(u64::from_le_bytes).min()).collect())
-    }
-
-    fn all_gather(&self, mine: &[u8]) -> Result<RankTable> {
-        Ok(self.ask(&ControlEvent::Gather { rank: self.rank, part: mine })?.iter().map(Vec::as_slice).collect())
-    }
-
-    /// No part is empty.
-    fn exchange(&self, outgoing: &[(Rank, &[u8])]) -> Result<Vec<(Rank, Vec<u8>)>> {
-        let mut parts = vec![&[][..]; self.size as usize];
-        outgoing.iter().for_each(|&(to, part)| parts[to as usize] = part);
-        let incoming = self.ask(&ControlEvent::Scatter { rank: self.rank, parts })?;
-        Ok((0..).zip(incoming).filter(|(_, part)| !part.is_empty()).collect())
     }
 }

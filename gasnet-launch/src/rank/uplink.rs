@@ -1,30 +1,22 @@
 //! A rank's connection to its supervisor.
 
 use std::fs::File;
-use std::io::{self, Write};
-use std::net::TcpStream;
+use std::io::{self, IoSliceMut, Read, Write};
+use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
 use std::sync::OnceLock;
-use std::time::Duration;
 
 use gasnet_base::exit::ExitReporter;
 use gasnet_base::report::{self, Line};
 use gasnet_base::spin_lock::SpinLock;
 use gasnet_base::system::SignalsBlocked;
-use gasnet_base::{Error, Rank, Result};
-use rustix::net::SendFlags;
-use rustix::net::sockopt::{self, Timeout};
+use gasnet_base::{Rank, Result};
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendFlags};
 
 use super::JobInfo;
-use crate::contact::ContactInfo;
 use crate::pmi::{self, ProcessManager};
-use crate::settings;
-use crate::wire::{self, ControlCommand, ControlEvent, Framed, PROTOCOL};
-
-/// For each of rank 0's addresses, some of which may lead nowhere from here.
-const CONNECT_LIMIT: Duration = Duration::from_secs(4);
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(60);
+use crate::wire::{self, ControlEvent, Framed};
+use crate::{dial, settings, supervisor};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum ExitKind {
@@ -50,7 +42,11 @@ pub(super) struct Uplink {
 
 impl Uplink {
     pub(super) fn connect(job_info: JobInfo) -> Result<&'static Self> {
-        let socket = match (reach(&job_info.contact, job_info.rank, "rank 0"), &job_info.manager) {
+        let reached = match job_info.manager {
+            Some(_) => supervisor::reach_relay(&job_info.contact, job_info.rank),
+            None => dial::reach(&job_info.contact, job_info.rank, "the launcher"),
+        };
+        let socket = match (reached, &job_info.manager) {
             (Err(error), Some(manager)) => {
                 // Said first, since the launcher kills this process too.
                 report::say("FATAL ERROR", format_args!("{error}"));
@@ -77,20 +73,18 @@ impl Uplink {
         })))
     }
 
-    /// The supervisor is a thread of rank 0.
+    /// The supervisor is a thread of a rank.
     pub(super) fn is_under_pmi(&self) -> bool {
         self.manager.is_some()
     }
 
     /// False if the supervisor is gone. Safe in a signal handler.
     pub(super) fn send(&self, event: &ControlEvent<'_>) -> bool {
-        self.with_socket(|socket| send_frame(socket, event))
+        self.with_socket(|socket| send_event(socket, event))
     }
 
-    /// For a message with many fields. It allocates.
-    pub(super) fn send_buffered(&self, event: &ControlEvent<'_>) -> bool {
-        let frame = event.to_frame();
-        self.with_socket(|socket| NoSigpipe(socket).write_all(&frame).is_ok())
+    pub(super) fn send_frame(&self, frame: &[u8]) -> bool {
+        self.with_socket(|socket| NoSigpipe(socket).write_all(frame).is_ok())
     }
 
     fn with_socket(&self, send: impl FnOnce(&File) -> bool) -> bool {
@@ -98,8 +92,28 @@ impl Uplink {
         self.sending.with(|()| send(&self.socket))
     }
 
-    pub(super) fn receive(&self, frame: &mut Vec<u8>) -> io::Result<()> {
-        wire::read_frame(&mut &self.socket, frame)
+    /// Returns the file that came with the frame, if any.
+    pub(super) fn receive(&self, frame: &mut Vec<u8>) -> io::Result<Option<OwnedFd>> {
+        let mut reader = FileReceiver { socket: &self.socket, file: None };
+        wire::read_frame(&mut reader, frame).map(|()| reader.file)
+    }
+}
+
+struct FileReceiver<'a> {
+    socket: &'a File,
+    file: Option<OwnedFd>,
+}
+
+impl Read for FileReceiver<'_> {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut control = RecvAncillaryBuffer::new(&mut space);
+        let received =
+            rustix::net::recvmsg(self.socket, &mut [IoSliceMut::new(bytes)], &mut control, RecvFlags::CMSG_CLOEXEC)?;
+        if let Some(RecvAncillaryMessage::ScmRights(mut files)) = control.drain().next() {
+            self.file = files.next();
+        }
+        Ok(received.bytes)
     }
 }
 
@@ -137,7 +151,7 @@ impl ExitReporter for Uplink {
 }
 
 /// Encodes a short message on the stack, so that it takes one system call. A longer one goes field by field.
-fn send_frame(socket: &File, event: &ControlEvent<'_>) -> bool {
+fn send_event(socket: &File, event: &ControlEvent<'_>) -> bool {
     let mut buffer = io::Cursor::new([0; 512]);
     match event.write_frame(&mut buffer) {
         Ok(()) => NoSigpipe(socket).write_all(&buffer.get_ref()[..buffer.position() as usize]).is_ok(),
@@ -154,51 +168,5 @@ impl Write for NoSigpipe<'_> {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
-    }
-}
-
-/// Tries the supervisor's local socket, then each of its addresses. `name` is the supervisor's, for messages.
-pub(crate) fn reach(contact: &ContactInfo, rank: Rank, name: &str) -> Result<File> {
-    let local = || {
-        let socket = UnixStream::connect_addr(&contact.local_address()?)?;
-        // On a host other than the supervisor's, anybody could have taken its name.
-        if !contact.addresses.is_empty() && sockopt::socket_peercred(&socket)?.uid != rustix::process::geteuid() {
-            return Err(io::ErrorKind::PermissionDenied.into());
-        }
-        handshake(socket.into(), contact, rank)
-    };
-    let mut failures = match local() {
-        Ok(socket) => return Ok(socket),
-        Err(error) if contact.addresses.is_empty() => {
-            return Err(Error::failed(format!("cannot join the job through the launcher's socket: {error}")));
-        }
-        Err(_) => Vec::new(),
-    };
-    for address in &contact.addresses {
-        let remote = TcpStream::connect_timeout(address, CONNECT_LIMIT).and_then(|socket| {
-            wire::tune_tcp(&socket)?;
-            sockopt::set_socket_timeout(&socket, Timeout::Recv, Some(HANDSHAKE_TIMEOUT))?;
-            handshake(socket.into(), contact, rank)
-        });
-        match remote {
-            Ok(socket) => return Ok(socket),
-            Err(error) => failures.push(format!("connect to {address}: {error}")),
-        }
-    }
-    Err(Error::failed(format!(
-        "cannot reach {name} ({}); allow TCP between the hosts, or set GASNET_MASTERIP to an address of its host",
-        failures.join("; ")
-    )))
-}
-
-fn handshake(socket: OwnedFd, contact: &ContactInfo, rank: Rank) -> io::Result<File> {
-    let (mut socket, mut answer) = (File::from(socket), Vec::new());
-    send_frame(&socket, &ControlEvent::Hello { token: contact.token, protocol: PROTOCOL, rank });
-    wire::read_frame(&mut socket, &mut answer)?;
-    sockopt::set_socket_timeout(&socket, Timeout::Recv, None)?;
-    match ControlCommand::from_frame(&answer) {
-        Some(ControlCommand::Accepted {}) => Ok(socket),
-        Some(ControlCommand::Refused { why }) => Err(io::Error::other(String::from_utf8_lossy(why))),
-        _ => Err(io::ErrorKind::InvalidData.into()),
     }
 }

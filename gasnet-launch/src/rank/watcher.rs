@@ -1,6 +1,7 @@
 //! The thread that sleeps on a rank's connection. It ends a rank that never calls the library again, and does so
 //! outside any signal handler, where flushing streams is safe.
 
+use std::os::fd::OwnedFd;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::sleep;
 use std::time::Duration;
@@ -14,22 +15,25 @@ use super::{signals, spawn_thread};
 use crate::supervisor::{FAILURE_HANDLER_TIMEOUT, KILL_DELAY};
 use crate::wire::{ControlCommand, ControlEvent, Framed};
 
-/// Lets a PMI launcher see rank 0's own fate before the other ranks end.
+/// Lets a PMI launcher see the fate of a lost supervisor's rank before the other ranks end.
 const LOSS_DELAY: Duration = Duration::from_millis(200);
 /// How long a rank may take to write out its files at the end of a successful job.
 const FLUSH_LIMIT: Duration = Duration::from_secs(60);
+const FRAME_ROOM: usize = 256;
 
-/// Returns the answers to collectives.
-pub(super) fn start(uplink: &'static Uplink) -> Result<Receiver<Vec<u8>>> {
+/// The frame that ends a start-up collective, and any file that came with it.
+pub(super) type RoundResult = (Vec<u8>, Option<OwnedFd>);
+
+pub(super) fn start(uplink: &'static Uplink) -> Result<Receiver<RoundResult>> {
     let (sender, answers) = mpsc::channel();
     spawn_thread("gasnet-watcher", move || watch(uplink, &sender))?;
     Ok(answers)
 }
 
-fn watch(uplink: &Uplink, answers: &Sender<Vec<u8>>) {
+fn watch(uplink: &Uplink, answers: &Sender<RoundResult>) {
     // Reserved now, because the heap may be unusable by the time that the job ends.
-    let mut frame = Vec::with_capacity(256);
-    while uplink.receive(&mut frame).is_ok() {
+    let (mut frame, mut is_witness) = (Vec::with_capacity(FRAME_ROOM), false);
+    while let Ok(file) = uplink.receive(&mut frame) {
         match ControlCommand::from_frame(&frame) {
             Some(ControlCommand::Quit { status, handler_timeout_ms }) => {
                 quit(status, Duration::from_millis(handler_timeout_ms))
@@ -53,15 +57,15 @@ fn watch(uplink: &Uplink, answers: &Sender<Vec<u8>>) {
                     system::end_process(128 + signal);
                 }
             }
-            _ => _ = answers.send(frame.clone()),
+            Some(ControlCommand::Witness {}) => is_witness = true,
+            _ => _ = answers.send((std::mem::replace(&mut frame, Vec::with_capacity(FRAME_ROOM)), file)),
         }
     }
     let _ = uplink.exit_kind.set(ExitKind::Forced);
     exit::request_exit(1);
     if uplink.is_under_pmi() {
-        if uplink.rank == 1 {
-            let cause = "lost rank 0; it was probably killed, or its host is down, and the launcher may say why";
-            Line::new("FATAL ERROR", format_args!("{cause}")).print();
+        if is_witness {
+            report_lost_root();
         }
         sleep(LOSS_DELAY);
     }
@@ -69,6 +73,11 @@ fn watch(uplink: &Uplink, answers: &Sender<Vec<u8>>) {
     quit(1, FAILURE_HANDLER_TIMEOUT);
     sleep(FAILURE_HANDLER_TIMEOUT + KILL_DELAY);
     system::end_process(1);
+}
+
+pub(crate) fn report_lost_root() {
+    let cause = "lost rank 0; it was probably killed, or its host is down, and the launcher may say why";
+    Line::new("FATAL ERROR", format_args!("{cause}")).print();
 }
 
 fn quit(status: i32, handler_timeout: Duration) {

@@ -1,8 +1,7 @@
 //! A remote shell to another host's supervisor, whose stdin and stdout carry all that passes between the two.
-//! No host ever has to connect back, but for a worker of the custom spawner.
+//! No host ever has to connect back, but for a worker of the custom spawner and a relay under a PMI launcher.
 
 use std::io;
-use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::process::ExitStatus;
@@ -10,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use gasnet_base::Rank;
 
+use super::local::{STATUS_DELAY, VANISHED};
 use super::relay::LineReader;
 use super::{PendingEvents, process};
 use crate::plan::{HostRanks, Job, display_command};
@@ -23,8 +23,10 @@ const KEPT_STDERR: usize = 2000;
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) struct ChildHost {
-    /// Of all hosts in this subtree.
-    pub ranks: Range<Rank>,
+    /// Of all hosts in this subtree. Those behind a relay are added as they join.
+    pub ranks: Vec<Rank>,
+    /// The rank whose thread is at the other end, under a PMI launcher.
+    relay: Option<Rank>,
     pub shell: Option<u32>,
     pub connection: Option<ControlConnection>,
     pub errors: Option<LineReader>,
@@ -74,9 +76,15 @@ impl ChildHost {
         Self { connection: Some(connection), is_connected: true, ..Self::unconnected(&[own]) }
     }
 
+    pub(super) fn of_relay(rank: Rank, host: String, connection: ControlConnection) -> Self {
+        let own = HostRanks { host, first: rank, count: 1 };
+        Self { connection: Some(connection), is_connected: true, relay: Some(rank), ..Self::unconnected(&[own]) }
+    }
+
     fn unconnected(placement: &[HostRanks]) -> Self {
         Self {
-            ranks: placement[0].first..placement[placement.len() - 1].ranks().end,
+            ranks: placement.iter().flat_map(HostRanks::ranks).collect(),
+            relay: None,
             shell: None,
             connection: None,
             errors: None,
@@ -114,11 +122,20 @@ impl ChildHost {
             self.expect_end();
         }
         while let Some(frame) = (self.is_connected && !self.is_finished).then(|| connection.next_frame()).flatten() {
-            if frame == (ControlEvent::Done {}).to_frame() {
-                self.disconnect();
-            } else {
-                events.forward(frame);
+            match (ControlEvent::from_frame(&frame), self.relay) {
+                (Some(ControlEvent::Done {}), _) => {
+                    self.disconnect();
+                    continue;
+                }
+                (Some(ControlEvent::Joined { rank, host, .. }), Some(relay)) if rank == relay => {
+                    self.host = host.escape_ascii().to_string();
+                }
+                (Some(ControlEvent::Joined { rank, .. } | ControlEvent::JoinedLike { rank, .. }), Some(_)) => {
+                    self.ranks.push(rank);
+                }
+                _ => {}
             }
+            events.forward(frame);
         }
         if connection.is_at_end() {
             self.expect_end();
@@ -157,7 +174,7 @@ impl ChildHost {
     }
 
     pub(super) fn expect_end(&mut self) {
-        self.give_up_at = Some(Instant::now() + SHUTDOWN_TIMEOUT);
+        self.give_up_at = Some(Instant::now() + self.relay.map_or(SHUTDOWN_TIMEOUT, |_| STATUS_DELAY));
     }
 
     /// The supervisor at the other end takes this as the end of the job.
@@ -189,7 +206,10 @@ impl ChildHost {
         self.serve_errors();
         let (host, here) = (&self.host, gasnet_base::report::host_name());
         let what = if self.is_connected { "lost" } else { "cannot start" };
-        let mut text = format!("gasnet: FATAL ERROR: {what} rank {} on {host}: {cause}\n", self.ranks.start);
+        let mut text = match self.relay {
+            Some(rank) => format!("gasnet: FATAL ERROR: rank {rank} on {host}: {VANISHED}\n"),
+            None => format!("gasnet: FATAL ERROR: {what} rank {} on {host}: {cause}\n", self.ranks[0]),
+        };
         let stderr = String::from_utf8_lossy(&self.stderr);
         text.extend(stderr.lines().map(|line| format!("  | {}\n", line.trim_end())));
         if !self.is_connected {
@@ -201,7 +221,7 @@ impl ChildHost {
 
     fn mark_exited(&mut self, events: &mut PendingEvents) {
         self.disconnect();
-        for rank in self.ranks.clone() {
+        for &rank in &self.ranks {
             events.push(&ControlEvent::Exiting { rank, status: 1, ends_job: true, is_bounded: false });
         }
     }

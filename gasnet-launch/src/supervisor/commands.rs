@@ -1,11 +1,13 @@
 //! What a supervisor does with a command or a signal.
 
+use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
+use super::round::Link;
 use super::signals::{self, Caught, INTERRUPTS};
 use super::{ChildHost, FAILURE_HANDLER_TIMEOUT, KILL_DELAY, Supervisor, Upstream};
 use crate::signal_names::Named;
-use crate::wire::{ControlCommand, Frame, Framed};
+use crate::wire::{ControlCommand, Frame, Framed, RoundData, shared_table};
 
 /// Interrupts this close together count as one: `timeout`, for one, signals its command and then the whole group.
 const SAME_INTERRUPT: Duration = Duration::from_millis(150);
@@ -13,11 +15,10 @@ const SAME_INTERRUPT: Duration = Duration::from_millis(150);
 impl Supervisor {
     pub(super) fn handle_command(&mut self, frame: &Frame) {
         match ControlCommand::from_frame(frame) {
-            Some(ControlCommand::Gathered { .. } | ControlCommand::Probe {}) => self.broadcast(frame),
-            Some(ControlCommand::Scattered { rank, .. }) => match self.local_rank(rank) {
-                Some(local) => local.send(frame),
-                None => self.child_host_of(rank).into_iter().for_each(|child_host| child_host.send(frame)),
-            },
+            Some(ControlCommand::AllJoined {}) => self.complete_tree(frame),
+            Some(ControlCommand::Combined { data }) => self.end_round(frame, &data),
+            Some(ControlCommand::Witness {}) => self.is_witness = true,
+            Some(ControlCommand::Probe {}) => self.broadcast(frame),
             Some(ControlCommand::Quit { .. }) => {
                 self.ended_badly = true;
                 self.commands_to_replay.push(frame.clone());
@@ -45,9 +46,56 @@ impl Supervisor {
             }
             Some(ControlCommand::Input { bytes }) => match &mut self.input {
                 Some(input) => input.offer(bytes),
-                None => self.child_host_of(0).into_iter().for_each(|child_host| child_host.send(frame)),
+                None => self.child_hosts.iter_mut().take(1).for_each(|child_host| child_host.send(frame)),
             },
-            Some(ControlCommand::Refused { .. } | ControlCommand::Accepted {}) | None => self.lose_parent(),
+            Some(
+                ControlCommand::Refused { .. }
+                | ControlCommand::Accepted {}
+                | ControlCommand::Redirected { .. }
+                | ControlCommand::SharedTable {},
+            )
+            | None => self.lose_parent(),
+        }
+    }
+
+    fn complete_tree(&mut self, all_joined: &Frame) {
+        self.send_to_child_hosts(all_joined);
+        for ChildHost { ranks, .. } in &mut self.child_hosts {
+            ranks.sort_unstable();
+            ranks.dedup();
+            ranks.shrink_to_fit();
+        }
+        let below = self.child_hosts.iter().map(|child_host| &*child_host.ranks);
+        self.round.set_links(self.ranks.iter().map(|local| local.rank), below);
+        if self.process_state.is_none() {
+            self.listener.close();
+        }
+        if self.relay_tree.take().is_some() {
+            let witness = if self.ranks.len() > 1 { Link::Rank(1) } else { Link::ChildHost(0) };
+            self.send_to(witness, &ControlCommand::Witness {}.to_frame().into());
+        }
+    }
+
+    fn end_round(&mut self, frame: &Frame, data: &RoundData<'_>) {
+        if let RoundData::Exchange { parcels } = data {
+            return self.round.route(parcels).for_each(|(link, frame)| self.send_to(link, &frame.into()));
+        }
+        self.send_to_child_hosts(frame);
+        let file = self.ranks.first().and_then(|_| shared_table::create(&data.to_table()?));
+        let shared = ControlCommand::SharedTable {}.to_frame();
+        for connection in self.ranks.iter_mut().filter_map(|local| local.connection.as_mut()) {
+            if !file.as_ref().is_some_and(|file| connection.send_with_file(&shared, file.as_fd())) {
+                connection.send(frame.clone());
+            }
+        }
+    }
+
+    fn send_to(&mut self, link: Link, frame: &Frame) {
+        match link {
+            Link::Rank(index) => self.ranks[index as usize].send(frame),
+            Link::ChildHost(index) => {
+                self.child_hosts.get_mut(index as usize).into_iter().for_each(|host| host.send(frame))
+            }
         }
     }
 
@@ -71,6 +119,9 @@ impl Supervisor {
 
     /// Ranks and hosts that lose their connection quit by themselves.
     pub(super) fn lose_parent(&mut self) {
+        if self.is_witness && !self.is_released {
+            crate::rank::report_lost_root();
+        }
         self.upstream = Upstream::Lost(Some(Instant::now() + FAILURE_HANDLER_TIMEOUT + KILL_DELAY));
         (self.is_released, self.ended_badly, self.heartbeat) = (true, true, None);
         self.ranks.iter_mut().for_each(|rank| rank.connection = None);
@@ -90,7 +141,7 @@ impl Supervisor {
         self.send_to_child_hosts(&ControlCommand::Signal { signal: caught.signal }.to_frame().into());
     }
 
-    /// Rank 0 comes last: this supervisor may be a thread of it, and end with it.
+    /// The first rank comes last: this supervisor may be a thread of it, and end with it.
     fn broadcast(&mut self, frame: &Frame) {
         self.send_to_child_hosts(frame);
         self.ranks.iter_mut().rev().for_each(|rank| rank.send(frame));
@@ -98,10 +149,5 @@ impl Supervisor {
 
     fn send_to_child_hosts(&mut self, frame: &Frame) {
         self.child_hosts.iter_mut().for_each(|child_host| child_host.send(frame));
-    }
-
-    fn child_host_of(&mut self, rank: gasnet_base::Rank) -> Option<&mut ChildHost> {
-        let index = self.child_hosts.partition_point(|child_host| child_host.ranks.end <= rank);
-        self.child_hosts.get_mut(index)
     }
 }

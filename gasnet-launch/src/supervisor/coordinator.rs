@@ -1,15 +1,15 @@
-//! The root's decisions: start-up collectives, the job's status, and when ranks are told to quit or killed.
+//! The root's decisions: the start, the job's status, and when ranks are told to quit or killed.
 //! It does no I/O and reads no clock.
 
 use std::collections::VecDeque;
-use std::time::Instant;
+use std::num::NonZeroU32;
+use std::time::{Duration, Instant};
 
 use gasnet_base::Rank;
 
-use super::round::Round;
 use super::stragglers::{Decision, Stragglers};
 use super::timing::{FAILURE_GRACE, FAILURE_HANDLER_TIMEOUT, KILL_DELAY, Timing};
-use crate::wire::{ControlCommand, ControlEvent, Framed};
+use crate::wire::{ControlCommand, ControlEvent, Framed, RoundData};
 
 #[derive(Debug, PartialEq)]
 pub(super) enum RootAction {
@@ -23,8 +23,11 @@ pub(super) enum RootAction {
 
 pub(super) struct Coordinator {
     timing: Timing,
-    round: Round,
-    hosts: Vec<String>,
+    /// For each rank that has joined, its host's place in `host_names`, from 1.
+    hosts: Vec<Option<NonZeroU32>>,
+    host_names: Vec<String>,
+    /// Under a PMI launcher: how long it may take until one more rank joins, and when that is.
+    join_limit: Option<(Duration, Instant)>,
     has_exited: Vec<bool>,
     running: usize,
     /// Who joined first, and with which build.
@@ -51,8 +54,9 @@ impl Coordinator {
     pub(super) fn new(size: Rank, timing: Timing) -> Self {
         Self {
             timing,
-            round: Round::new(size as usize),
-            hosts: vec![String::new(); size as usize],
+            hosts: vec![None; size as usize],
+            host_names: Vec::new(),
+            join_limit: None,
             has_exited: vec![false; size as usize],
             running: size as usize,
             first_member: None,
@@ -72,12 +76,18 @@ impl Coordinator {
         }
     }
 
+    /// For ranks whose processes no supervisor watches.
+    pub(super) fn limit_joining(&mut self, limit: Duration, now: Instant) {
+        self.join_limit = Some((limit, now + limit));
+    }
+
     pub(super) fn status(&self) -> i32 {
         self.status
     }
 
     pub(super) fn deadline(&self) -> Option<Instant> {
-        self.quit_at.into_iter().chain(self.kill_at).chain(self.stragglers.as_ref().map(|rest| rest.due)).min()
+        let (join_by, probe_at) = (self.join_limit.map(|(_, due)| due), self.stragglers.as_ref().map(|rest| rest.due));
+        [self.quit_at, self.kill_at, join_by, probe_at].into_iter().flatten().min()
     }
 
     pub(super) fn next_action(&mut self) -> Option<RootAction> {
@@ -88,9 +98,10 @@ impl Coordinator {
     pub(super) fn handle_event(&mut self, frame: &[u8], now: Instant) {
         match ControlEvent::from_frame(frame) {
             Some(ControlEvent::Joined { rank, host, build }) => self.admit(rank, host, build, now),
-            Some(ControlEvent::Gather { rank, .. } | ControlEvent::Scatter { rank, .. }) => {
-                self.contribute(rank, frame, now)
+            Some(ControlEvent::JoinedLike { rank, like }) => {
+                self.note_joined(rank, self.hosts.get(like as usize).copied().flatten(), now)
             }
+            Some(ControlEvent::Contributed { data }) => self.end_round(data, now),
             Some(ControlEvent::Failing { status, text }) => self.record_failure(status, text),
             Some(ControlEvent::DataLost { text }) => self.set_failure(1, text),
             Some(ControlEvent::Exiting { rank, status, ends_job, is_bounded }) => {
@@ -112,12 +123,17 @@ impl Coordinator {
                 self.check_absence(now);
                 self.mark_exited(rank, now);
             }
-            Some(ControlEvent::Missing { text }) => self.fail(text, now),
             Some(ControlEvent::Interrupted { signal, is_final, text }) => self.interrupt(signal, is_final, text, now),
             Some(ControlEvent::Output { is_stderr, bytes }) => {
                 self.actions.push_back(RootAction::Print { is_stderr, bytes: bytes.to_vec() });
             }
-            Some(ControlEvent::Hello { .. } | ControlEvent::InputTaken { .. } | ControlEvent::Done {}) | None => {
+            Some(
+                ControlEvent::Hello { .. }
+                | ControlEvent::RelayHello { .. }
+                | ControlEvent::InputTaken { .. }
+                | ControlEvent::Done {},
+            )
+            | None => {
                 self.abort(
                     "the launcher got a control message that it cannot decode; use one GASNet install on all hosts",
                     now,
@@ -127,6 +143,16 @@ impl Coordinator {
     }
 
     pub(super) fn tick(&mut self, now: Instant) {
+        if self.join_limit.take_if(|(_, due)| *due <= now).is_some() {
+            let (rank, missing) =
+                (self.hosts.iter().position(Option::is_none).unwrap_or(0), self.hosts.len() - self.joined);
+            let why = format!(
+                "rank {rank} on an unknown host: did not reach rank 0 within GASNET_SPAWN_TIMEOUT ({missing} of {} \
+                 ranks are missing); it died, or its host may not connect here",
+                self.hosts.len()
+            );
+            self.abort(&why, now);
+        }
         self.check_stragglers(now);
         if self.quit_at.take_if(|due| *due <= now).is_some() {
             self.told_to_quit = true;
@@ -204,8 +230,8 @@ impl Coordinator {
     }
 
     fn name(&self, rank: Rank) -> String {
-        match self.hosts.get(rank as usize).filter(|host| !host.is_empty()) {
-            Some(host) => format!("rank {rank} on {host}"),
+        match self.hosts.get(rank as usize).copied().flatten() {
+            Some(host) => format!("rank {rank} on {}", self.host_names[host.get() as usize - 1]),
             None => format!("rank {rank}"),
         }
     }
@@ -295,7 +321,7 @@ impl Coordinator {
 
     fn release(&mut self, now: Instant) {
         if !std::mem::replace(&mut self.released, true) {
-            (self.quit_at, self.stragglers) = (None, None);
+            (self.quit_at, self.stragglers, self.join_limit) = (None, None, None);
             self.kill_at = self.interrupted.then(|| now + KILL_DELAY);
             let orderly = self.status == 0 && !self.told_to_quit;
             self.send_command(&ControlCommand::Release { status: self.status, orderly, all_exited: self.running == 0 });
@@ -303,9 +329,8 @@ impl Coordinator {
     }
 
     fn admit(&mut self, rank: Rank, host: &[u8], build: &[u8], now: Instant) {
-        self.hosts.get_mut(rank as usize).into_iter().for_each(|known| *known = host.escape_ascii().to_string());
-        self.joined += 1;
-        let who = self.name(rank);
+        self.host_names.push(host.escape_ascii().to_string());
+        let who = format!("rank {rank} on {}", host.escape_ascii());
         let (first, first_build) = self.first_member.get_or_insert_with(|| (who.clone(), build.to_vec()));
         if first_build != build {
             let why = format!(
@@ -316,7 +341,24 @@ impl Coordinator {
             );
             self.abort(&why, now);
         }
+        self.note_joined(rank, NonZeroU32::new(self.host_names.len() as u32), now);
+    }
+
+    fn note_joined(&mut self, rank: Rank, host: Option<NonZeroU32>, now: Instant) {
+        let Some(known @ None) = self.hosts.get_mut(rank as usize) else {
+            let size = self.hosts.len();
+            return self.abort(
+                &format!("one process too many says that it is rank {rank} of {size}; check the launcher's variables"),
+                now,
+            );
+        };
+        (*known, self.joined) = (host, self.joined + 1);
         self.check_absence(now);
+        let is_last = self.joined == self.hosts.len();
+        self.join_limit = self.join_limit.filter(|_| !is_last).map(|(limit, _)| (limit, now + limit));
+        if is_last && self.status == 0 {
+            self.send_command(&ControlCommand::AllJoined {});
+        }
     }
 
     fn check_absence(&mut self, now: Instant) {
@@ -325,17 +367,16 @@ impl Coordinator {
         }
     }
 
-    fn contribute(&mut self, rank: Rank, frame: &[u8], now: Instant) {
-        // A job that has already failed must not get past its start.
-        if self.round.add(rank, frame) && self.status == 0 {
-            match self.round.answer() {
-                Some(commands) => self.actions.extend(commands.into_iter().map(RootAction::Send)),
-                None => self.abort(
-                    "some ranks called an all-gather at start-up while others called an all-to-all, so their \
-                     settings or libraries differ; run gasnet-info under this launcher to see how",
-                    now,
-                ),
-            }
+    fn end_round(&mut self, data: RoundData<'_>, now: Instant) {
+        match data {
+            // A job that has already failed must not get past its start.
+            _ if self.status != 0 => {}
+            RoundData::Mismatch {} => self.abort(
+                "the ranks made different calls at start-up, so their settings or libraries differ; run gasnet-info \
+                 under this launcher to see how",
+                now,
+            ),
+            data => self.send_command(&ControlCommand::Combined { data }),
         }
     }
 }

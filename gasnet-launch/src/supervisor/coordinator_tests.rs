@@ -47,6 +47,7 @@ impl Simulation {
     fn interrupted(size: Rank) -> Self {
         let mut job = Self::new(size);
         (0..size).for_each(|rank| job.handle_event(&ControlEvent::Joined { rank, host: b"a", build: b"1" }));
+        assert_eq!(std::mem::take(&mut job.commands), [ControlCommand::AllJoined {}.to_frame()]);
         job.interrupt(false);
         job
     }
@@ -105,8 +106,25 @@ fn a_collective_exit_of_many_ranks_costs_no_waiting_and_no_output() {
 fn a_running_job_has_no_deadline_however_slow_its_ranks_are() {
     let mut job = Simulation::new(2);
     job.handle_event(&ControlEvent::Joined { rank: 0, host: b"a", build: b"1" });
-    job.handle_event(&ControlEvent::Gather { rank: 0, part: b"" });
     assert_eq!(job.coordinator.deadline(), None);
+}
+
+#[test]
+fn the_time_to_join_runs_from_the_last_arrival() {
+    let mut job = Simulation::new(3);
+    job.coordinator.limit_joining(EXIT_TIMEOUT, job.now);
+    job.now += EXIT_TIMEOUT / 2;
+    job.handle_event(&ControlEvent::Joined { rank: 0, host: b"a", build: b"1" });
+    assert_eq!((job.run_to_deadline(), job.coordinator.status()), (EXIT_TIMEOUT * 3 / 2, 1));
+    assert!(job.printed.contains("rank 1 on an unknown host") && job.printed.contains("2 of 3"), "{}", job.printed);
+}
+
+#[test]
+fn two_processes_cannot_be_one_rank() {
+    let mut job = Simulation::new(2);
+    job.handle_event(&ControlEvent::Joined { rank: 0, host: b"a", build: b"1" });
+    job.handle_event(&ControlEvent::JoinedLike { rank: 0, like: 0 });
+    assert_eq!((job.commands(), job.coordinator.status()), (vec![], 1));
 }
 
 #[test]
@@ -199,8 +217,8 @@ fn ranks_with_different_builds_never_pass_the_first_barrier() {
     let mut job = Simulation::new(2);
     for (rank, host, build) in [(0, b"a", b"old"), (1, b"b", b"new")] {
         job.handle_event(&ControlEvent::Joined { rank, host, build });
-        job.handle_event(&ControlEvent::Gather { rank, part: b"" });
     }
+    job.handle_event(&ControlEvent::Contributed { data: RoundData::Minimum { words: Vec::new() } });
     assert_eq!(job.commands(), []);
     assert!(job.printed.contains("rank 1 on b loaded GASNet new, but rank 0 on a loaded old"), "{}", job.printed);
 }
@@ -208,8 +226,7 @@ fn ranks_with_different_builds_never_pass_the_first_barrier() {
 #[test]
 fn ranks_in_different_collectives_fail() {
     let mut job = Simulation::new(2);
-    job.handle_event(&ControlEvent::Gather { rank: 0, part: b"" });
-    job.handle_event(&ControlEvent::Scatter { rank: 1, parts: vec![b"", b""] });
+    job.handle_event(&ControlEvent::Contributed { data: RoundData::Mismatch {} });
     assert_eq!(job.coordinator.status(), 1);
 }
 

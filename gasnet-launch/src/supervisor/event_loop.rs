@@ -3,12 +3,15 @@
 use std::io;
 use std::time::Instant;
 
-use gasnet_base::{report, system};
+use gasnet_base::system::descriptors;
+use gasnet_base::{Rank, report, system};
 
+use super::listener::Caller;
 use super::relay::LineReader;
+use super::start::{BASE_DESCRIPTORS, DESCRIPTOR_CURE};
 use super::{ChildHost, InputReader, InputWriter, LocalRank, Supervisor, Upstream, listener, process};
 use crate::poller::Poller;
-use crate::wire::{ControlCommand, ControlEvent, Framed};
+use crate::wire::{ControlCommand, ControlConnection, ControlEvent, Framed};
 
 /// With this much waiting to go up, output is left in its pipes, so that a slow reader slows the ranks down.
 const MOST_BACKLOG: usize = 1 << 20;
@@ -177,25 +180,36 @@ impl Supervisor {
     fn serve_listener(&mut self) {
         let admitted = self.listener.admit().unwrap_or_else(|error| {
             self.listener.close();
-            self.events.interrupt(
-                libc::SIGTERM,
-                true,
-                format_args!("cannot admit a rank: accept: {error}; raise `ulimit -Hn`"),
+            let joined = self.ranks.iter().filter(|local| local.has_joined()).count() + self.child_hosts.len();
+            let cause = format_args!(
+                "cannot admit a rank: accept: {error}; it needs an open file for each rank of its host and about \
+                 {BASE_DESCRIPTORS} more, has {joined} connections, and the limit is {}; {DESCRIPTOR_CURE}",
+                descriptors::hard_limit()
             );
+            self.events.interrupt(libc::SIGTERM, true, cause);
             Vec::new()
         });
-        let commands_to_replay = self.commands_to_replay.clone();
-        for (rank, connection) in admitted {
-            match self.local_rank(rank).filter(|local| !local.has_joined()) {
-                Some(local) => {
-                    local.accept(connection);
-                    commands_to_replay.iter().for_each(|command| local.send(command));
-                }
-                None => listener::refuse(
-                    connection,
-                    "this rank has already joined; each GASNet program needs its own gasnetrun",
-                ),
+        for (caller, connection) in admitted {
+            match caller {
+                Caller::Rank(rank) => self.admit_rank(rank, connection),
+                Caller::Relay { rank, port } => self.admit_relay(rank, port, connection),
             }
+        }
+    }
+
+    fn admit_rank(&mut self, rank: Rank, connection: ControlConnection) {
+        if self.process_state.is_none() {
+            self.expect_rank(rank);
+        }
+        match self.ranks.iter_mut().find(|local| local.rank == rank && !local.has_joined()) {
+            Some(local) => {
+                local.accept(connection);
+                self.commands_to_replay.iter().for_each(|command| local.send(command));
+            }
+            None => listener::refuse(
+                connection,
+                "this rank has already joined; each GASNet program needs its own gasnetrun",
+            ),
         }
     }
 }

@@ -6,6 +6,7 @@ use std::net::TcpListener;
 use std::os::unix::net::UnixListener;
 
 use gasnet_base::Rank;
+use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 use rustix::net::SocketFlags;
 
@@ -17,6 +18,13 @@ const LONGEST_HELLO: usize = 64;
 /// Silent connections kept beyond the number of ranks. Past that, the oldest is closed.
 pub(super) const SPARE_PENDING: usize = 64;
 
+/// Who has shown the token.
+#[derive(Clone, Copy)]
+pub(super) enum Caller {
+    Rank(Rank),
+    Relay { rank: Rank, port: Option<u16> },
+}
+
 pub(super) struct Listener {
     pub contact: ContactInfo,
     sockets: Vec<PolledFd>,
@@ -26,8 +34,7 @@ pub(super) struct Listener {
 }
 
 impl Listener {
-    pub(super) fn open(ranks: Rank) -> io::Result<Self> {
-        let contact = ContactInfo::random()?;
+    pub(super) fn open(contact: ContactInfo, ranks: Rank) -> io::Result<Self> {
         let listener = UnixListener::bind_addr(&contact.local_address()?)?;
         listener.set_nonblocking(true)?;
         let most_pending = ranks as usize + SPARE_PENDING;
@@ -53,42 +60,58 @@ impl Listener {
     }
 
     /// The connections that have now shown the token. Fails if descriptors have run out.
-    pub(super) fn admit(&mut self) -> io::Result<Vec<(Rank, ControlConnection)>> {
+    pub(super) fn admit(&mut self) -> io::Result<Vec<(Caller, ControlConnection)>> {
+        let (mut shortage, before) = (None, self.pending.len());
         for listener in &self.sockets {
             for _ in 0..SPARE_PENDING {
                 match rustix::net::accept_with(listener, SocketFlags::CLOEXEC) {
                     Ok(socket) => self.pending.push_back(ControlConnection::new(socket, None)),
-                    Err(error @ (Errno::MFILE | Errno::NFILE)) if self.pending.pop_front().is_none() => {
-                        return Err(error.into());
+                    Err(error) => {
+                        shortage =
+                            shortage.or(Some(error).filter(|&error| matches!(error, Errno::MFILE | Errno::NFILE)));
+                        break;
                     }
-                    Err(_) => break,
                 }
             }
         }
-        let mut admitted = Vec::new();
+        // With no descriptor free, `accept` fails even if nobody is waiting.
+        let shortage = shortage.filter(|_| self.pending.len() == before && self.has_callers());
+        let (mut admitted, callers) = (Vec::new(), self.pending.len());
         for mut connection in std::mem::take(&mut self.pending) {
             connection.fill();
-            match connection.next_frame().as_deref().map(ControlEvent::from_frame) {
-                Some(Some(ControlEvent::Hello { token, protocol, rank })) if token == self.contact.token => {
-                    match protocol {
-                        PROTOCOL => admitted.push((rank, connection)),
-                        _ => refuse(
-                            connection,
-                            &format!(
-                                "the launcher speaks protocol {PROTOCOL} and this library {protocol}; \
-                             use the gasnetrun that was installed with the library"
-                            ),
-                        ),
-                    }
+            let (token, protocol, caller) = match connection.next_frame().as_deref().map(ControlEvent::from_frame) {
+                Some(Some(ControlEvent::Hello { token, protocol, rank })) => (token, protocol, Caller::Rank(rank)),
+                Some(Some(ControlEvent::RelayHello { token, protocol, rank, port })) => {
+                    (token, protocol, Caller::Relay { rank, port })
                 }
                 None if !connection.is_at_end() && frame_length(connection.inbox()).unwrap_or(0) <= LONGEST_HELLO => {
                     self.pending.push_back(connection);
+                    continue;
                 }
-                _ => {}
+                _ => continue,
+            };
+            match protocol {
+                _ if token != self.contact.token => {}
+                PROTOCOL => admitted.push((caller, connection)),
+                _ => {
+                    let cure = "use the gasnetrun that was installed with the library";
+                    refuse(
+                        connection,
+                        &format!("the launcher speaks protocol {PROTOCOL} and this library {protocol}; {cure}"),
+                    )
+                }
             }
+        }
+        if let Some(error) = shortage.filter(|_| self.pending.len() == callers) {
+            self.pending.pop_front().ok_or(error)?;
         }
         self.pending.drain(..self.pending.len().saturating_sub(self.most_pending));
         Ok(admitted)
+    }
+
+    fn has_callers(&self) -> bool {
+        let mut sockets = Vec::from_iter(self.sockets.iter().map(|socket| PollFd::new(socket, PollFlags::IN)));
+        rustix::event::poll(&mut sockets, Some(&Timespec::default())) != Ok(0)
     }
 }
 

@@ -13,7 +13,9 @@ use crate::signal_names::Named;
 use crate::wire::{ControlCommand, ControlConnection, ControlEvent, Frame, Framed};
 
 /// How long the status of a rank that closed its connection may take to arrive.
-const STATUS_DELAY: Duration = Duration::from_millis(200);
+pub(super) const STATUS_DELAY: Duration = Duration::from_millis(200);
+pub(super) const VANISHED: &str =
+    "ended without calling exit; it was probably killed, and whatever started it may say why";
 
 pub(super) struct LocalRank {
     pub rank: Rank,
@@ -59,10 +61,6 @@ impl LocalRank {
         self.give_up_at.filter(|_| !self.has_exited)
     }
 
-    pub(super) fn expect_by(&mut self, due: Instant) {
-        self.give_up_at = Some(due);
-    }
-
     pub(super) fn accept(&mut self, mut connection: ControlConnection) {
         let peer = self.child.and_then(|_| rustix::net::sockopt::socket_peercred(connection.reader()).ok());
         self.member = peer.map(|peer| peer.pid.as_raw_pid().cast_unsigned());
@@ -83,9 +81,11 @@ impl LocalRank {
         let received = connection.fill();
         while let Some(frame) = connection.next_frame() {
             match ControlEvent::from_frame(&frame) {
-                Some(ControlEvent::Joined { host, .. }) => {
+                Some(ControlEvent::Joined { host, build, .. }) => {
                     self.host = host.escape_ascii().to_string();
                     events.log(format_args!("{} has joined", self.name()));
+                    events.joined(self.rank, host, build);
+                    continue;
                 }
                 Some(ControlEvent::Failing { .. } | ControlEvent::DataLost { .. }) => self.relay_rest(events),
                 Some(ControlEvent::Exiting { status, .. }) => {
@@ -98,7 +98,7 @@ impl LocalRank {
             events.forward(frame);
         }
         if connection.is_at_end() {
-            self.expect_by(Instant::now() + STATUS_DELAY);
+            self.give_up_at = Some(Instant::now() + STATUS_DELAY);
         } else {
             self.connection = Some(connection);
         }
@@ -116,15 +116,8 @@ impl LocalRank {
     }
 
     pub(super) fn tick(&mut self, now: Instant, events: &mut PendingEvents) {
-        match self.deadline().filter(|due| *due <= now) {
-            Some(_) if self.has_joined => self.report_lost(events),
-            Some(_) => {
-                let cause =
-                    "did not reach rank 0 within GASNET_SPAWN_TIMEOUT; it died, or its host may not connect here";
-                self.give_up_at = None;
-                events.push(&ControlEvent::Missing { text: self.fatal(cause).as_bytes() });
-            }
-            None => {}
+        if self.deadline().is_some_and(|due| due <= now) {
+            self.report_lost(events);
         }
     }
 
@@ -224,7 +217,7 @@ impl LocalRank {
     }
 
     fn report_lost(&mut self, events: &mut PendingEvents) {
-        self.fail(1, "ended without calling exit; it was probably killed, and whatever started it may say why", events);
+        self.fail(1, VANISHED, events);
     }
 
     fn mark_exited(&mut self, status: i32, events: &mut PendingEvents) {

@@ -9,10 +9,14 @@ mod input;
 mod listener;
 mod local;
 mod pending_events;
+mod pmi_relay;
 mod process;
 mod relay;
+mod relay_tree;
 mod round;
 mod signals;
+#[cfg(test)]
+mod simulation;
 mod start;
 mod stragglers;
 mod timing;
@@ -31,9 +35,12 @@ use input::{InputReader, InputWriter};
 use listener::Listener;
 use local::LocalRank;
 use pending_events::PendingEvents;
+pub(crate) use pmi_relay::{PmiRoot, reach_relay};
 use process::Subreaper;
+use relay_tree::RelayTree;
+use round::Round;
 use signals::{Caught, SignalQueue};
-pub(crate) use start::{PmiRanks, fork_ranks};
+pub(crate) use start::fork_ranks;
 pub use start::{run_agent, run_local, run_remote};
 pub(crate) use timing::{FAILURE_HANDLER_TIMEOUT, KILL_DELAY};
 pub use workers::{run_custom, run_worker};
@@ -46,7 +53,7 @@ enum Upstream {
     Lost(Option<Instant>),
 }
 
-/// The parts of a supervisor that owns its process, as one in a thread of rank 0 does not.
+/// The parts of a supervisor that owns its process, as one in a thread of a rank does not.
 struct ProcessState {
     signals: SignalQueue,
     subreaper: Subreaper,
@@ -57,10 +64,15 @@ struct Supervisor {
     upstream: Upstream,
     process_state: Option<ProcessState>,
     listener: Listener,
-    /// Consecutive.
+    /// Under a PMI launcher, the first is the one that this supervisor is a thread of, and the others come as they join.
     ranks: Vec<LocalRank>,
-    /// In rank order.
+    /// In rank order, but for relays.
     child_hosts: Vec<ChildHost>,
+    round: Round,
+    /// In rank 0 under a PMI launcher, until all ranks have joined.
+    relay_tree: Option<RelayTree>,
+    /// Whether it falls to this supervisor to report the loss of its parent.
+    is_witness: bool,
     events: PendingEvents,
     /// At the root of a job with a remote rank 0.
     stdin: Option<InputReader>,
@@ -86,6 +98,9 @@ impl Supervisor {
             listener,
             ranks: Vec::new(),
             child_hosts: Vec::new(),
+            round: Round::default(),
+            relay_tree: None,
+            is_witness: false,
             events: PendingEvents::new(verbose),
             stdin: None,
             input: None,
@@ -151,15 +166,20 @@ impl Supervisor {
     fn dispatch_events(&mut self) {
         loop {
             let now = Instant::now();
-            for frame in self.events.take() {
-                match &mut self.upstream {
-                    Upstream::Root(coordinator) => match (ControlEvent::from_frame(&frame), &mut self.stdin) {
-                        (Some(ControlEvent::InputTaken { count }), Some(stdin)) => stdin.take(count),
-                        _ => coordinator.handle_event(&frame, now),
-                    },
-                    Upstream::Parent(connection) => connection.send(frame),
-                    Upstream::Lost(_) => {}
+            let mut frames = Vec::from_iter(self.events.take().into_iter().filter_map(|it| self.round.intercept(it)));
+            frames.extend(self.round.take_combined());
+            let is_idle = frames.is_empty();
+            match &mut self.upstream {
+                Upstream::Root(coordinator) => {
+                    for frame in frames {
+                        match (ControlEvent::from_frame(&frame), &mut self.stdin) {
+                            (Some(ControlEvent::InputTaken { count }), Some(stdin)) => stdin.take(count),
+                            _ => coordinator.handle_event(&frame, now),
+                        }
+                    }
                 }
+                Upstream::Parent(connection) if !is_idle => connection.send(frames.concat()),
+                Upstream::Parent(_) | Upstream::Lost(_) => {}
             }
             if let Upstream::Root(coordinator) = &mut self.upstream {
                 coordinator.tick(now);
@@ -170,7 +190,8 @@ impl Supervisor {
                     }
                 }
             }
-            if self.events.is_empty() {
+            // The last rank to join may have completed a round.
+            if is_idle && self.events.is_empty() {
                 return;
             }
         }
@@ -194,10 +215,5 @@ impl Supervisor {
         if !std::mem::replace(&mut self.has_lost_output, true) {
             self.events.interrupt(signal, true, format_args!("{cause}"));
         }
-    }
-
-    fn local_rank(&mut self, rank: gasnet_base::Rank) -> Option<&mut LocalRank> {
-        let index = rank.checked_sub(self.ranks.first()?.rank)?;
-        self.ranks.get_mut(index as usize)
     }
 }

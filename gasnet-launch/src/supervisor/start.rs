@@ -1,11 +1,10 @@
-//! The places where a supervisor runs, but for those of the custom spawner.
+//! The places where a supervisor runs, but for those of the custom spawner and of PMI launchers.
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use gasnet_base::system::SignalsBlocked;
 use gasnet_base::system::descriptors;
@@ -26,7 +25,10 @@ use crate::settings;
 use crate::wire::{self, ControlConnection, Framed, PROTOCOL};
 
 /// Descriptors left for everything but ranks and hosts.
-const SPARE_DESCRIPTORS: u64 = 256 + 2 * listener::SPARE_PENDING as u64;
+pub(super) const SPARE_DESCRIPTORS: u64 = 256 + 2 * listener::SPARE_PENDING as u64;
+/// Those of them that a supervisor cannot do without.
+pub(super) const BASE_DESCRIPTORS: u64 = 16;
+pub(super) const DESCRIPTOR_CURE: &str = "raise `ulimit -Hn`, or run fewer ranks on a host";
 
 /// `gasnetrun` with every rank on this host. They share its streams.
 pub fn run_local(job: &Job) -> Result<i32> {
@@ -87,7 +89,7 @@ pub(super) fn serve_parent(
 /// # Safety
 /// No other thread holds a lock or owns data that the calling thread uses afterwards.
 pub(crate) unsafe fn fork_ranks(size: Rank) -> Result<(Rank, ContactInfo)> {
-    let (upstream, listener) = (root(size)?, open_listener(size, 0)?);
+    let (upstream, listener) = (root(size)?, open_listener(size, 0, false)?);
     let (verbose, status_signal) = (settings::SPAWN_VERBOSE.read()?, settings::STATUS_SIGNAL.read()?.0);
     let (subreaper, parent, host) = (Subreaper::open(), rustix::process::getpid(), report::host_name());
     let no_input = File::open("/dev/null").map_err(setup_error("open /dev/null"))?;
@@ -126,29 +128,6 @@ pub(crate) unsafe fn fork_ranks(size: Rank) -> Result<(Rank, ContactInfo)> {
     system::end_process(Supervisor { ranks, ..Supervisor::new(upstream, Some(process_state), listener, verbose) }.run())
 }
 
-/// The ranks of a PMI launcher, to be supervised by a thread of rank 0.
-pub(crate) struct PmiRanks(Supervisor);
-
-impl PmiRanks {
-    pub(crate) fn expect(size: Rank, tcp: Option<TcpListener>) -> Result<Self> {
-        let mut listener = open_listener(size, 0)?;
-        tcp.into_iter().try_for_each(|tcp| listener.add_tcp(tcp)).map_err(setup_error("listen"))?;
-        let ranks = (0..size).map(|rank| LocalRank::new(rank, None, Vec::new(), "an unknown host")).collect();
-        Ok(Self(Supervisor { ranks, ..Supervisor::new(root(size)?, None, listener, settings::SPAWN_VERBOSE.read()?) }))
-    }
-
-    pub(crate) fn contact(&self) -> ContactInfo {
-        self.0.listener.contact.clone()
-    }
-
-    /// For when every rank has the contact info.
-    pub(crate) fn supervise(mut self, join_limit: Duration) {
-        let due = Instant::now() + join_limit;
-        self.0.ranks.iter_mut().for_each(|rank| rank.expect_by(due));
-        self.0.run();
-    }
-}
-
 pub(super) fn setup_error<E: std::fmt::Display>(call: &'static str) -> impl Fn(E) -> Error {
     move |error| Error::failed(format!("cannot set up the job's supervisor: {call}: {error}"))
 }
@@ -157,15 +136,32 @@ pub(super) fn root(size: Rank) -> Result<Upstream> {
     Ok(Upstream::Root(Box::new(Coordinator::new(size, Timing::from_settings(size)?))))
 }
 
-fn open_listener(ranks: Rank, child_hosts: usize) -> Result<Listener> {
-    descriptors::allow(3 * (u64::from(ranks) + child_hosts as u64) + SPARE_DESCRIPTORS);
-    Listener::open(ranks).map_err(setup_error("bind to a Unix socket"))
+/// A rank whose output is relayed takes two pipes besides its connection.
+fn open_listener(ranks: Rank, child_hosts: usize, is_relayed: bool) -> Result<Listener> {
+    let connections = u64::from(ranks) * if is_relayed { 3 } else { 1 } + 2 * child_hosts as u64;
+    descriptors::allow(connections + SPARE_DESCRIPTORS);
+    let (needed, limit) = (connections + BASE_DESCRIPTORS, descriptors::hard_limit());
+    if needed > limit {
+        let (hosts, cure) = match child_hosts {
+            0 => (String::new(), ""),
+            _ => (format!(" and {child_hosts} logins"), ", or lower GASNET_SSH_OUT_DEGREE"),
+        };
+        return Err(Error::failed(format!(
+            "the launcher on {} needs {needed} open files for {ranks} ranks{hosts}, but the limit is {limit}; \
+             {DESCRIPTOR_CURE}{cure}",
+            report::host_name()
+        )));
+    }
+    ContactInfo::random()
+        .and_then(|contact| Listener::open(contact, ranks))
+        .map_err(setup_error("bind to a Unix socket"))
 }
 
 pub(super) fn for_own_process(upstream: Upstream, ranks: Rank, child_hosts: usize, job: &Job) -> Result<Supervisor> {
     let signals = SignalQueue::install(job.status_signal).map_err(setup_error("pipe2"))?;
     let process_state = ProcessState { signals, subreaper: Subreaper::open(), status_signal: job.status_signal };
-    Ok(Supervisor::new(upstream, Some(process_state), open_listener(ranks, child_hosts)?, job.verbose))
+    let listener = open_listener(ranks, child_hosts, matches!(upstream, Upstream::Parent(_)))?;
+    Ok(Supervisor::new(upstream, Some(process_state), listener, job.verbose))
 }
 
 impl Supervisor {

@@ -3,7 +3,6 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io;
-use std::net::SocketAddr;
 use std::path::Path;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
@@ -12,6 +11,7 @@ use gasnet_base::{Error, Rank, Result, report};
 use rustix::net::Shutdown;
 use rustix::net::sockopt::{self, Timeout};
 
+use super::listener::Caller;
 use super::signals::INTERRUPTS;
 use super::start::{for_own_process, root, serve_parent, setup_error};
 use super::{ChildHost, PollSource, Supervisor, process};
@@ -104,7 +104,8 @@ impl Supervisor {
                 due.get_or_insert_with(limit);
             }
             let admitted = self.listener.admit().map_err(failed("accept"))?;
-            for (wanted_rank, mut connection) in admitted.into_iter().take(job.size as usize - workers.len()) {
+            for (caller, mut connection) in admitted.into_iter().take(job.size as usize - workers.len()) {
+                let Caller::Rank(wanted_rank) = caller else { continue };
                 connection.send(ControlCommand::Accepted {}.to_frame());
                 connection.watch(poller, PollSource::Listener, false).map_err(failed("epoll_ctl"))?;
                 workers.push(Worker { wanted_rank, host: host_of(&connection), connection });
@@ -116,8 +117,7 @@ impl Supervisor {
 }
 
 fn host_of(connection: &ControlConnection) -> String {
-    let peer = rustix::net::getpeername(connection.reader()).ok().flatten();
-    peer.and_then(|peer| SocketAddr::try_from(peer).ok()).map_or_else(report::host_name, |peer| peer.ip().to_string())
+    connection.peer_address().map_or_else(report::host_name, |address| address.to_string())
 }
 
 /// Where no worker asks for a rank, those of a host get consecutive ones.
@@ -138,7 +138,7 @@ pub fn run_worker(contact: &str, wanted_rank: Option<Rank>) -> Result<i32> {
     let contact = ContactInfo::parse(contact)
         .ok_or_else(|| Error::failed("the worker's command is garbled; GASNET_CSPAWN_CMD must pass %C on unchanged"))?;
     let (mut socket, mut frame) =
-        (crate::rank::reach(&contact, wanted_rank.unwrap_or(ANY_RANK), "amudprun")?, Vec::new());
+        (crate::dial::reach(&contact, wanted_rank.unwrap_or(ANY_RANK), "amudprun")?, Vec::new());
     let no_job = || Error::peer_lost("amudprun ended before it gave this worker a rank");
     wire::read_frame(&mut socket, &mut frame).map_err(|_| no_job())?;
     let (mut job, placement) = <(Job, Vec<HostRanks>)>::from_frame(&frame).ok_or_else(no_job)?;

@@ -1,13 +1,16 @@
 //! A supervisor's end of a connection. It never blocks.
 
 use std::collections::VecDeque;
+use std::io::IoSlice;
+use std::mem::MaybeUninit;
+use std::net::{IpAddr, SocketAddr};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::buffer::spare_capacity;
 use rustix::io::Errno;
-use rustix::net::sockopt;
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sockopt};
 
 use super::frame_length;
 use crate::poller::{PolledFd, Poller};
@@ -17,6 +20,8 @@ pub(crate) type Frame = Arc<Vec<u8>>;
 
 const LEAST_READ: usize = 4096;
 const MOST_READ: usize = 1 << 20;
+/// An empty inbox keeps no more, since it may be a rank's memory.
+const KEPT_ROOM: usize = 128 << 10;
 
 /// A host that stops answering is given up after 90 s. Its kernel answers for a process that is merely slow.
 pub(crate) fn tune_tcp(socket: impl AsFd) -> std::io::Result<()> {
@@ -60,6 +65,11 @@ impl ControlConnection {
         self.reader.as_fd()
     }
 
+    /// `None` unless it is a TCP connection.
+    pub(crate) fn peer_address(&self) -> Option<IpAddr> {
+        SocketAddr::try_from(rustix::net::getpeername(self.reader()).ok()??).ok().map(|peer| peer.ip())
+    }
+
     fn writer(&self) -> BorrowedFd<'_> {
         self.writer.as_ref().unwrap_or(&self.reader).as_fd()
     }
@@ -83,8 +93,19 @@ impl ControlConnection {
     pub(crate) fn send(&mut self, frame: impl Into<Frame>) {
         let frame = frame.into();
         self.backlog += frame.len();
-        self.outbox.push_back(frame);
+        self.outbox.extend(Some(frame).filter(|frame| !frame.is_empty()));
         self.flush();
+    }
+
+    /// Over a Unix socket. False, with nothing sent, if the file cannot go now.
+    pub(crate) fn send_with_file(&mut self, frame: &[u8], file: BorrowedFd<'_>) -> bool {
+        let (files, mut space) = ([file], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        control.push(SendAncillaryMessage::ScmRights(&files));
+        let send =
+            || rustix::net::sendmsg(self.writer(), &[IoSlice::new(frame)], &mut control, SendFlags::NOSIGNAL).ok();
+        let sent = (self.backlog == 0).then(send).flatten();
+        sent.inspect(|&count| self.send(frame[count..].to_vec())).is_some()
     }
 
     pub(crate) fn flush(&mut self) {
@@ -126,6 +147,9 @@ impl ControlConnection {
         let rest = &self.inbox[self.taken..];
         let frame = rest.get(..frame_length(rest)?)?.to_vec();
         self.taken += frame.len();
+        if self.taken == self.inbox.len() {
+            self.inbox().shrink_to(KEPT_ROOM);
+        }
         Some(frame)
     }
 }

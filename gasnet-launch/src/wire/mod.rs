@@ -2,16 +2,19 @@
 
 mod codec;
 mod connection;
+mod round_data;
+pub(crate) mod shared_table;
 
 use gasnet_base::Rank;
 use wincode::{SchemaRead, SchemaWrite};
 
 pub(crate) use codec::{Framed, frame_length, read_frame};
 pub(crate) use connection::{ControlConnection, Frame, tune_tcp};
+pub(crate) use round_data::{Parcel, RoundData};
 
 /// Changes whenever the fields of a message do. `Hello` and `Refused` never change. A message's tag is its
 /// position, so a new one goes last.
-pub(crate) const PROTOCOL: u32 = 3;
+pub(crate) const PROTOCOL: u32 = 4;
 
 #[derive(Clone, Debug, PartialEq, SchemaRead, SchemaWrite)]
 #[wincode(tag_encoding = "u8")]
@@ -27,15 +30,14 @@ pub(crate) enum ControlEvent<'a> {
         host: &'a [u8],
         build: &'a [u8],
     },
-    /// A rank's part in an all-gather.
-    Gather {
+    /// In place of `Joined`, for a rank whose host and build are those of one that has joined.
+    JoinedLike {
         rank: Rank,
-        part: &'a [u8],
+        like: Rank,
     },
-    /// A rank's parts in an all-to-all.
-    Scatter {
-        rank: Rank,
-        parts: Vec<&'a [u8]>,
+    /// The part of a rank, or of a whole subtree, in a start-up collective.
+    Contributed {
+        data: RoundData<'a>,
     },
     /// A message for the user. It sets the job's status, but ends nothing yet.
     Failing {
@@ -70,9 +72,13 @@ pub(crate) enum ControlEvent<'a> {
     },
     /// Everything below this supervisor has ended.
     Done {},
-    /// A rank that may still be running never arrived.
-    Missing {
-        text: &'a [u8],
+    /// In place of `Hello`, from the relay in that rank. Further relays may connect to it at `port`. Without one, it
+    /// asks to be taken as a child.
+    RelayHello {
+        token: u128,
+        protocol: u32,
+        rank: Rank,
+        port: Option<u16>,
     },
     /// The answer to a `Probe`. `is_stalled` means that the reader of the rank's output is behind.
     Activity {
@@ -93,13 +99,20 @@ pub(crate) enum ControlCommand<'a> {
         why: &'a [u8],
     },
     Accepted {},
-    Gathered {
-        parts: Vec<&'a [u8]>,
+    /// The root's answer to a `RelayHello`, if another relay is to be the parent.
+    Redirected {
+        address: &'a [u8],
     },
-    Scattered {
-        rank: Rank,
-        parts: Vec<&'a [u8]>,
+    /// Every supervisor now knows the ranks and hosts below it.
+    AllJoined {},
+    /// The receiver is the one to tell the user, should the root in rank 0 be lost.
+    Witness {},
+    /// The result of a start-up collective.
+    Combined {
+        data: RoundData<'a>,
     },
+    /// For a rank, the result of an all-gather, in a file that comes with this message.
+    SharedTable {},
     /// The job has ended. A `SIGQUIT` handler may take this long.
     Quit {
         status: i32,
@@ -141,8 +154,8 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
         #[test]
-        fn a_frame_decodes_whole_and_never_in_part(rank: Rank, parts: Vec<Vec<u8>>, cut: prop::sample::Index) {
-            let event = ControlEvent::Scatter { rank, parts: parts.iter().map(Vec::as_slice).collect() };
+        fn a_frame_decodes_whole_and_never_in_part(words: Vec<u64>, cut: prop::sample::Index) {
+            let event = ControlEvent::Contributed { data: RoundData::Minimum { words } };
             let frame = event.to_frame();
             prop_assert_eq!(frame_length(&frame), Some(frame.len()));
             prop_assert_eq!(ControlEvent::from_frame(&frame[..cut.index(frame.len())]), None);
@@ -169,14 +182,6 @@ mod tests {
         let hello = ControlEvent::Hello { token: 1, protocol: 2, rank: 3 };
         assert_eq!(hello.to_frame(), frame(&[&[0], &1u128.to_le_bytes(), &[2, 0, 0, 0, 3, 0, 0, 0]]));
         assert_eq!(ControlCommand::Refused { why: b"x" }.to_frame(), frame(&[&[0], &1u64.to_le_bytes(), b"x"]));
-    }
-
-    #[test]
-    fn the_largest_job_and_a_large_part_fit_a_frame() {
-        let (mut parts, large) = (vec![&b""[..]; crate::settings::MAX_RANKS as usize], vec![0; 40 << 20]);
-        parts[0] = &large;
-        let command = ControlCommand::Gathered { parts };
-        assert!(ControlCommand::from_frame(&command.to_frame()) == Some(command));
     }
 
     fn lengths_and_noise() -> impl Strategy<Value = Vec<u8>> {

@@ -22,7 +22,9 @@ const DEFAULT_PMIRUN: Option<&str> = option_env!("GASNET_DEFAULT_PMIRUN_CMD");
 const SLURM_PMIRUN: &str = "srun --mpi=pmi2 --kill-on-bad-exit=1 -n %N %C";
 
 pub fn launch(options: &Options, spawner: Spawner) -> Result<i32> {
-    let under_slurm = (given("SLURM_JOB_ID").is_some() && given("MPIRUN_CMD").is_none()).then_some(SLURM_PMIRUN);
+    // A Cray EX has Slurm, or else PBS with PALS.
+    let has_slurm = given("SLURM_JOB_ID").is_some() || settings::is_cray_ex() && given("PBS_JOBID").is_none();
+    let under_slurm = (has_slurm && given("MPIRUN_CMD").is_none()).then_some(SLURM_PMIRUN);
     let for_pmi =
         given("PMIRUN_CMD").or(DEFAULT_PMIRUN.or(under_slurm).map(Into::into)).filter(|_| spawner == Spawner::Pmi);
     let (variable, template) = match for_pmi {
