@@ -18,6 +18,7 @@ const CRAY_LIBRARIES: [&str; 4] =
 const LONGEST_VALUE: usize = 1024;
 
 struct Calls {
+    is_crays: bool,
     init: unsafe extern "C" fn(*mut c_int, *mut c_int, *mut c_int, *mut c_int) -> c_int,
     job_id: unsafe extern "C" fn(*mut u8, c_int) -> c_int,
     put: unsafe extern "C" fn(*const c_char, *const c_char) -> c_int,
@@ -47,7 +48,7 @@ pub(super) fn open() -> Result<Box<dyn ProcessManager>> {
     // SAFETY: each argument is an integer to fill in.
     check("PMI2_Init", unsafe { (calls.init)(&mut 0, &mut size, &mut rank, &mut 0) })?;
     // Another launcher's library finds no server, and runs as a job of one rank.
-    if given("PALS_RANKID").is_some_and(|expected| chosen.is_none() && expected != rank.to_string()) {
+    if chosen.is_none() && (given("PALS_RANKID") != Some(rank.to_string()) || size == 1 && !calls.is_crays) {
         return Err(Error::unavailable(format!(
             "{name} takes this process for rank {rank} of {size}, so it is not Cray's"
         )));
@@ -61,6 +62,7 @@ impl Calls {
         // SAFETY: the fields have the types that pmi2.h declares.
         let find = || unsafe {
             Some(Self {
+                is_crays: library.address(c"PMI_Get_numpes_on_smp").is_some(),
                 init: library.function(c"PMI2_Init")?,
                 job_id: library.function(c"PMI2_Job_GetId")?,
                 put: library.function(c"PMI2_KVS_Put")?,

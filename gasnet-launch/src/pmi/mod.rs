@@ -161,7 +161,7 @@ fn open_manager(may_be_several: bool) -> Result<Result<Box<dyn ProcessManager>, 
         (speaks_pmi && !uses_library, "PMI-1 and PMI-2", &|| socket::open(version)),
         (is_auto || version == PmiVersion::Pmix, "PMIx", &pmix::open),
         (is_cray && may_use_2 && !has_library, "Cray's PMI", &library::open),
-        (is_auto && may_be_several && mpi::is_linked(), "initialising MPI", &mpi::start_and_open),
+        (is_auto && may_be_several && mpi::is_linked(), "initialising MPI", &|| mpi::start_and_open().and_then(of_several)),
     ];
     let mut tried = Vec::new();
     for (_, name, open) in candidates.into_iter().filter(|(is_tried, ..)| *is_tried) {
@@ -171,6 +171,11 @@ fn open_manager(may_be_several: bool) -> Result<Result<Box<dyn ProcessManager>, 
         }
     }
     Ok(Err(tried))
+}
+
+/// An MPI that does not know the launcher runs each process alone.
+fn of_several(manager: Box<dyn ProcessManager>) -> Result<Box<dyn ProcessManager>> {
+    if manager.size() > 1 { Ok(manager) } else { Err(Error::unavailable("it runs alone")) }
 }
 
 fn no_bootstrap(job_size: Option<&JobSize>, tried: &[String]) -> Error {

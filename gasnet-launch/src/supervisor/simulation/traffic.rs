@@ -57,7 +57,7 @@ fn replay(recorded: &[Contribution], host: Rank, neighbors: &[Rank], index: usiz
             [(0, bytes)] => Parcel { from, to: neighbors[0], bytes }.to_frame(),
             [(0, of_both), (1, _)] => {
                 let bytes = &of_both.repeat(neighbors.len().div_ceil(2));
-                neighbors.iter().flat_map(|&to| Parcel { from, to, bytes }.to_frame()).collect()
+                Vec::from_iter(neighbors.iter().map(|&to| Parcel { from, to, bytes }.to_frame())).concat()
             }
             _ => panic!("an exchange leaves its host: {parts:?}"),
         },
@@ -215,17 +215,19 @@ impl Tree {
 fn no_process_moves_2_kb_for_each_rank_or_holds_more_than_its_own_connections() {
     if let Some((probe, size)) = case() {
         let calls = record(probe);
-        print!("figures:");
+        let mut figures = String::from("figures:");
         for mut tree in [Tree::under_pmi(size), Tree::under_ssh(size)] {
             tree.start(&calls);
             let most = |count: fn(&Host) -> usize| tree.hosts.iter().map(count).max().unwrap();
             // A relay is a thread of a rank.
             let bytes = most(|host| host.sent.max(host.received)) + tree.most_for_a_rank;
-            print!(" {} {}", bytes.div_ceil(size as usize), most(|host| host.ranks.len() + host.children.len()));
+            figures += &format!(" {} {}", bytes.div_ceil(size as usize), most(|host| host.ranks.len() + host.children.len()));
         }
-        return println!();
+        return println!("{figures}");
     }
-    for ((conduit, _), size) in CONDUITS.into_iter().flat_map(|it| [1_000, 10_000, 100_000].map(|size| (it, size))) {
+    // The largest job takes seconds, so only the conduit with the longest addresses runs it.
+    let cases = CONDUITS.into_iter().flat_map(|(conduit, _)| [(conduit, 1_000), (conduit, 10_000)]);
+    for (conduit, size) in cases.chain([("tcp", 100_000)]) {
         let figures = run_case(conduit, size);
         assert_eq!(figures.len(), 4);
         for (launcher, &[bytes, connections]) in ["PMI", "ssh"].into_iter().zip(figures.as_chunks().0) {
