@@ -33,12 +33,6 @@ pub trait Bootstrap {
     /// A part for a rank of this host does not leave the host.
     fn exchange(&self, outgoing: &[(Rank, &[u8])]) -> Result<Vec<(Rank, Vec<u8>)>>;
 
-    /// Sends `to_each[r]` to rank `r`, and returns what each rank sent here. The job's cost is quadratic.
-    fn all_to_all(&self, to_each: &[Vec<u8>]) -> Result<Vec<Vec<u8>>> {
-        let outgoing = Vec::from_iter((0..).zip(to_each.iter().map(Vec::as_slice)));
-        Ok(self.exchange(&outgoing)?.into_iter().map(|(_, part)| part).collect())
-    }
-
     fn barrier(&self) -> Result<()> {
         self.minimum(&[]).map(drop)
     }

@@ -161,7 +161,9 @@ fn open_manager(may_be_several: bool) -> Result<Result<Box<dyn ProcessManager>, 
         (speaks_pmi && !uses_library, "PMI-1 and PMI-2", &|| socket::open(version)),
         (is_auto || version == PmiVersion::Pmix, "PMIx", &pmix::open),
         (is_cray && may_use_2 && !has_library, "Cray's PMI", &library::open),
-        (is_auto && may_be_several && mpi::is_linked(), "initialising MPI", &|| mpi::start_and_open().and_then(of_several)),
+        (is_auto && may_be_several && mpi::is_linked(), "initialising MPI", &|| {
+            mpi::start_and_open().and_then(of_several)
+        }),
     ];
     let mut tried = Vec::new();
     for (_, name, open) in candidates.into_iter().filter(|(is_tried, ..)| *is_tried) {

@@ -54,7 +54,8 @@ fn threads_exchange_through_the_bootstrap() {
     let received = run_ranks(3, |bootstrap| {
         let rank = bootstrap.rank() as u8;
         assert!(bootstrap.all_gather(&vec![rank; rank.into()]).unwrap().iter().eq([&[][..], &[1], &[2, 2]]));
-        bootstrap.all_to_all(&[vec![rank, 0], vec![rank, 1], vec![rank, 2]]).unwrap()
+        let incoming = bootstrap.exchange(&[(0, &[rank, 0]), (1, &[rank, 1]), (2, &[rank, 2])]).unwrap();
+        Vec::from_iter(incoming.into_iter().map(|(_, part)| part))
     });
     assert_eq!(received[1], [[0, 1], [1, 1], [2, 1]]);
 }

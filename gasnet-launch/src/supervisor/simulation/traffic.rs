@@ -221,7 +221,8 @@ fn no_process_moves_2_kb_for_each_rank_or_holds_more_than_its_own_connections() 
             let most = |count: fn(&Host) -> usize| tree.hosts.iter().map(count).max().unwrap();
             // A relay is a thread of a rank.
             let bytes = most(|host| host.sent.max(host.received)) + tree.most_for_a_rank;
-            figures += &format!(" {} {}", bytes.div_ceil(size as usize), most(|host| host.ranks.len() + host.children.len()));
+            figures +=
+                &format!(" {} {}", bytes.div_ceil(size as usize), most(|host| host.ranks.len() + host.children.len()));
         }
         return println!("{figures}");
     }
