@@ -1,20 +1,22 @@
 //! The memory that a rank keeps to itself for peers that it never uses, as the kernel counts it.
 
-use std::cell::Cell;
+use std::sync::OnceLock;
 
 use gasnet_base::bootstrap::{Bootstrap, RankTable};
 use gasnet_base::{Rank, Result};
+use gasnet_core::conduit::Probe;
 
 use super::{CONDUITS, RANKS_PER_HOST, case, host_name, run_case, start_rank};
 use crate::wire::shared_table;
+
+/// ibv connects by rank, so its probe of the rails would never be answered. Its process reports what the conduit has
+/// added to these figures by its first barrier, when it has made its tables.
+static BEFORE_IBV: OnceLock<[usize; 2]> = OnceLock::new();
 
 /// A test double for the rest of a job whose rank 0, alone on its host, is real. The others say what it says, but for
 /// their hosts and their IP addresses. So its pings come back to it.
 struct Mirror {
     size: Rank,
-    /// ibv connects by rank, so its ping comes back only in a job of one. It pings between the first two barriers.
-    is_ibv: bool,
-    barriers: Cell<usize>,
 }
 
 impl Mirror {
@@ -37,11 +39,13 @@ impl Bootstrap for Mirror {
     }
 
     fn size(&self) -> Rank {
-        if self.is_ibv && self.barriers.get() == 1 { 1 } else { self.size }
+        self.size
     }
 
     fn minimum(&self, mine: &[u64]) -> Result<Vec<u64>> {
-        self.barriers.update(|count| count + usize::from(mine.is_empty()));
+        if let Some(&before) = BEFORE_IBV.get().filter(|_| mine.is_empty()) {
+            report_growth(before);
+        }
         Ok(mine.to_vec())
     }
 
@@ -62,9 +66,17 @@ impl Bootstrap for Mirror {
     }
 }
 
-fn resident_kibibytes(kind: &str) -> String {
+/// The private and the shared ones.
+fn resident_kibibytes() -> [usize; 2] {
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
-    status.split_once(kind).unwrap().1.split_whitespace().next().unwrap().to_owned()
+    ["RssAnon:", "RssShmem:"]
+        .map(|kind| status.split_once(kind).unwrap().1.split_whitespace().next().unwrap().parse().unwrap())
+}
+
+fn report_growth(before: [usize; 2]) -> ! {
+    let [private, shared] = resident_kibibytes();
+    println!("figures: {} {}", private.saturating_sub(before[0]), shared.saturating_sub(before[1]));
+    std::process::exit(0)
 }
 
 #[test]
@@ -73,16 +85,19 @@ fn an_unused_peer_costs_a_rank_under_32_private_bytes() {
     if let Some((probe, size)) = case() {
         // A huge page would round each figure up.
         rustix::thread::disable_transparent_huge_pages(true).unwrap();
-        let is_ibv = std::env::var_os("DOUBLE_PORTS").is_some();
-        start_rank(&Mirror { size, is_ibv, barriers: Cell::new(0) }, probe, 0);
-        return println!("figures: {} {}", resident_kibibytes("RssAnon:"), resident_kibibytes("RssShmem:"));
+        let probe_ibv: Probe = |rank_info| {
+            BEFORE_IBV.get_or_init(resident_kibibytes);
+            ibv_conduit::probe(rank_info)
+        };
+        start_rank(&Mirror { size }, std::env::var_os("DOUBLE_PORTS").map_or(probe, |_| probe_ibv), 0);
+        report_growth([0; 2]);
     }
-    let costs = CONDUITS.map(|(conduit, _)| {
+    let [tcp, ofi, ibv_alone] = CONDUITS.map(|(conduit, _)| {
         let [small, large] = SIZES.map(|size| run_case(conduit, size));
-        let [private, shared] =
-            [0, 1].map(|kind| (large[kind].saturating_sub(small[kind]) << 10) / (SIZES[1] - SIZES[0]) as usize);
-        println!("{conduit}: an unused peer costs a rank {private} private bytes, and its host {shared}");
-        private
+        [0, 1].map(|kind| (large[kind].saturating_sub(small[kind]) << 10) / (SIZES[1] - SIZES[0]) as usize)
     });
-    assert!(costs.iter().all(|&private| private < 32));
+    // Core's share is at most the figure with tcp.
+    let ibv = [0, 1].map(|kind| tcp[kind] + ibv_alone[kind]);
+    println!("an unused peer's bytes in a rank, and once on its host: tcp {tcp:?}, ofi {ofi:?}, ibv at most {ibv:?}");
+    assert!([tcp, ofi, ibv].iter().all(|&[private, _]| private < 32));
 }
