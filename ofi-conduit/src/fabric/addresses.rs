@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::ptr::null_mut;
 
 use gasnet_base::bootstrap::RankTable;
+use gasnet_base::system::ZeroedSlice;
 use gasnet_base::{Error, Rank, Result};
 use rustix::net::SocketAddrAny;
 use rustix::net::addr::SocketAddrStorage;
@@ -21,7 +22,7 @@ pub(super) struct PeerAddresses {
     /// What `fi_getname` gave each rank. All have the same provider and protocol.
     names: RankTable,
     /// By rank: one more than its place in `inserted`, or 0. Pages that stay zeros cost nothing.
-    places: Vec<u32>,
+    places: ZeroedSlice<u32>,
     inserted: Vec<sys::fi_addr_t>,
     copies_table: bool,
 }
@@ -39,7 +40,7 @@ impl Endpoint {
 
     /// `copies_table` says that the provider takes time for all its entries at each insertion.
     pub(crate) fn set_peers(&mut self, names: RankTable, copies_table: bool) {
-        let places = vec![0; self.host_names.len()];
+        let places = ZeroedSlice::new(self.host_names.len());
         self.peers = Some(PeerAddresses { names, places, inserted: Vec::new(), copies_table });
     }
 

@@ -41,7 +41,8 @@ fn run_case(conduit: &str, size: Rank) -> Vec<usize> {
         "ibv" => job.on_verbs_double("a").env("GASNET_CONNECT_STATIC", "0"),
         _ => job.envs(Libfabric::System.environment("tcp")),
     };
-    let outcome = job.env(CASE, format!("{conduit} {size}")).seconds(300).run();
+    // `malloc_trim` gives back all that is free only in the main arena, and a test has a thread of its own.
+    let outcome = job.env("MALLOC_ARENA_MAX", "1").env(CASE, format!("{conduit} {size}")).seconds(300).run();
     let (_, figures) = outcome.assert_success().stdout.split_once("figures:").expect("the inner test ran");
     figures.split_whitespace().map_while(|word| word.parse().ok()).collect()
 }
