@@ -16,6 +16,7 @@ use crate::{Error, Result, Team};
 
 const MOST_HANDLERS: usize = 256;
 
+static HAS_SERVED: AtomicBool = AtomicBool::new(false);
 static IS_CLOSED: AtomicBool = AtomicBool::new(false);
 /// How many handlers are running behind the gate.
 static ADMITTED: AtomicUsize = AtomicUsize::new(0);
@@ -40,6 +41,10 @@ impl<'env> Handlers<'env> {
     pub(crate) unsafe fn serve<R>(&self, work: impl FnOnce() -> R) -> Result<R> {
         if self.0.len() > MOST_HANDLERS {
             refuse!("the job has {} handlers, but the most is {MOST_HANDLERS}; combine some", self.0.len());
+        }
+        // The first job's teams would run these handlers without passing the gate.
+        if HAS_SERVED.swap(true, SeqCst) {
+            refuse!("this process has run a job already; call `Job::test` only on the thread of the #[test]");
         }
         let _closes_at_the_end = Gate;
         for (index, (description, code)) in self.0.iter().enumerate() {

@@ -1,7 +1,7 @@
 //! What ends a job, and how `Job::test` reports it.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Mutex;
+use std::sync::{Barrier, Mutex};
 
 use gasnet_rs::{Job, Rank, Result, Team};
 
@@ -91,6 +91,36 @@ fn a_name_from_another_job_cannot_make_a_handler_read_beyond_its_message() {
     job.on_request("long", |_, _: &[u64; 4]| Ok(()));
     let body = |world: &Team| world.request(0, foreign, &1).and_then(|()| until_the_job_ends(world));
     assert_fails(job, body, &["its 1 bytes are not a `[u64; 4]`"]);
+}
+
+#[test]
+fn a_second_job_cannot_leave_its_handlers_to_the_first() {
+    /// Holds the second job's thread in its handlers' destructors, while the first job sends.
+    struct Pause<'a>(&'a Barrier);
+    impl Drop for Pause<'_> {
+        fn drop(&mut self) {
+            self.0.wait();
+            self.0.wait();
+        }
+    }
+    let (barrier, first) = (Barrier::new(2), Job::new(1).on_request("first", |_, &()| Ok(())));
+    let second_job = || {
+        let (pause, mut job) = (Pause(&barrier), Job::new(1));
+        job.on_request("first", |_, &()| panic!("it ran after it was dropped"));
+        job.on_reply("pause", move |_, &()| Ok(_ = std::hint::black_box(&pause)));
+        job.test(|_| Ok(()));
+    };
+    let body = |world: &Team| {
+        std::thread::scope(|threads| {
+            threads.spawn(second_job);
+            barrier.wait();
+            world.request(0, first, &()).unwrap();
+            world.poll();
+            barrier.wait();
+        });
+        Ok(())
+    };
+    assert_fails(Job::new(1), body, &["this process has run a job already"]);
 }
 
 #[test]
