@@ -36,7 +36,9 @@ impl NetworkTransport {
         }
         // A peer that polls returns what it owes at each of its checks, however many ranks flood it.
         let is_away = now >= *state.out_of_credits_since.get_or_insert(now) + 3 * self.check_period();
-        (is_away && queue.bytes() < MOST_REQUEST_BYTES && !self.is_over_total(queue)).then(|| {
+        // A taken packet would come back behind this one, and may hold all the credits that this one waits for.
+        let has_room = !queue.has_taken_packets() && queue.bytes() < MOST_REQUEST_BYTES && !self.is_over_total(queue);
+        (is_away && has_room).then(|| {
             let mut packet = Packet::empty(route.lane);
             packet.open_message(len);
             packet.turn = Some(state.credits.next_turn());

@@ -15,6 +15,8 @@ mod receiving;
 mod schedule;
 mod sending;
 mod sequence;
+#[cfg(test)]
+mod tests;
 mod transfers;
 
 use std::sync::atomic::Ordering::Relaxed;

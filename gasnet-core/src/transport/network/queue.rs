@@ -17,6 +17,8 @@ pub(super) struct SendQueue {
     /// In its packets.
     bytes: usize,
     transfers: usize,
+    /// The packets that `take_last` gave, and that have yet to come back.
+    taken: usize,
 }
 
 impl SendQueue {
@@ -30,6 +32,10 @@ impl SendQueue {
 
     pub(super) fn transfers(&self) -> usize {
         self.transfers
+    }
+
+    pub(super) fn has_taken_packets(&self) -> bool {
+        self.taken > 0
     }
 
     /// Adds a message to the lane's last packet, unless it does not fit or would overtake a put.
@@ -53,6 +59,7 @@ impl SendQueue {
             .entries
             .pop_back_if(|last| matches!(last, Entry::Packet(last) if last.turn.is_none() && has_room(last)));
         let Entry::Packet(last) = last? else { unreachable!("it is a packet") };
+        self.taken += 1;
         Some(last)
     }
 
@@ -60,6 +67,7 @@ impl SendQueue {
     #[inline]
     pub(super) fn put_back(&mut self, packet: Packet, old_len: usize) {
         self.bytes -= old_len;
+        self.taken -= 1;
         self.push(Entry::Packet(packet));
     }
 
