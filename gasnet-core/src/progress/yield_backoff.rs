@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 /// Idle polls between yields while other threads take the CPU, and the most while none does.
 const FEWEST_POLLS: u32 = 48;
 const MOST_POLLS: u32 = 8192;
-/// Time enough for a running peer's answer, even over TCP.
+/// Time enough for a running peer's answer, even through a socket.
 const SPIN_TIME: Duration = Duration::from_micros(40);
 /// The most waits between two that spin.
 const MOST_HASTY_WAITS: u32 = 256;
