@@ -78,6 +78,8 @@ fn find_imports(module: &[String], code: &[TokenTree], found: &mut Vec<ItemPath>
         match token {
             // A visibility imports nothing.
             TokenTree::Group(_) if before(1) == "pub" => {}
+            // There `crate` is `tests/models`.
+            TokenTree::Group(_) if before(1) == "use" && before(2).replace(' ', "") == "[cfg(all(test,loom))]" => {}
             TokenTree::Group(group) => {
                 let inner: ItemPath = module.iter().cloned().chain((before(2) == "mod").then(|| before(1))).collect();
                 find_imports(&inner, &tokens(group.stream()), found);
