@@ -54,9 +54,9 @@ pub fn local_job(options: &Options) -> Result<Job> {
         remote_shell: Vec::new(),
         logs_in_to_self: false,
         launcher: OsText::default(),
-        out_degree: settings::SSH_OUT_DEGREE.read()?,
+        out_degree: 0,
         login_limit_ms: (settings::SPAWN_TIMEOUT.read()?.0 * 1e3) as u64,
-        alive_seconds: settings::SSH_ALIVE_INTERVAL.read()?.0 as u64,
+        alive_seconds: 0,
         status_signal: settings::STATUS_SIGNAL.read()?.0,
         verbose: settings::SPAWN_VERBOSE.read()?,
     })
@@ -110,6 +110,8 @@ pub fn add_surroundings(job: &mut Job) -> Result<()> {
 
 fn add_remote_shell(job: &mut Job) -> Result<()> {
     job.launcher = crate::own_path()?.into();
+    job.out_degree = settings::SSH_OUT_DEGREE.read()?;
+    job.alive_seconds = settings::SSH_ALIVE_INTERVAL.read()?.0 as u64;
     let text = settings::SSH_CMD.read()?;
     // The original's amudprun gives it to a shell, so it may have options.
     let shell = if Path::new(&text).is_file() { vec![text] } else { crate::split_words("GASNET_SSH_CMD", &text)? };
