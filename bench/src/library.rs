@@ -48,16 +48,22 @@ impl Library {
     /// Returns the executable, which is in `directory`.
     pub fn build(&self, conduit: &str, directory: &Path) -> Result<PathBuf> {
         let words = |words: &[&str]| Vec::from_iter(words.iter().map(|&word| word.to_owned()));
+        let with_run_path = |prefix: &Path, libraries: &[&str]| {
+            let lib = prefix.join("lib").display().to_string();
+            words(&[&["-L", &lib, "-Xlinker", "-rpath", "-Xlinker", &lib], libraries].concat())
+        };
         let (own, compiler, linker, libraries) = match &self.kind {
             Kind::Mpi(bin) => {
                 let reach = if conduit == "smp" { "-UOVER_NETWORK" } else { "-DOVER_NETWORK" };
                 let mpicc = bin.join("mpicc").display().to_string();
-                ([&WHOLE[..], &OVER_MPI].concat(), words(&[&mpicc, "-DOVER_MPI", reach]), words(&[&mpicc]), Vec::new())
+                // Not every mpicc records where its library is.
+                let libraries = bin.parent().map_or_else(Vec::new, |prefix| with_run_path(prefix, &[]));
+                ([&WHOLE[..], &OVER_MPI].concat(), words(&[&mpicc, "-DOVER_MPI", reach]), words(&[&mpicc]), libraries)
             }
             Kind::BareTcp => (OVER_TCP.to_vec(), words(&["cc", "-DOVER_PAIR"]), words(&["cc"]), Vec::new()),
             Kind::Ucx(prefix) => {
-                let [include, lib] = ["include", "lib"].map(|folder| prefix.join(folder).display().to_string());
-                let libraries = words(&["-L", &lib, "-Xlinker", "-rpath", "-Xlinker", &lib, "-luct", "-lucs"]);
+                let include = prefix.join("include").display().to_string();
+                let libraries = with_run_path(prefix, &["-luct", "-lucs"]);
                 (OVER_UCT.to_vec(), words(&["cc", "-DOVER_PAIR", "-I", &include]), words(&["cc"]), libraries)
             }
             Kind::Gasnet(prefix) => {
