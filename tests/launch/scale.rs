@@ -9,7 +9,7 @@ fn a_job_of_256_ranks_on_32_hosts_starts_with_256_open_files() {
     let hosts = Vec::from_iter((1..=32).map(|number| format!("node{number}")));
     let expected = Vec::from_iter(hosts.iter().flat_map(|host| [host.as_str(); 8]));
     for launcher in [format!("mpiexec.hydra -hosts {} -ppn 8", hosts.join(",")), "gasnetrun".into()] {
-        let job = cluster.launch(&format!("prlimit --nofile=256 {launcher} -n 256")).arg(&large).args(["256", "48"]);
+        let job = cluster.launch(&format!("prlimit --nofile=256 {launcher} -n 256")).arg(&large).args(["256", "36"]);
         // The tree has three levels.
         let job = job.env("GASNET_SSH_SERVERS", hosts.join(",")).env("GASNET_SSH_OUT_DEGREE", "4");
         job.seconds(300).run().assert_ran_on(&expected);

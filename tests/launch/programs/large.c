@@ -1,15 +1,20 @@
-/* A job of hundreds of ranks: large OPEN_FILES MOST_OPEN. Checks what a rank holds after init, then teams. */
+/* A job of hundreds of ranks: large OPEN_FILES MOST_OPENED. Checks what a rank holds after init, then teams. */
 #include "job.h"
 
 #include <fcntl.h>
 #include <sys/resource.h>
 
+static int count_open(int limit) {
+  int count = 0;
+  for (int descriptor = 0; descriptor < limit; descriptor++) count += fcntl(descriptor, F_GETFD) >= 0;
+  return count;
+}
+
 static void check_resources(int limit, int most_open) {
   struct rlimit files;
   REQUIRE(getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_max == (rlim_t)limit);
-  int open_files = 0, tables = 0;
-  for (int descriptor = 0; descriptor < limit; descriptor++) open_files += fcntl(descriptor, F_GETFD) >= 0;
-  REQUIRE(open_files <= most_open);
+  REQUIRE(count_open(limit) <= most_open);
+  int tables = 0;
   char line[512];
   FILE *maps = fopen("/proc/self/maps", "r");
   while (fgets(line, sizeof line, maps)) tables += strstr(line, "gasnet-table") != NULL;
@@ -33,9 +38,11 @@ static void check_team(gex_TM_t made, gex_Rank_t last, gex_Rank_t step) {
 }
 
 int main(int argc, char **argv) {
+  /* Hydra leaves a rank many descriptors of its own. */
+  int inherited = count_open(atoi(argv[1]));
   join(&argc, &argv);
   gasnet_set_waitmode(GASNET_WAIT_BLOCK);
-  check_resources(atoi(argv[1]), atoi(argv[2]));
+  check_resources(atoi(argv[1]), inherited + atoi(argv[2]));
   attach();
   for (gex_Rank_t owner = 0; owner < size; owner++) REQUIRE(segment_of(owner));
   pass_round(100);
