@@ -2,6 +2,7 @@
 #include "bench.h"
 
 #include <limits.h>
+#include <unistd.h>
 
 MPI_Win window;
 
@@ -10,7 +11,12 @@ void join(int *argc, char ***argv) {
   MPI_Init(argc, argv);
   MPI_Comm_rank(MPI_COMM_WORLD, &job.rank);
   MPI_Comm_size(MPI_COMM_WORLD, &job.ranks);
-  MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+  // By name, since an MPI that is told to use the network may say that no rank shares its host.
+  char name[256] = "";
+  unsigned color = 0;
+  gethostname(name, sizeof name - 1);
+  for (const char *letter = name; *letter; letter++) color = 31 * color + (unsigned char)*letter;
+  MPI_Comm_split(MPI_COMM_WORLD, color & INT_MAX, 0, &host);
   MPI_Comm_rank(host, &job.host_rank);
   MPI_Comm_size(host, &job.host_ranks);
   MPI_Comm_free(&host);

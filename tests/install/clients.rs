@@ -36,7 +36,7 @@ fn chapels_calls_work_on_ibv_with_only_the_librarys_thread() {
 
 #[test]
 fn our_flags_neither_lower_chapels_optimisation_nor_add_to_its_output() {
-    let fragment = read(&install().prefix.join("include/udp-conduit/udp-par.mak"));
+    let fragment = read(install().prefix.join("include/udp-conduit/udp-par.mak"));
     for line in ["\nGASNET_OPT_CFLAGS = -O3\n", "\nGASNET_MISC_CFLAGS = -Wno-array-bounds -Wno-stringop-overflow"] {
         assert!(fragment.contains(line), "{fragment}");
     }
