@@ -137,5 +137,16 @@ impl<T: Plain> Destination<T> for &[SharedCell<T>] {}
 #[inline(always)]
 pub(crate) fn freeze(destination: *mut u8) {
     // SAFETY: it is no instruction.
-    unsafe { std::arch::asm!("/* {} */", in(reg) destination, options(nostack, preserves_flags)) };
+    #[cfg(not(target_arch = "powerpc64"))]
+    unsafe {
+        std::arch::asm!("/* {} */", in(reg) destination, options(nostack, preserves_flags));
+    }
+    // Rust 1.93 has no inline assembly for POWER. A call to a function that the compiler cannot know does the same.
+    #[cfg(target_arch = "powerpc64")]
+    {
+        static NOTHING: fn(*mut u8) = |_| {};
+        // SAFETY: it reads a static.
+        let unknown = unsafe { (&raw const NOTHING).read_volatile() };
+        unknown(destination);
+    }
 }

@@ -38,6 +38,18 @@ fn the_headers_describe_the_processor_and_cover_each_size_of_page() {
     }
 }
 
+/// It also keeps the whole tree within the least version of Rust.
+#[test]
+fn every_conduit_compiles() {
+    let [arm, power] = Processor::ALL;
+    for (processor, crates) in [(arm, &["--workspace", "--all-targets"]), (power, &["-pibv-conduit", "-pofi-conduit"])]
+    {
+        let check = processor.rust_tool(&["cargo", "check", "--locked", "--all-features"]).args(crates);
+        let outcome = check.run();
+        assert!(!outcome.assert_status(0).stderr.contains("warning:"), "{outcome}");
+    }
+}
+
 #[test]
 fn configure_checks_the_host_and_its_compiler() {
     let folder = scratch();
