@@ -3,13 +3,15 @@
 //! Handlers borrow from the caller of `Job::run`, but core keeps them for good. A poll through a `Team` is within the
 //! run, since no team outlives it. Any other poll has withheld its context, and its handlers pass a gate.
 
-use std::sync::atomic::Ordering::{Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::LazyLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
 use gasnet_base::{Rank, fatal};
 use gasnet_core::protocol::am::{Handler, Token};
 
 use crate::error::refuse;
+use crate::gate::Gate;
 use crate::process::job;
 use crate::thread::{Withheld, catching};
 use crate::{Error, Result, Team};
@@ -17,9 +19,7 @@ use crate::{Error, Result, Team};
 const MOST_HANDLERS: usize = 256;
 
 static HAS_SERVED: AtomicBool = AtomicBool::new(false);
-static IS_CLOSED: AtomicBool = AtomicBool::new(false);
-/// How many handlers are running behind the gate.
-static ADMITTED: AtomicUsize = AtomicUsize::new(0);
+static GATE: LazyLock<Gate> = LazyLock::new(Gate::default);
 
 pub(crate) type HandlerFn<'env> = dyn Fn(&Token<'_>) -> Result<()> + Sync + 'env;
 
@@ -46,7 +46,7 @@ impl<'env> Handlers<'env> {
         if HAS_SERVED.swap(true, SeqCst) {
             refuse!("this process has run a job already; call `Job::test` only on the thread of the #[test]");
         }
-        let _closes_at_the_end = Gate;
+        let _closes_at_the_end = GateCloser;
         for (index, (description, code)) in self.0.iter().enumerate() {
             // SAFETY: only the lifetime changes, and the pointer is not used once the gate is closed.
             let code = unsafe { std::mem::transmute::<*const HandlerFn<'env>, *const HandlerFn<'static>>(&**code) };
@@ -86,15 +86,11 @@ fn text_of(world: &Team<'_>, root: Rank, mine: &str) -> Result<String> {
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-struct Gate;
+struct GateCloser;
 
-impl Drop for Gate {
+impl Drop for GateCloser {
     fn drop(&mut self) {
-        // Pairs with `run_behind_gate`: either that sees the gate closed, or this sees it admitted.
-        IS_CLOSED.store(true, SeqCst);
-        while ADMITTED.load(SeqCst) != 0 {
-            std::thread::yield_now();
-        }
+        GATE.close();
     }
 }
 
@@ -128,12 +124,8 @@ impl Entry {
 
     #[inline(never)]
     fn run_behind_gate(&self, token: &Token<'_>) {
-        ADMITTED.fetch_add(1, SeqCst);
-        if !IS_CLOSED.load(SeqCst) {
-            // SAFETY: closing it waits for the count.
-            unsafe { self.call(token) };
-        }
-        ADMITTED.fetch_sub(1, Release);
+        // SAFETY: closing it waits for this.
+        GATE.run(|| unsafe { self.call(token) });
     }
 }
 

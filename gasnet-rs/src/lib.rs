@@ -100,6 +100,7 @@ mod collectives;
 mod conduits;
 mod error;
 mod event;
+mod gate;
 mod handlers;
 mod in_use;
 #[allow(missing_docs, reason = "it is hidden")]

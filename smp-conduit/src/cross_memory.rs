@@ -7,6 +7,8 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use crossbeam_utils::CachePadded;
 use rustix::process::{self, PTracer};
 
+use crate::offer_claim::OfferClaim;
+
 /// How many of a rank's threads can have an offer out at once.
 pub const OFFER_SLOTS: usize = 32;
 
@@ -18,8 +20,7 @@ pub(crate) struct ProcessRecord {
     /// A private word and its random value. In another PID namespace the id would name a process without it.
     proof_address: AtomicUsize,
     proof: AtomicU64,
-    /// For each slot, the highest offer that the rank or a neighbor has claimed.
-    claims: [CachePadded<AtomicU64>; OFFER_SLOTS],
+    claims: [CachePadded<OfferClaim>; OFFER_SLOTS],
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -84,10 +85,9 @@ impl NeighborProcess {
         true
     }
 
-    /// True for exactly one of the two ranks that may try for an offer of this process. The numbers of a slot ascend
-    /// from 1, and each is claimed before the next is made. It orders nothing: the loser touches no data.
+    /// Whether the caller, and not the other of its two ranks, is to carry out this offer of this process.
     #[inline]
     pub fn claim(&self, slot: usize, number: u64) -> bool {
-        self.record.claims[slot].fetch_max(number, Relaxed) < number
+        self.record.claims[slot].take(number)
     }
 }

@@ -9,6 +9,7 @@ mod mailbox;
 #[cfg(all(test, loom))]
 mod model;
 mod neighborhood;
+mod offer_claim;
 mod overflow;
 mod producer;
 mod reservation;

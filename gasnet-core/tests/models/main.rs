@@ -2,6 +2,7 @@
 //! Each model compiles the library's source file with loom's atomics.
 #![cfg(loom)]
 
+mod claims;
 mod events;
 mod flusher;
 mod futex;
