@@ -14,7 +14,8 @@ const HEADER_DIRECTORIES: [&str; 2] = ["gasnet-compat/include", "gasnet-tools/in
 /// What Rust's standard library needs, as plain `-l` words because Caffeine drops any other.
 pub const SYSTEM_LIBRARIES: &str = "-lpthread -ldl -lrt -lutil -lm";
 
-/// The original turns these warnings off, and the C that Chapel generates draws them.
+/// The original turns these warnings off, and the C that Chapel generates draws them. They stay out of
+/// pkg-config's `--cflags`, which also go to gfortran, where they draw a warning themselves.
 const GCC_FLAGS: &str = "-Wno-array-bounds -Wno-stringop-overflow";
 
 /// Files are written under `root`, and will be used from `prefix`.
@@ -212,7 +213,8 @@ impl<'a> Layout<'a> {
             ("OPTIMIZE_C", either(choices.debug, "-g", "-O3")),
             ("CC", choices.tool("cc").into()),
             ("CXX", choices.tool("cxx").into()),
-            ("CFLAGS", format!("{} {}", either(is_gcc, GCC_FLAGS, ""), choices.tool("cflags")).trim().into()),
+            ("CFLAGS", choices.tool("cflags").into()),
+            ("MISC_CFLAGS", format!("{} {}", either(is_gcc, GCC_FLAGS, ""), choices.tool("cflags")).trim().into()),
             ("CXXFLAGS", choices.tool("cxxflags").into()),
             ("CPPFLAGS", choices.tool("cppflags").into()),
             ("LDFLAGS", choices.tool("ldflags").into()),

@@ -89,8 +89,8 @@ fn a_launcher_s_binding_to_one_core_is_named_only_on_request() {
         job.run()
     };
     assert_eq!(run("gasnetrun -spawner=mpi -n 2").assert_ran_on(&["login"; 2]).stderr, "");
-    run("gasnetrun -spawner=mpi -n 2 -v").assert_success().assert_says(&["to one core", "-c 0"]);
-    assert!(!run("gasnetrun -spawner=mpi -n 2 -v -c 0").assert_success().stderr.contains("to one core"));
+    run("gasnetrun -spawner=mpi -n 2 -v").assert_status(0).assert_says(&["to one core", "-c 0"]);
+    assert!(!run("gasnetrun -spawner=mpi -n 2 -v -c 0").assert_status(0).stderr.contains("to one core"));
 }
 
 #[test]
