@@ -30,3 +30,14 @@ pub unsafe fn load(word: *const Word) -> u64 {
     }
     value
 }
+
+/// Starts to fetch the word's cache line for a write. Other processors go without: none has been measured.
+#[inline(always)]
+pub fn prefetch_for_write(word: &Word) {
+    // SAFETY: a prefetch changes nothing and cannot fault. A CPU without this one takes it as a no-op.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) word, options(nostack, readonly, preserves_flags));
+    }
+    let _ = word;
+}

@@ -39,6 +39,17 @@ pub struct Sender {
     producers: Box<[[Producer; 2]]>,
     /// The neighbor at which to check next for a recalled lane.
     next_checked: Cell<usize>,
+    /// The producer that last began a burst, among all of them in a row.
+    latest: Cell<usize>,
+}
+
+impl Sender {
+    /// For a thread that is about to handle a message. What it sends next probably goes where its last messages
+    /// went, and that cache line can travel while the handler runs.
+    #[inline(always)]
+    pub fn expect_to_send(&self) {
+        self.producers.as_flattened().get(self.latest.get()).inspect(|producer| producer.prefetch_next_slot());
+    }
 }
 
 impl Smp {
@@ -99,7 +110,7 @@ impl Smp {
 
     pub fn sender(&self) -> Sender {
         let producers = self.mailboxes.iter().map(|mailbox| CLASSES.map(|class| Producer::new(mailbox, class)));
-        Sender { producers: producers.collect(), next_checked: Cell::new(0) }
+        Sender { producers: producers.collect(), next_checked: Cell::new(0), latest: Cell::new(0) }
     }
 
     /// For a thread that ends: leaves all its lanes to other senders.
@@ -124,6 +135,7 @@ impl Smp {
         if let Some(slot) = producer.reserve_at_once(len, class) {
             return Some(slot);
         }
+        sender.latest.set(neighbor * CLASSES.len() + class as usize);
         let route = &self.routes[neighbor][class as usize];
         if let Some(slot) = producer.reserve(len, class, self.consumer.arrivals(), route.queue) {
             return Some(slot);

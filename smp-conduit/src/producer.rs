@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use gasnet_base::conduit::Class;
 
+use crate::hint;
 use crate::lanes::LaneSearch;
 use crate::mailbox::{Mailbox, SharedRing, slots_for};
 use crate::overflow::{OverflowQueue, is_small};
@@ -32,6 +33,7 @@ pub struct Producer {
     /// What is left of a burst in the common ring.
     common_left: Cell<u32>,
     writer: SoleWriter,
+    prefetched: Cell<u64>,
     /// This rank's arrivals when the last burst began.
     arrivals: Cell<u32>,
     /// Bursts of small messages sent since anything arrived.
@@ -53,6 +55,7 @@ impl Producer {
             has_lane: Cell::new(false),
             common_left: Cell::new(COMMON_BURST),
             writer: SoleWriter::default(),
+            prefetched: Cell::new(0),
             arrivals: Cell::new(0),
             stream_bursts: Cell::new(0),
             stalled_at: Cell::new(u64::MAX),
@@ -81,6 +84,16 @@ impl Producer {
     #[inline(always)]
     fn reservation(&self, claim: Claim, len: usize) -> Reservation {
         Reservation { mailbox: self.mailbox, len, storage: Storage::Ring(self.ring.get(), claim) }
+    }
+
+    /// Once for each slot of a lane, since it also takes the line from a reader that polls it.
+    #[inline(always)]
+    pub fn prefetch_next_slot(&self) {
+        let next = self.writer.tail();
+        if next != self.prefetched.get() && self.has_lane.get() {
+            self.prefetched.set(next);
+            hint::prefetch_for_write(self.ring.get().first_word(next));
+        }
     }
 
     /// Goes back to the common ring.

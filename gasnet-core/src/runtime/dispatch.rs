@@ -6,6 +6,9 @@ use crate::progress::{Context, Dispatch};
 use crate::protocol::{Kind, atomic, on_done, rma, vis};
 use crate::transport::Header;
 
+/// An answer of the same size would fit one cache line. For longer ones, and for collectives, a prefetch gains nothing.
+const SMALL_BODY: usize = 48;
+
 impl Dispatch for Job {
     fn poll(&'static self, cx: &Context, mask: PollMask, budget: PollBudget) -> bool {
         cx.deliver(mask, budget, |class, message| self.dispatch(cx, class, message))
@@ -19,8 +22,12 @@ impl Job {
         let header = Header::from_bytes(*header);
         // The usual kinds are tested first, which is quicker than a jump table.
         if header.kind() == Kind::Short as u8 {
+            cx.sender.smp.expect_to_send();
             self.am.on_short(cx, class, header, body)
         } else if header.kind() == Kind::Medium as u8 {
+            if body.len() <= SMALL_BODY {
+                cx.sender.smp.expect_to_send();
+            }
             self.am.on_medium(cx, class, header, body)
         } else if header.kind() == Kind::Collective as u8 {
             self.teams.on_collective(cx, header.source(), body)

@@ -126,6 +126,12 @@ impl SoleWriter {
         Some(Claim { position, header: SlotHeader::new(slots, next - position, class) })
     }
 
+    /// Where the next message will start, unless the ring's end is in its way.
+    #[inline]
+    pub fn tail(&self) -> u64 {
+        self.tail.get()
+    }
+
     /// Forgets what it knew of its ring, and goes on from `tail`. Returns where it was.
     pub(super) fn restart(&self, tail: u64) -> u64 {
         [&self.limit, &self.cached_limit, &self.skipped].into_iter().for_each(|known| known.set(0));
