@@ -38,14 +38,14 @@ use crate::wire::{HEADER, Header, Hello, Kind, MAX_PACKET};
 const DEFAULT_PEER_TIMEOUT: Duration = Duration::from_secs(25);
 const EVENTS_PER_POLL: usize = 16;
 /// A connection with this backlog takes no more requests or transfers.
-const FULL_BACKLOG: usize = 256 << 10;
+const FULL_BACKLOG: usize = 512 << 10;
 /// Nor, with this one, replies. It is more than requests can fill.
-const FULL_REPLY_BACKLOG: usize = 512 << 10;
+const FULL_REPLY_BACKLOG: usize = 2 * FULL_BACKLOG;
 /// On one connection. It bounds the answers that the peer must keep.
 const MOST_UNANSWERED: usize = 1024;
 /// A burst's later frames wait for a poll, or until there is this much to write. The kernel's work for each call, and
 /// for a last segment that is not full, is then a small part.
-const BURST_BYTES: usize = 192 << 10;
+const BURST_BYTES: usize = FULL_BACKLOG - (16 << 10);
 /// Or until there are this many transfers, so that the peer has some to work on.
 const BURST_TRANSFERS: usize = MOST_UNANSWERED / 2;
 

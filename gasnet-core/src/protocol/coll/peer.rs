@@ -1,15 +1,25 @@
 //! Order and flow control between two members. Transports deliver in any order, and a sender may be many collectives ahead.
 
+use super::CollKind;
 use super::header::Signature;
 use crate::memory::span::{SHORT_COPY, copy_bytes};
 
 /// A sender stops when this much of what it sent is not consumed, which bounds what the receiver must keep.
 pub(super) const WINDOW: u32 = 512 << 10;
-/// A receiver returns credits once it has consumed this much.
-const CREDIT: u32 = WINDOW / 4;
+/// The same for large data in a tree or a butterfly, where a receiver has few senders.
+pub(super) const WIDE_WINDOW: u32 = WINDOW * STEPS_PER_WINDOW;
+/// A receiver returns credits once it has consumed this part of the window. So it never keeps a whole `WINDOW` back.
+const STEPS_PER_WINDOW: u32 = 4;
 /// What a message counts for beyond its payload.
 const OVERHEAD: u32 = 256;
 const CACHED_BUFFERS: usize = 16;
+
+#[inline(always)]
+fn window(signature: &Signature) -> u32 {
+    let has_few_senders =
+        || matches!(signature.kind(), CollKind::Broadcast | CollKind::ReduceToOne | CollKind::ReduceToAll);
+    if signature.bytes() >= WINDOW as usize / 2 && has_few_senders() { WIDE_WINDOW } else { WINDOW }
+}
 
 /// What a member knows of its messages to and from one other member.
 #[derive(Default)]
@@ -20,8 +30,8 @@ pub(super) struct PeerState {
     lent: u32,
     next_in: u32,
     pending_credits: u32,
-    /// With this many pending, they are returned.
-    credit_step: u32,
+    /// Whether those include a loan's, for which its sender waits.
+    has_borrowed: bool,
     /// A power of two of slots for the messages from `next_in` on, each at its number.
     unexpected: Box<[UnexpectedMessage]>,
 }
@@ -29,13 +39,13 @@ pub(super) struct PeerState {
 impl PeerState {
     #[cold]
     pub(super) fn open() -> Box<Self> {
-        Box::new(Self { credit_step: CREDIT, ..Self::default() })
+        Box::default()
     }
 
     /// The next message's number, if there is room for one.
     #[inline]
-    pub(super) fn next_to_send(&self) -> Option<u32> {
-        (self.credits_in_use < WINDOW).then_some(self.next_out)
+    pub(super) fn next_to_send(&self, signature: &Signature) -> Option<u32> {
+        (self.credits_in_use < window(signature)).then_some(self.next_out)
     }
 
     #[inline]
@@ -85,17 +95,17 @@ impl PeerState {
     }
 
     #[inline]
-    pub(super) fn credit_due(&self) -> Option<u32> {
-        (self.pending_credits >= self.credit_step).then_some(self.pending_credits)
+    pub(super) fn credit_due(&self, signature: &Signature) -> Option<u32> {
+        (self.has_borrowed || self.pending_credits >= window(signature) / STEPS_PER_WINDOW)
+            .then_some(self.pending_credits)
     }
 
     pub(super) fn note_credit_sent(&mut self) {
-        (self.pending_credits, self.credit_step) = (0, CREDIT);
+        (self.pending_credits, self.has_borrowed) = (0, false);
     }
 
-    /// The message just used was a loan, whose sender waits for the credits.
     pub(super) fn note_borrowed(&mut self) {
-        self.credit_step = 0;
+        self.has_borrowed = true;
     }
 
     #[inline(always)]
@@ -115,7 +125,7 @@ impl PeerState {
 
     #[cold]
     fn add_slots(&mut self, ahead: usize) {
-        assert!(ahead <= (WINDOW / OVERHEAD) as usize, "a collective's message lies outside its sender's window");
+        assert!(ahead <= (WIDE_WINDOW / OVERHEAD) as usize, "a collective's message lies outside its sender's window");
         let slots = (0..(ahead + 1).next_power_of_two()).map(|_| UnexpectedMessage::default()).collect();
         let mut old = std::mem::replace(&mut self.unexpected, slots);
         for number in (0..old.len()).map(|ahead| self.next_in as usize + ahead) {

@@ -107,7 +107,8 @@ impl StepExecutor {
             self.buffers.store_or_reduce(receive, self.received.bytes, payload);
             self.received.add(payload.len(), receive.len);
             peer.note_used(payload.len());
-            if self.received.finished && (send.is_none() || self.sent.finished) && peer.credit_due().is_none() {
+            if self.received.finished && (send.is_none() || self.sent.finished) && peer.credit_due(signature).is_none()
+            {
                 (self.sent, self.received) = Default::default();
                 return Accepted::EndedStep;
             }
@@ -157,7 +158,7 @@ impl StepExecutor {
 
     fn lend_piece(&mut self, transport: &mut impl CollTransport, signature: &Signature, send: &SendOp) -> bool {
         let peer = self.peers.with(send.to);
-        let Some(number) = peer.next_to_send() else { return false };
+        let Some(number) = peer.next_to_send(signature) else { return false };
         let address = self.buffers.address(send.location.plus(self.sent.bytes)).expose_provenance();
         let loan = Loan { address, len: LONGEST_LOAN.min(send.len - self.sent.bytes) };
         let header = CollHeader { from: self.me, number, signature: signature.lending() };
@@ -180,7 +181,7 @@ impl StepExecutor {
         len: usize,
     ) -> bool {
         let peer = self.peers.with(send.to);
-        let Some(number) = peer.next_to_send() else { return false };
+        let Some(number) = peer.next_to_send(signature) else { return false };
         let header = CollHeader { from: self.me, number, signature: *signature };
         let is_sent = transport.try_send(send.to, header, self.buffers.read(send.location.plus(at), len));
         if is_sent {
@@ -202,7 +203,7 @@ impl StepExecutor {
         if self.use_unexpected(transport, signature, receive, writable) && !self.received.finished {
             self.use_all_unexpected(transport, signature, receive, writable);
         }
-        let credit = self.peers.with(receive.from).credit_due();
+        let credit = self.peers.with(receive.from).credit_due(signature);
         credit.is_none_or(|credits| self.return_credits(transport, receive.from, credits)) && self.received.finished
     }
 

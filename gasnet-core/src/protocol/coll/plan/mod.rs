@@ -19,6 +19,8 @@ use gasnet_base::Rank;
 const PIPELINE_SLICE: usize = 64 << 10;
 /// A reduction to all is done in slices that stay in the cache.
 const REDUCTION_SLICE: usize = 512 << 10;
+/// Within a neighborhood a round costs little, so each member's share of a slice is at most this.
+const SHARED_REDUCTION_SHARE: usize = 64 << 10;
 /// Up to this size, waiting costs more than moving and reducing do.
 const SMALL_SLICE: usize = 4 << 10;
 
@@ -111,6 +113,9 @@ impl CollPlan {
         let whole_elements = |limit: usize| (limit / element).max(1) * element;
         let full_slice = match kind {
             CollKind::Broadcast | CollKind::ReduceToOne => whole_elements(PIPELINE_SLICE),
+            CollKind::ReduceToAll if topology.is_one_group() => {
+                whole_elements(REDUCTION_SLICE.min(SHARED_REDUCTION_SHARE * topology.size()))
+            }
             CollKind::ReduceToAll => whole_elements(REDUCTION_SLICE),
             _ => bytes.max(1),
         };

@@ -8,7 +8,7 @@ use proptest::test_runner::RngSeed;
 use super::model::{Arithmetic, CollCase};
 use super::simulation::Simulation;
 use crate::protocol::arithmetic::{DataType, Operator};
-use crate::protocol::coll::peer::WINDOW;
+use crate::protocol::coll::peer::{WIDE_WINDOW, WINDOW};
 use crate::protocol::coll::{CollKind, Collective, Reduction, SyncFlags};
 
 pub(super) fn run_and_check(simulation: &mut Simulation, calls: &[CollCase]) {
@@ -112,15 +112,23 @@ fn no_member_leaves_a_barrier_before_the_last_has_come() {
 
 #[test]
 fn a_root_runs_only_a_window_ahead_of_a_late_member() {
-    for (bytes, count) in [(8, 5000), (8 << 20, 1)] {
+    for (bytes, count, window) in [(8, 5000, WINDOW), (8 << 20, 1, WIDE_WINDOW)] {
         let mut fixture = CollCase::plain(CollKind::Broadcast, 0, bytes).prepare(0, 2);
         let mut simulation = Simulation::new(4, vec![0, 1]);
         simulation.run(|member| vec![fixture.collective(member); count * (1 - member)]);
-        assert!(simulation.most(|counts| counts.bytes + 64 * counts.messages) <= WINDOW as usize + (64 << 10));
+        assert!(simulation.most(|counts| counts.bytes + 64 * counts.messages) <= window as usize + (64 << 10));
         assert!(simulation.most(|counts| counts.completed) < count);
         simulation.run(|member| vec![fixture.collective(member); count * member]);
         simulation.assert_completed(count);
         fixture.check();
+    }
+}
+
+#[test]
+fn credits_left_over_from_a_wide_window_never_stop_a_narrow_one() {
+    for bytes in (500_000..530_000).step_by(1000).chain([3 << 20]) {
+        let calls = [CollCase::plain(CollKind::Broadcast, 0, bytes), CollCase::plain(CollKind::Scatter, 0, 600_000)];
+        run_and_check(&mut Simulation::new(7, vec![0, 1]), &calls);
     }
 }
 
