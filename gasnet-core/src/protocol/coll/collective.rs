@@ -164,6 +164,11 @@ impl Collective {
         }
     }
 
+    #[inline]
+    pub(in crate::protocol) fn kind(&self) -> CollKind {
+        self.signature.kind()
+    }
+
     /// The size of one block.
     #[inline]
     pub fn bytes(&self) -> usize {

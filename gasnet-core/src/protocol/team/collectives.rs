@@ -152,6 +152,10 @@ impl Team {
         collective.check(self.size, self.rank)?;
         // A barrier releases as it starts and acquires as it ends, also where this call sends nothing or makes no event.
         fence(Ordering::AcqRel);
+        // Every member waits for such a collective's first message, and holding it back would wake the flusher.
+        if let Some(network) = cx.engine.transport.network.as_ref().filter(|_| !collective.kind().has_root()) {
+            network.end_burst();
+        }
         let mut event = None;
         let is_alive = self.slot.with_executor(
             cx,

@@ -117,6 +117,14 @@ impl NetworkTransport {
         })
     }
 
+    /// Lets the next message to each peer leave at once, unless others are waiting that it could join.
+    #[inline(never)]
+    pub(crate) fn end_burst(&self) {
+        if self.fresh.is_empty() {
+            self.burst.store(self.burst.load(Relaxed).wrapping_add(1), Relaxed);
+        }
+    }
+
     /// Whether messages left for the peer a moment ago, with no poll since.
     fn is_in_burst(&self, state: &PeerState) -> bool {
         state.last_send.is_some_and(|(burst, time)| {

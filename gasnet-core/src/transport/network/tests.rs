@@ -58,11 +58,30 @@ unsafe impl Network for CountingNetwork {
     }
 }
 
+fn over(network: &'static CountingNetwork) -> NetworkTransport {
+    let clock = Clock { precise: || NOW.get(), coarse: || NOW.get() };
+    NetworkTransport::new(network, 0, HostNames([&b"host"[..]].into_iter().collect()), clock).unwrap()
+}
+
+#[test]
+fn a_burst_is_ended_only_while_no_message_waits() {
+    static NETWORK: CountingNetwork = CountingNetwork(AtomicUsize::new(0));
+    let transport = over(&NETWORK);
+    let packets_after_send = |ends_burst: bool| {
+        if ends_burst {
+            transport.end_burst();
+        }
+        let route = Route { class: Class::Reply, ..ROUTE };
+        transport.reserve(route, LEN, &mut None).unwrap().unwrap().commit(LEN).unwrap();
+        NETWORK.0.load(Relaxed)
+    };
+    assert_eq!([false, true, false, true].map(packets_after_send), [1, 2, 2, 2]);
+}
+
 #[test]
 fn a_packet_that_holds_every_credit_does_not_wait_behind_one_that_needs_some() {
     static NETWORK: CountingNetwork = CountingNetwork(AtomicUsize::new(0));
-    let clock = Clock { precise: || NOW.get(), coarse: || NOW.get() };
-    let transport = NetworkTransport::new(&NETWORK, 0, HostNames([&b"host"[..]].into_iter().collect()), clock).unwrap();
+    let transport = over(&NETWORK);
     let reserve = || transport.reserve(ROUTE, LEN, &mut None).unwrap();
     let send = || reserve().map(|room| room.commit(LEN).unwrap()).is_some();
 
