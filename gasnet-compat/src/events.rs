@@ -13,7 +13,7 @@ use gasnet_core::progress::{Activity, CallResult, Context, WaitReason};
 use crate::checks;
 use crate::codes::{accepted, readiness_code};
 use crate::convert::Flags;
-use crate::state::{with_context, with_thread};
+use crate::state::{job, with_context, with_thread};
 
 pub const EVENT: Activity =
     Activity { text: "an event, in gex_Event_Wait", before_peer: "; its latest transfer is with" };
@@ -157,6 +157,7 @@ pub fn span(call: &'static str, events: impl IntoIterator<Item = CEvent>) -> Tra
 pub fn test_code(cx: &Context, span: TraceSpan, is_done: bool) -> c_int {
     if !is_done {
         cx.engine.waiter.note_poll();
+        job().vis.settle(cx);
     }
     sanitizer::synchronize();
     readiness_code(span.keep_if(is_done))

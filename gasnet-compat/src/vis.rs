@@ -40,7 +40,7 @@ impl Direction {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(C)]
 #[expect(dead_code, reason = "the header makes the values")]
 enum SyncMode {
@@ -82,7 +82,8 @@ impl VisCall<'_> {
         let _span = checks::span(name, category, Some(target.peer), shape.bytes());
         // SAFETY: the caller's promise.
         unsafe {
-            if !is_armed && copy_if_mapped(&job().engine.memory, target, &shape) {
+            let may_wait = self.sync != SyncMode::Blocking && shape.is_sparse_put();
+            if !is_armed && !may_wait && copy_if_mapped(&job().engine.memory, target, &shape) {
                 return CEvent::DONE;
             }
             let (call, shape) = (*self, shape.clone());
@@ -106,7 +107,10 @@ impl VisCall<'_> {
         let transfer = |completion: &Completion| unsafe {
             match (self.direction, thread.peer_completion.take()) {
                 (Direction::Get, _) => vis.get(cx, completion, target, flags, shape),
-                (Direction::Put, None) => vis.put(cx, completion, target, flags, shape, local),
+                (Direction::Put, None) if self.sync == SyncMode::Blocking => {
+                    vis.put(cx, completion, target, flags, shape, local)
+                }
+                (Direction::Put, None) => vis.put_nonblocking(cx, completion, target, flags, shape, local),
                 (Direction::Put, Some(armed)) => armed.after(cx, completion, target, |own| {
                     vis.put(cx, own, target, SendFlags::REQUEST, shape, LocalCompletion::WithCompletion)
                 }),

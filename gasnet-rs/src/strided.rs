@@ -81,15 +81,18 @@ unsafe fn transfer<T>(
     let (remote_bytes, local_bytes) = (remote_span.saturating_mul(size), local_span * size);
     let (remote, mapped) = (remote(extent, remote_bytes)?, windows.find(extent, remote_bytes));
 
-    let (to, mut from) = order(mapped.map_or(remote.address, <*mut u8>::expose_provenance), local.expose_provenance());
+    let (to, mut from) = order(remote.address, local.expose_provenance());
+    let shift = mapped.map_or(0, |here| here.expose_provenance().wrapping_sub(remote.address));
+    let (to_shift, mut from_shift) = order(shift, 0);
+    let (to_here, from_here) = (to.wrapping_add(to_shift), from.wrapping_add(from_shift));
     let (to_bytes, from_bytes) = order(remote_bytes, local_bytes);
     // Core's copy needs sides that are apart, which two parts of this rank's own segment may not be.
     let mut snapshot = Vec::<u8>::new();
-    if mapped.is_some() && to < from + from_bytes && from < to + to_bytes {
+    if mapped.is_some() && to_here < from_here + from_bytes && from_here < to_here + to_bytes {
         snapshot.reserve(from_bytes);
         // SAFETY: the source is this long, and the vector has the room.
-        unsafe { snapshot.as_mut_ptr().copy_from(std::ptr::with_exposed_provenance(from), from_bytes) };
-        from = snapshot.as_mut_ptr().expose_provenance();
+        unsafe { snapshot.as_mut_ptr().copy_from(std::ptr::with_exposed_provenance(from_here), from_bytes) };
+        (from, from_shift) = (snapshot.as_mut_ptr().expose_provenance(), 0);
     }
     let loops = strides.iter().filter(|stride| stride.count > 1);
     let levels = loops.map(|stride| (stride.count, (stride.to * size) as isize, (stride.from * size) as isize));
@@ -102,7 +105,12 @@ unsafe fn transfer<T>(
     // SAFETY: the caller's promise. Both sides are in bounds, and the destination overlaps nothing.
     unsafe {
         match (mapped, direction) {
-            (Some(_), _) => shape.copy(0, 0),
+            (_, Direction::Put) if completion.is_some() && shape.is_sparse_put() && snapshot.capacity() == 0 => {
+                start(completion, remote, |cx, completion| {
+                    vis.put_nonblocking(cx, completion, target, flags, &shape, LocalCompletion::WithCompletion)
+                })?
+            }
+            (Some(_), _) => shape.copy(to_shift, from_shift),
             (None, Direction::Put) => start(completion, remote, |cx, completion| {
                 vis.put(cx, completion, target, flags, &shape, LocalCompletion::WithCompletion)
             })?,

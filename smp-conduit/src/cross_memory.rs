@@ -9,8 +9,8 @@ use rustix::process::{self, PTracer};
 
 use crate::offer_claim::OfferClaim;
 
-/// How many of a rank's threads can have an offer out at once.
-pub const OFFER_SLOTS: usize = 32;
+/// How many offers a rank can have out at once.
+pub const OFFER_SLOTS: usize = 40;
 
 /// The part of a mailbox through which neighbors find its process.
 #[repr(C)]
@@ -85,9 +85,9 @@ impl NeighborProcess {
         true
     }
 
-    /// Whether the caller, and not the other of its two ranks, is to carry out this offer of this process.
+    /// The state of this process's offers in one slot.
     #[inline]
-    pub fn claim(&self, slot: usize, number: u64) -> bool {
-        self.record.claims[slot].take(number)
+    pub fn offer(&self, slot: usize) -> &'static OfferClaim {
+        &self.record.claims[slot]
     }
 }

@@ -24,5 +24,6 @@ pub use cross_memory::{Direction, NeighborProcess, OFFER_SLOTS};
 #[cfg(all(test, loom))]
 use loom::sync::atomic;
 pub use neighborhood::{Sender, Smp};
+pub use offer_claim::OfferClaim;
 pub use reservation::Reservation;
 pub use shared_file::JobTableEntry;

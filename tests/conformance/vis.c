@@ -205,6 +205,77 @@ CASE(vis, local_completion_frees_the_source) {
   check_spread_rows(base[me], previous);
 }
 
+enum { CELLS = 500, GRID_ROW = 520, LINE_CELLS = 16, HALO_ROUNDS = 36 };
+
+/* Each cell of the destination has a cache line of its own. Returns the event, unless it is an implicit put. */
+static gex_Event_t put_column(int column, int round, int is_implicit) {
+  const ptrdiff_t down[] = {GRID_ROW * sizeof(int64_t)}, along[] = {sizeof(int64_t)};
+  const size_t count[] = {CELLS};
+  static int64_t cells[CELLS];
+  int64_t *to = (int64_t *)base[next] + column * LINE_CELLS;
+  for (int row = 0; row < CELLS; row++) cells[row] = (int64_t)round << 32 | column << 24 | row << 8 | me;
+  const gex_Flags_t flags = GEX_FLAG_ENABLE_LEAF_LC;
+  if (is_implicit) {
+    CHECK_OK(gex_VIS_StridedPutNBI(world, next, to, down, cells, along, sizeof *cells, count, 1, flags));
+    gex_NBI_Wait(GEX_EC_LC, 0);
+    return GEX_EVENT_INVALID;
+  }
+  gex_Event_t event = gex_VIS_StridedPutNB(world, next, to, down, cells, along, sizeof *cells, count, 1, flags);
+  gex_Event_Wait(gex_Event_QueryLeaf(event, GEX_EC_LC));
+  return event;
+}
+
+static void check_and_clear_column(int column, int round) {
+  for (int row = 0; row < CELLS; row++) {
+    int64_t *cell = (int64_t *)base[me] + row * GRID_ROW + column * LINE_CELLS;
+    CHECK_EQUAL(*cell, (int64_t)round << 32 | column << 24 | row << 8 | previous);
+    *cell = 0;
+  }
+}
+
+/* A neighbor that uses the same cache lines is offered such puts. There are more of them than offers can be out. */
+CASE(vis, columns_of_a_halo_arrive_in_every_round) {
+  for (int round = 0; round < HALO_ROUNDS; round++) {
+    const int columns = 1 + round % 12;
+    gex_Event_t first = put_column(0, round, 0);
+    for (int column = 1; column < columns; column++) put_column(column, round, 1);
+    gex_Event_Wait(first);
+    gex_NBI_Wait(GEX_EC_PUT, 0);
+    barrier();
+    for (int column = 0; column < columns; column++) check_and_clear_column(column, round);
+    barrier();
+  }
+}
+
+/* The receiver of a round polls only after the put is complete, and must not then carry out an offer of it again. */
+CASE(vis, a_column_reaches_a_mapped_neighbor_though_neither_polls) {
+  void *mapped = NULL;
+#if !GASNET_SEGMENT_EVERYTHING
+  gex_Event_Wait(gex_EP_QueryBoundSegmentNB(world, next, NULL, &mapped, NULL, 0));
+#endif
+  int32_t is_mapped = mapped && ranks > 1, are_mapped;
+  gex_Event_Wait(gex_Coll_ReduceToAllNB(world, &are_mapped, &is_mapped, GEX_DT_I32, 4, 1, GEX_OP_AND, NULL, NULL, 0));
+  volatile int *flag = (volatile int *)(base[me] + HALF);
+  *flag = 0;
+  barrier();
+  for (int round = 1; are_mapped && round <= HALO_ROUNDS; round++) {
+    const int column = round % (GRID_ROW / LINE_CELLS);
+    if (me == 0) {
+      gex_Event_t event = put_column(column, round, 0);
+      while (gex_Event_Test(event)) continue;
+      gex_RMA_PutBlockingVal(world, next, base[next] + HALF, round, sizeof(int), 0);
+    }
+    if (me == 1) {
+      while (*flag != round) gasnett_sched_yield();
+      gasnett_local_rmb();
+      check_and_clear_column(column, round);
+    }
+    barrier();
+    if (me == 1) CHECK_EQUAL(((int64_t *)base[me])[column * LINE_CELLS], 0);
+    barrier();
+  }
+}
+
 /* Chapel does this. */
 CASE(vis, strided_reaches_outside_the_segment) {
   char *heaps[MOST_RANKS];

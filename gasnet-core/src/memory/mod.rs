@@ -17,6 +17,7 @@ use std::sync::OnceLock;
 use bounce::BouncePool;
 use gasnet_base::Result;
 pub use limit::SegmentLimit;
+pub(crate) use offers::THREAD_OFFER_SLOTS;
 pub(crate) use path::{Path, Purpose};
 pub use remote::RemoteSegment;
 use remote::RemoteSegments;

@@ -120,7 +120,7 @@ impl Waiter {
     }
 
     #[inline]
-    pub(super) fn is_oversubscribed(&self) -> bool {
+    pub(crate) fn is_oversubscribed(&self) -> bool {
         self.holds(IS_OVERSUBSCRIBED)
     }
 

@@ -41,6 +41,7 @@ kinds! {
     Offer,
     Answer,
     Scatter,
+    OfferedScatter,
     Gather,
     Gathered,
     PeerCompletion,

@@ -50,6 +50,7 @@ impl Job {
             Some(Kind::Offer) => rma::on_offer(cx, source, body),
             Some(Kind::Answer) => rma::on_answer(cx, source, body),
             Some(Kind::Scatter) => vis::on_scatter(cx, source, body),
+            Some(Kind::OfferedScatter) => vis::on_offered_scatter(cx, source, body),
             Some(Kind::Gather) => vis::on_gather(cx, source, body),
             Some(Kind::Gathered) => vis::on_gathered(cx, source, body),
             Some(Kind::PeerCompletion) => vis::on_peer_completion(cx, &self.am, source, body),

@@ -59,7 +59,8 @@ impl Job {
                 engine.transport.smp.open_process();
             }
         }
-        let (am, vis, flusher, contexts) = (Am::new(), Vis::new()?, Default::default(), Default::default());
+        let (am, vis, flusher, contexts) =
+            (Am::new(), Vis::new(topology.neighborhoods.mine.len())?, Default::default(), Default::default());
         let job = Box::leak(Box::new(Self { engine, am, vis, world, teams, flusher, contexts }));
         bootstrap.barrier()?;
         Ok(job)

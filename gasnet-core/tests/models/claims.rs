@@ -21,6 +21,23 @@ fn no_handler_uses_its_state_after_the_gate_has_closed() {
 }
 
 #[test]
+fn a_finished_offer_shows_its_receivers_writes() {
+    check::<(OfferClaim, Plain)>(&[
+        |(claim, data)| {
+            if claim.take(1) {
+                data.add();
+                claim.finish(1);
+            }
+        },
+        |(claim, data)| {
+            if claim.is_finished(1) || !claim.is_taken(1) && claim.take(1) {
+                data.add();
+            }
+        },
+    ]);
+}
+
+#[test]
 fn each_offer_is_carried_out_once_however_late_its_message_is() {
     type Offers = (OfferClaim, [Plain; 2]);
     fn try_for((claim, done): &Offers, number: u64) {

@@ -92,6 +92,24 @@ fn contiguous_and_strided_transfers_move_the_right_elements() {
 }
 
 #[test]
+fn columns_put_in_a_scope_are_in_place_when_it_ends() {
+    const ROWS: usize = 300;
+    const WIDTH: usize = 264;
+    job().test(|world| {
+        let (me, (next, previous)) = (world.rank(), beside(world));
+        let (grid, column) = (world.segment::<u64>(ROWS * WIDTH)?, pattern(me, ROWS));
+        for first in (0..WIDTH).step_by(16) {
+            let down = [Stride { count: ROWS, to: WIDTH, from: 1 }];
+            world.scope(|scope| scope.put_strided(grid.at(next, first)?, &column, &down))?;
+            world.barrier();
+            let arrived = grid.local()[first..].iter().step_by(WIDTH).map(|cell| cell.get());
+            assert_eq!(Vec::from_iter(arrived), pattern(previous, ROWS));
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn buffers_in_flight_survive_waits_tests_awaits_drops_and_panics() {
     job().test(|world| {
         let (me, (next, _)) = (world.rank(), beside(world));

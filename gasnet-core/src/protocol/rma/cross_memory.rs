@@ -9,12 +9,13 @@ use std::sync::atomic::fence;
 use std::time::{Duration, Instant};
 
 use gasnet_base::Rank;
-use smp_conduit::{Direction, OFFER_SLOTS};
+use smp_conduit::{Direction, OFFER_SLOTS, OfferClaim};
+use zerocopy::FromZeros;
 
 use super::Remote;
 use crate::completion::{Category, Completion, CompletionRef};
 use crate::memory::{Span, mapped};
-use crate::progress::{Context, SendFlags};
+use crate::progress::{Context, Engine, SendFlags};
 use crate::protocol::message::{Message, message};
 
 /// Above this the kernel's one copy beats the two through a ring.
@@ -102,11 +103,7 @@ fn offer(
             }
         }
     }
-    // Set first, since the neighbor's answer to a claimed offer clears it.
-    engine.memory.offers.is_away[neighbor].store(true, Relaxed);
-    fence(Release);
-    if !engine.transport.smp.process(engine.topology.neighborhoods.index as usize).claim(slot, number) {
-        engine.memory.offers.is_away[neighbor].store(false, Relaxed);
+    if !claim_for_sender(engine, neighbor, slot, number) {
         return Some(());
     }
     // SAFETY: the neighbor has lost the claim, so it will not return the word.
@@ -114,17 +111,44 @@ fn offer(
     None
 }
 
+/// Takes an offer back, unless the neighbor has taken it on. That then counts as away until it has seen the message.
+pub(in crate::protocol) fn claim_for_sender(engine: &Engine, neighbor: usize, slot: usize, number: u64) -> bool {
+    // Set first, since the neighbor's answer to a claimed offer clears it.
+    engine.memory.offers.is_away[neighbor].store(true, Relaxed);
+    fence(Release);
+    let is_mine = engine.transport.smp.process(engine.topology.neighborhoods.index as usize).offer(slot).take(number);
+    if !is_mine {
+        engine.memory.offers.is_away[neighbor].store(false, Relaxed);
+    }
+    is_mine
+}
+
+/// Takes an offer on. If its sender has taken it back, this answers the message and returns `None`.
+pub(in crate::protocol) fn claim_for_receiver(
+    cx: &Context,
+    source: Rank,
+    slot: usize,
+    number: u64,
+) -> Option<&'static OfferClaim> {
+    let neighbor = cx.engine.topology.neighbor(source).filter(|_| slot < OFFER_SLOTS);
+    let offer = cx.engine.transport.smp.process(neighbor.unwrap_or_else(|| cx.engine.damaged(source))).offer(slot);
+    if offer.take(number) {
+        return Some(offer);
+    }
+    fence(Acquire);
+    Answer::new_zeroed().reply(cx, source, Span::EMPTY);
+    None
+}
+
 pub(crate) fn on_offer(cx: &Context, source: Rank, body: &mut [u8]) {
     let (Offer { number, part, address, destination, len, slot }, data) = Offer::read(cx, source, body);
-    let (slot, neighbor) = (slot as usize, cx.engine.topology.neighbor(source));
-    let Some(neighbor) = neighbor.filter(|_| slot < OFFER_SLOTS) else { cx.engine.damaged(source) };
-    let answer = Answer { number, part, destination, slot };
+    let answer = Answer { number, part, destination, slot: slot as usize };
+    if claim_for_receiver(cx, source, answer.slot, number).is_none() {
+        return;
+    }
     // SAFETY: the sender's caller vouches for the range until completion, which only the claim's winner brings about.
     let range = unsafe { Span::at(address, len as usize) };
-    if !cx.engine.transport.smp.process(neighbor).claim(slot, number) {
-        fence(Acquire);
-        Answer { part: 0, ..answer }.reply(cx, source, Span::EMPTY)
-    } else if data.is_empty() {
+    if data.is_empty() {
         answer.reply(cx, source, range)
     } else {
         range.write(data);

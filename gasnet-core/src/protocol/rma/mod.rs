@@ -5,6 +5,7 @@ mod cross_memory;
 mod rdma;
 
 pub(crate) use by_message::{on_fill, on_get, on_get_reply, on_put};
+pub(super) use cross_memory::{claim_for_receiver, claim_for_sender};
 pub(crate) use cross_memory::{on_answer, on_offer};
 pub(super) use rdma::RdmaRequest;
 

@@ -98,11 +98,19 @@ unsafe fn other_piece(to: usize, from: usize, len: usize) {
 /// As for [`CopyKernel::copy`], for every piece of the row.
 #[inline(always)]
 pub(super) unsafe fn row(kernel: impl CopyKernel, mut to: usize, mut from: usize, dimension: Dimension) {
-    for _ in 0..dimension.count {
+    let mut copy_next = || {
         // SAFETY: the caller's promise.
         unsafe { kernel.copy(to, from) };
         to = to.wrapping_add_signed(dimension.to_stride);
         from = from.wrapping_add_signed(dimension.from_stride);
+    };
+    // Unrolled, since the speed of a loop this short would depend on where the linker puts it.
+    for _ in 0..dimension.count / 2 {
+        copy_next();
+        copy_next();
+    }
+    if dimension.count % 2 == 1 {
+        copy_next();
     }
 }
 

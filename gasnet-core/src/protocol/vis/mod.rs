@@ -6,6 +6,7 @@
 mod copy;
 mod fragment;
 mod lists;
+mod offered;
 mod peer_completion;
 mod shape;
 mod steps;
@@ -18,6 +19,7 @@ mod wire;
 
 use fragment::Fragment;
 pub use fragment::Memvec;
+pub(crate) use offered::on_offered_scatter;
 pub use peer_completion::PeerCompletion;
 pub(crate) use peer_completion::on_peer_completion;
 pub use shape::{Shape, ShapeError, Side};

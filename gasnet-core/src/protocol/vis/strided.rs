@@ -65,6 +65,11 @@ impl<'a> Strided<'a> {
         (side.pick(self.to, self.from), axes)
     }
 
+    #[inline]
+    pub(super) fn least_destination_stride(&self) -> Option<isize> {
+        self.dimensions.first().map(|innermost| innermost.to_stride)
+    }
+
     /// The addresses that one side spans. `None` when they leave the address space.
     #[inline(always)]
     pub(super) fn span(&self, side: Side) -> Option<Range<usize>> {

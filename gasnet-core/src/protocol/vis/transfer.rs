@@ -3,6 +3,7 @@
 use gasnet_base::settings::general::VIS_MAXCHUNK;
 use gasnet_base::{Rank, Result};
 
+use super::offered::OfferedPuts;
 use super::{Fragment, Shape, VisStep, wire};
 use crate::completion::{Category, Completion, CompletionRef};
 use crate::memory::{Memory, Path, Purpose, Span, mapped};
@@ -42,6 +43,7 @@ struct UnpackContext {
 pub struct Vis {
     /// Longer pieces go by contiguous put and get.
     longest_packed: usize,
+    offered: OfferedPuts,
 }
 
 /// Does the whole transfer now if all of its remote side is mapped here, and returns whether it did.
@@ -60,8 +62,35 @@ pub unsafe fn copy_if_mapped(memory: &Memory, target: Target, shape: &Shape<'_>)
 }
 
 impl Vis {
-    pub(crate) fn new() -> Result<Self> {
-        Ok(Self { longest_packed: VIS_MAXCHUNK.read()?.0 })
+    pub(crate) fn new(neighbors: usize) -> Result<Self> {
+        Ok(Self { longest_packed: VIS_MAXCHUNK.read()?.0, offered: OfferedPuts::new(neighbors) })
+    }
+
+    /// A [`put`](Self::put) whose caller goes on to other work. One to mapped memory may then complete later too: in a
+    /// poll, or in [`settle`](Self::settle).
+    ///
+    /// # Safety
+    /// As for `put`.
+    pub unsafe fn put_nonblocking(
+        &'static self,
+        cx: &Context,
+        completion: &Completion,
+        target: Target,
+        flags: SendFlags,
+        shape: &Shape<'_>,
+        local: LocalCompletion,
+    ) -> CallResult {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let is_started = shape.is_sparse_put() && self.offered.put(cx, completion, target, shape);
+            if is_started { Ok(()) } else { self.put(cx, completion, target, flags, shape, local) }
+        }
+    }
+
+    /// For a test that does not poll: lets puts to mapped memory complete all the same. It runs no handler.
+    #[inline]
+    pub fn settle(&self, cx: &Context) {
+        self.offered.settle_if_pending(cx.engine);
     }
 
     /// Counts in [`Category::PUT`].
@@ -172,7 +201,7 @@ pub(crate) fn on_gather(cx: &Context, source: Rank, body: &mut [u8]) {
 }
 
 /// The part that a request describes, and the data after it.
-fn described<'a>(
+pub(super) fn described<'a>(
     cx: &Context,
     source: Rank,
     payload: &'a [u8],
