@@ -205,6 +205,7 @@ impl OfferedPuts {
             };
             if let Some(Pending { part, .. }) = pending.take_if(is_over) {
                 part.complete();
+                engine.wake_sleepers();
             }
         }
         let is_settled = slots.iter().all(|slot| slot.pending.is_none());
