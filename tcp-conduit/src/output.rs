@@ -40,6 +40,7 @@ pub(crate) struct Output {
     written: usize,
     /// Of all pieces, the bytes yet to be written.
     backlog: usize,
+    pub written_in_burst: usize,
     pub unanswered: VecDeque<Unanswered>,
     /// Whether polls are told when the socket has room.
     pub is_watched: bool,
@@ -100,6 +101,7 @@ impl Output {
             parts.push(socket::part(last.as_ptr(), last.len()));
         }
         let taken = if parts.is_empty() { 0 } else { socket::send(socket, &parts)?.unwrap_or(0) };
+        self.written_in_burst = self.written_in_burst.saturating_add(taken);
         let of_backlog = taken.min(self.backlog);
         self.advance(of_backlog);
         self.push(&last[taken - of_backlog..]);

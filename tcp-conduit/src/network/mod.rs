@@ -5,6 +5,7 @@ mod favorite;
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
 use std::mem::MaybeUninit;
+use std::ops::RangeInclusive;
 use std::os::fd::{AsFd, OwnedFd};
 use std::ptr::NonNull;
 use std::sync::{Mutex, MutexGuard};
@@ -43,9 +44,9 @@ const FULL_BACKLOG: usize = 512 << 10;
 const FULL_REPLY_BACKLOG: usize = 2 * FULL_BACKLOG;
 /// On one connection. It bounds the answers that the peer must keep.
 const MOST_UNANSWERED: usize = 1024;
-/// A burst's later frames wait for a poll, or until there is this much to write. The kernel's work for each call, and
-/// for a last segment that is not full, is then a small part.
-const BURST_BYTES: usize = FULL_BACKLOG - (16 << 10);
+/// A burst's later frames wait for a poll, or until there is as much to write as the burst has written, within these
+/// bounds. So the peer soon has work, and in a long burst the kernel's cost for each call is a small part.
+const BURST_BYTES: RangeInclusive<usize> = 32 << 10..=FULL_BACKLOG - (16 << 10);
 /// Or until there are this many transfers, so that the peer has some to work on.
 const BURST_TRANSFERS: usize = MOST_UNANSWERED / 2;
 
@@ -251,6 +252,9 @@ impl TcpNetwork {
             return Ok(Posted::WouldBlock);
         }
         let is_in_burst = !output.unanswered.is_empty();
+        if !is_in_burst {
+            output.written_in_burst = 0;
+        }
         let destination = (kind == Kind::Get).then(|| (local.expose_provenance(), len));
         output.unanswered.push_back(Unanswered { op_id, destination });
         // SAFETY: a put's source is lent until its answer, which follows the write, unless it is short enough to copy.
@@ -264,10 +268,10 @@ impl TcpNetwork {
     }
 
     fn write_in_burst(&self, connection: &Connection, output: &mut Output) -> io::Result<()> {
-        match output.backlog() {
-            ..BURST_BYTES => connection.watch_backlog(&self.poller, output),
-            _ => connection.write(&self.poller, output, &[]),
+        if output.backlog() < output.written_in_burst.clamp(*BURST_BYTES.start(), *BURST_BYTES.end()) {
+            return connection.watch_backlog(&self.poller, output);
         }
+        connection.write(&self.poller, output, &[])
     }
 
     /// # Safety
@@ -333,6 +337,9 @@ unsafe impl Network for TcpNetwork {
             output.push_buffer(buffer, HEADER + len);
             self.write_in_burst(connection, &mut output)
         } else {
+            if output.backlog() == 0 {
+                output.written_in_burst = 0;
+            }
             let outcome = connection.write(&self.poller, &mut output, frame);
             buffers::give_back(buffer);
             outcome

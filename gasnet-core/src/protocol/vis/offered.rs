@@ -30,8 +30,9 @@ const LEAST_STRIDE: isize = 64;
 const LONGEST_OFFER: usize = 32 << 10;
 /// A copy that takes longer for each piece did not find its lines in this CPU's cache.
 const SLOW_PIECE_PICOSECONDS: u128 = 1500;
-/// After this many slow copies in a row, puts are offered until the count wraps.
-const TIMED_COPIES: u8 = 4;
+/// A slow copy adds 2 to a neighbor's score, and a fast one takes 1 off. From here on puts are offered, and add 1 each
+/// until the score wraps.
+const OFFERING_SCORE: u8 = 6;
 /// A neighbor that makes the same puts polls within this time for each piece.
 const PATIENCE: Duration = Duration::from_nanos(30);
 
@@ -62,8 +63,8 @@ struct Slot {
 }
 
 pub(super) struct OfferedPuts {
-    /// By neighbor: the slow copies in a row, and then the offers that followed them.
-    streaks: Box<[AtomicU8]>,
+    /// By neighbor.
+    scores: Box<[AtomicU8]>,
     /// Whether deferred work is settling the slots. It changes under their lock.
     is_settling: AtomicBool,
     slots: Mutex<[Slot; OFFER_SLOTS - THREAD_OFFER_SLOTS]>,
@@ -86,8 +87,8 @@ impl Shape<'_> {
 
 impl OfferedPuts {
     pub(super) fn new(neighbors: usize) -> Self {
-        let streaks = (0..neighbors).map(|_| AtomicU8::new(0)).collect();
-        Self { streaks, is_settling: false.into(), slots: Default::default() }
+        let scores = (0..neighbors).map(|_| AtomicU8::new(0)).collect();
+        Self { scores, is_settling: false.into(), slots: Default::default() }
     }
 
     /// Copies or offers a sparse put. False if it has done neither. The source is free on return.
@@ -113,16 +114,16 @@ impl OfferedPuts {
         else {
             return false;
         };
-        let streak = self.streaks[neighbor].load(Relaxed);
-        if streak < TIMED_COPIES {
+        let score = self.scores[neighbor].load(Relaxed);
+        if score < OFFERING_SCORE {
             let start = Instant::now();
             // SAFETY: the caller's promise.
             unsafe { copy_if_mapped(&engine.memory, target, shape) };
             let is_slow = 1000 * start.elapsed().as_nanos() > SLOW_PIECE_PICOSECONDS * u128::from(shape.pieces());
-            self.streaks[neighbor].store(if is_slow { streak + 1 } else { 0 }, Relaxed);
+            self.scores[neighbor].store(if is_slow { score + 2 } else { score.saturating_sub(1) }, Relaxed);
             return true;
         }
-        self.streaks[neighbor].store(streak.wrapping_add(1), Relaxed);
+        self.scores[neighbor].store(score.wrapping_add(1), Relaxed);
         let pending = || Pending {
             part: completion.add(target.peer, Category::PUT),
             neighbor,
@@ -199,7 +200,7 @@ impl OfferedPuts {
                     // SAFETY: `put`'s caller vouches for the destination until the part is complete.
                     unsafe { place.scatter(pending.shift, data.as_ptr().expose_provenance()) };
                     mapped::end_scattered();
-                    self.streaks[pending.neighbor].store(0, Relaxed);
+                    self.scores[pending.neighbor].store(0, Relaxed);
                 }
                 is_mine
             };

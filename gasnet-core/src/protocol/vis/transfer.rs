@@ -4,6 +4,7 @@ use gasnet_base::settings::general::VIS_MAXCHUNK;
 use gasnet_base::{Rank, Result};
 
 use super::offered::OfferedPuts;
+use super::shape::Sides;
 use super::{Fragment, Shape, VisStep, wire};
 use crate::completion::{Category, Completion, CompletionRef};
 use crate::memory::{Memory, Path, Purpose, Span, mapped};
@@ -175,11 +176,21 @@ impl Vis {
             return Ok(());
         }
         let mut flags = first_flags;
-        shape.steps(self.longest_packed, cx.engine.transport.max_medium(), |step| {
+        shape.steps(self.longest_packed, even_room(shape, cx.engine.transport.max_medium()), |step| {
             take(step, flags).inspect(|()| flags = flags.blocking())
         })?;
         cx.after_sending(first_flags);
         Ok(())
+    }
+}
+
+/// The room that cuts a strided transfer into equal messages, so that the peer scatters one while the next is packed.
+fn even_room(shape: &Shape<'_>, most: usize) -> usize {
+    const USUAL_DESCRIPTION: usize = 256;
+    let messages = shape.bytes().div_ceil(most - USUAL_DESCRIPTION);
+    match shape.sides {
+        Sides::Strided(_) if messages > 1 => shape.bytes().div_ceil(messages) + USUAL_DESCRIPTION,
+        _ => most,
     }
 }
 
