@@ -103,13 +103,22 @@ pub fn parse() -> Result<Options> {
     }
     let only = only.into_iter().collect::<Result<Vec<_>>>()?;
     let points = BENCHMARKS.iter().flat_map(|benchmark| benchmark.points(ranks, max_ranks, max_bytes));
-    let is_chosen = |point: &Point| {
+    let selects = |(benchmark, wanted): &(&Benchmark, String), point: &Point| {
         let at = point.benchmark.sweep.spell(point.parameter);
-        only.iter().any(|(benchmark, wanted)| {
-            *benchmark == point.benchmark && (wanted.is_empty() || wanted.eq_ignore_ascii_case(&at))
-        })
+        *benchmark == point.benchmark && (wanted.is_empty() || wanted.eq_ignore_ascii_case(&at))
     };
-    options.points = points.filter(|point| only.is_empty() || is_chosen(point)).collect();
+    let all = Vec::from_iter(points);
+    if let Some((benchmark, at)) =
+        only.iter().find(|choice| !choice.1.is_empty() && !all.iter().any(|point| selects(choice, point)))
+    {
+        let known = all.iter().filter(|point| point.benchmark == *benchmark);
+        let known = Vec::from_iter(known.map(|point| benchmark.sweep.spell(point.parameter))).join(", ");
+        return Err(
+            format!("{} has no figure at '{at}'; --max-bytes and --max-ranks leave: {known}", benchmark.name).into()
+        );
+    }
+    let is_chosen = |point: &Point| only.is_empty() || only.iter().any(|choice| selects(choice, point));
+    options.points = all.into_iter().filter(is_chosen).collect();
     if options.libraries.is_empty() {
         return Err("name a library with --gasnet LABEL=PREFIX or --mpi LABEL; see --help".into());
     }

@@ -54,6 +54,10 @@ fn bad_arguments_are_refused_with_their_cause() {
         ("--mpi m --ranks 1", "--ranks needs a whole number from 2 up, not '1'"),
         ("--mpi m --seconds nan", "--seconds needs a number"),
         ("--mpi m --only put,pot", "no benchmark 'pot'"),
+        (
+            "--mpi m --only get,put:4096",
+            "put has no figure at '4096'; --max-bytes and --max-ranks leave: 8, 64, 512, 4K",
+        ),
         ("--gasnet ours=/nowhere", "/nowhere/lib/pkgconfig/gasnet-smp-par.pc is missing"),
     ] {
         bench().args(arguments.split_whitespace()).run().assert_status(1).assert_says(&[cause]);
