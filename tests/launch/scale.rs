@@ -25,8 +25,15 @@ fn too_few_open_files_are_explained() {
         run(32).assert_status(1).assert_one_message(&["needs 56 open files for 40 ranks", "limit is 32", "ulimit -Hn"]);
         run(56).assert_ran_on(&["login"; 40]);
     }
-    let under_pmi = cluster.launch("mpiexec.hydra -n 40 prlimit --nofile=32").arg(for_smp("arrival")).run();
-    under_pmi.assert_failure().assert_says(&["an open file for each rank of its host", "limit is 32", "ulimit -Hn"]);
+    // The ranks that find no room race the explanation.
+    for _ in 0..10 {
+        let under_pmi = cluster.launch("mpiexec.hydra -n 40 prlimit --nofile=32").arg(for_smp("arrival")).run();
+        under_pmi.assert_failure().assert_says(&[
+            "an open file for each rank of its host",
+            "limit is 32",
+            "ulimit -Hn",
+        ]);
+    }
     cluster.assert_no_process_left();
 }
 

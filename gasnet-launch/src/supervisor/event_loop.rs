@@ -3,12 +3,11 @@
 use std::io;
 use std::time::Instant;
 
-use gasnet_base::system::descriptors;
 use gasnet_base::{Rank, report, system};
 
 use super::listener::Caller;
 use super::relay::LineReader;
-use super::start::{BASE_DESCRIPTORS, DESCRIPTOR_CURE};
+use super::start::descriptor_advice;
 use super::{ChildHost, InputReader, InputWriter, LocalRank, Supervisor, Upstream, listener, process};
 use crate::poller::Poller;
 use crate::wire::{ControlCommand, ControlConnection, ControlEvent, Framed};
@@ -179,13 +178,7 @@ impl Supervisor {
 
     fn serve_listener(&mut self) {
         let admitted = self.listener.admit().unwrap_or_else(|error| {
-            self.listener.close();
-            let joined = self.ranks.iter().filter(|local| local.has_joined()).count() + self.child_hosts.len();
-            let cause = format_args!(
-                "cannot admit a rank: accept: {error}; it needs an open file for each rank of its host and about \
-                 {BASE_DESCRIPTORS} more, has {joined} connections, and the limit is {}; {DESCRIPTOR_CURE}",
-                descriptors::hard_limit()
-            );
+            let cause = format_args!("cannot admit a rank: accept: {error}; {}", descriptor_advice());
             self.events.interrupt(libc::SIGTERM, true, cause);
             Vec::new()
         });

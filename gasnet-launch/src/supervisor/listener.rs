@@ -31,6 +31,9 @@ pub(super) struct Listener {
     /// Connected, but not yet known. Oldest first.
     pending: VecDeque<ControlConnection>,
     most_pending: usize,
+    /// Descriptors have run out. Callers then wait for the job's end: a refused one would have its launcher kill the
+    /// job before the cause is printed.
+    is_full: bool,
 }
 
 impl Listener {
@@ -38,7 +41,13 @@ impl Listener {
         let listener = UnixListener::bind_addr(&contact.local_address()?)?;
         listener.set_nonblocking(true)?;
         let most_pending = ranks as usize + SPARE_PENDING;
-        Ok(Self { contact, sockets: vec![PolledFd::new(listener)], pending: VecDeque::new(), most_pending })
+        Ok(Self {
+            contact,
+            sockets: vec![PolledFd::new(listener)],
+            pending: VecDeque::new(),
+            most_pending,
+            is_full: false,
+        })
     }
 
     pub(super) fn add_tcp(&mut self, listener: TcpListener) -> io::Result<()> {
@@ -55,11 +64,11 @@ impl Listener {
     }
 
     pub(super) fn watch<T: Copy + Ord>(&self, poller: &mut Poller<T>, token: T) -> io::Result<()> {
-        self.sockets.iter().try_for_each(|socket| poller.watch(token, socket, true, false))?;
+        self.sockets.iter().try_for_each(|socket| poller.watch(token, socket, !self.is_full, false))?;
         self.pending.iter().try_for_each(|connection| connection.watch(poller, token, true))
     }
 
-    /// The connections that have now shown the token. Fails if descriptors have run out.
+    /// The connections that have now shown the token. Fails, once, if descriptors have run out.
     pub(super) fn admit(&mut self) -> io::Result<Vec<(Caller, ControlConnection)>> {
         let (mut shortage, before) = (None, self.pending.len());
         for listener in &self.sockets {
@@ -103,7 +112,10 @@ impl Listener {
             }
         }
         if let Some(error) = shortage.filter(|_| self.pending.len() == callers) {
-            self.pending.pop_front().ok_or(error)?;
+            self.is_full = self.pending.pop_front().is_none();
+            if self.is_full {
+                return Err(error.into());
+            }
         }
         self.pending.drain(..self.pending.len().saturating_sub(self.most_pending));
         Ok(admitted)

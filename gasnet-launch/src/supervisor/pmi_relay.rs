@@ -12,7 +12,7 @@ use gasnet_base::system::descriptors;
 use gasnet_base::{Error, Rank, Result};
 
 use super::listener::{self, SPARE_PENDING};
-use super::start::{SPARE_DESCRIPTORS, root, setup_error};
+use super::start::{SPARE_DESCRIPTORS, descriptor_advice, root, setup_error};
 use super::{ChildHost, Listener, LocalRank, RelayTree, Supervisor, Upstream};
 use crate::contact::ContactInfo;
 use crate::dial::{self, Answer, Backoff};
@@ -69,6 +69,9 @@ pub(crate) fn reach_relay(contact: &ContactInfo, rank: Rank) -> Result<File> {
                 local.socket = ContactInfo::random().map_err(setup_error("getrandom"))?.socket;
             }
             _ if dial::is_transient(&error) => {}
+            _ if error.raw_os_error() == Some(libc::EMFILE) => {
+                return Err(Error::failed(format!("{}; {}", dial::local_failure(&error), descriptor_advice())));
+            }
             _ => return Err(dial::local_failure(&error)),
         }
         if !backoff.pause() {

@@ -27,8 +27,8 @@ use crate::wire::{self, ControlConnection, Framed, PROTOCOL};
 /// Descriptors left for everything but ranks and hosts.
 pub(super) const SPARE_DESCRIPTORS: u64 = 256 + 2 * listener::SPARE_PENDING as u64;
 /// Those of them that a supervisor cannot do without.
-pub(super) const BASE_DESCRIPTORS: u64 = 16;
-pub(super) const DESCRIPTOR_CURE: &str = "raise `ulimit -Hn`, or run fewer ranks on a host";
+const BASE_DESCRIPTORS: u64 = 16;
+const DESCRIPTOR_CURE: &str = "raise `ulimit -Hn`, or run fewer ranks on a host";
 
 /// `gasnetrun` with every rank on this host. They share its streams.
 pub fn run_local(job: &Job) -> Result<i32> {
@@ -134,6 +134,15 @@ pub(super) fn setup_error<E: std::fmt::Display>(call: &'static str) -> impl Fn(E
 
 pub(super) fn root(size: Rank) -> Result<Upstream> {
     Ok(Upstream::Root(Box::new(Coordinator::new(size, Timing::from_settings(size)?))))
+}
+
+/// For a supervisor that has run out of descriptors, and for the rank that it is a thread of.
+pub(super) fn descriptor_advice() -> String {
+    format!(
+        "it needs an open file for each rank of its host and about {BASE_DESCRIPTORS} more, and the limit is {}; \
+         {DESCRIPTOR_CURE}",
+        descriptors::hard_limit()
+    )
 }
 
 /// A rank whose output is relayed takes two pipes besides its connection.
