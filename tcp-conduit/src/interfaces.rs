@@ -4,6 +4,7 @@ use std::fs;
 use std::net::IpAddr;
 
 use gasnet_base::bootstrap::Bootstrap;
+use gasnet_base::system::network_namespace;
 use gasnet_base::{Error, Result};
 use gasnet_core::conduit::Candidate;
 use if_addrs::IfAddr;
@@ -160,13 +161,9 @@ impl Interfaces {
     }
 }
 
-fn network_namespace() -> String {
-    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-    format!("{} {}", boot.trim(), fs::read_link("/proc/self/ns/net").unwrap_or_default().display())
-}
-
 fn default_route_interfaces() -> Vec<String> {
-    let tables = ["/proc/net/route", "/proc/net/ipv6_route"].map(|path| fs::read_to_string(path).unwrap_or_default());
+    let tables = ["route", "ipv6_route"]
+        .map(|table| fs::read_to_string(format!("/proc/thread-self/net/{table}")).unwrap_or_default());
     let interface = |route: &str| match route.split_whitespace().collect::<Vec<_>>()[..] {
         // IPv4 gives a mask, and IPv6 a prefix length.
         [name, _, _, _, _, _, _, "00000000", _, _, _] | [_, "00", _, _, _, _, _, _, _, name] => Some(name.to_owned()),

@@ -19,12 +19,13 @@ fn assert_finished(outcome: Outcome) {
 #[test]
 fn a_rank_ends_with_the_last_of_its_own_threads() {
     let [smp, ofi, forked] = jobs("pthread_exit");
-    let [late, ..] = jobs("late-init");
+    let [late, late_on_ofi, _] = jobs("late-init");
     let with_progress_threads = ofi.clone().settings("RCV_THREAD=1 SND_THREAD=1");
     let with_provider_threads = ofi.clone().envs(Libfabric::System.environment("sockets"));
+    let late = [late, late_on_ofi.clone(), late_on_ofi.envs(Libfabric::System.environment("sockets"))];
     let cluster = Cluster::of_one_host();
     let under_pmix = cluster.launch("mpirun.openmpi --oversubscribe -n 2").arg(for_smp("process")).arg("pthread_exit");
-    for job in [smp, ofi, forked, late, with_progress_threads, with_provider_threads, under_pmix] {
+    for job in [smp, ofi, forked, with_progress_threads, with_provider_threads, under_pmix].into_iter().chain(late) {
         assert_finished(job.run());
     }
 }

@@ -36,7 +36,7 @@ struct Controller {
 const MEMORY: Controller = Controller { name: "memory", files: ["memory.limit_in_bytes", "memory.max"] };
 
 fn own_cgroup_limit(controller: &Controller) -> Option<MemoryLimit> {
-    cgroup_limit(controller, &fs::read_to_string("/proc/self/cgroup").ok()?, Path::new("/sys/fs/cgroup"))
+    cgroup_limit(controller, &fs::read_to_string("/proc/thread-self/cgroup").ok()?, Path::new("/sys/fs/cgroup"))
 }
 
 /// The tightest limit on the process's cgroup or an ancestor.

@@ -19,6 +19,14 @@ pub use process::{die_by_signal, end_process, is_fork_child, is_rank, mark_as_ra
 pub use threads::{adopting_threads, spawn};
 pub use zeroed_slice::ZeroedSlice;
 
+/// Tells the calling thread's network namespace from any other, on any host.
+pub fn network_namespace() -> String {
+    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    // /proc/self loses its namespaces when the main thread ends.
+    let namespace = std::fs::read_link("/proc/thread-self/ns/net").unwrap_or_default();
+    format!("{} {}", boot.trim(), namespace.display())
+}
+
 /// The host's CPUs, whichever of them this thread may use.
 pub fn online_cpus() -> usize {
     // SAFETY: the call has no preconditions.

@@ -51,7 +51,9 @@ fn thread_id() -> i32 {
 
 fn other_threads() -> Vec<i32> {
     let entries = fs::read_dir(TASKS).into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).filter(|&id| id != thread_id()).collect()
+    let ended_main = threads_after_main().map(|_| std::process::id() as i32);
+    let ids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    ids.filter(|&id| id != thread_id() && Some(id) != ended_main).collect()
 }
 
 /// A key's destructor runs when its thread ends, but not when the process exits.
@@ -70,7 +72,7 @@ fn watch_client_thread() {
 
 extern "C" fn on_client_thread_end(_: *mut c_void) {
     let exit_after_client = || {
-        while client_has_ended() != Some(true) {
+        while !client_has_ended() {
             std::thread::sleep(CHECK_INTERVAL);
         }
         std::process::exit(0)
@@ -84,13 +86,20 @@ extern "C" fn on_client_thread_end(_: *mut c_void) {
     }
 }
 
-fn client_has_ended() -> Option<bool> {
-    // The kernel's count is taken at one instant, where a listing could miss a thread and the one that it starts.
+fn client_has_ended() -> bool {
     let mut own = OWN_THREADS.lock().unwrap();
+    let threads = threads_after_main();
+    own.retain(|id| Path::new(TASKS).join(id.to_string()).exists());
+    threads == Some(own.len())
+}
+
+/// How many threads are left, if the main one has ended.
+fn threads_after_main() -> Option<usize> {
+    // The kernel's count is taken at one instant, where a listing could miss a thread and the one that it starts.
     let status = fs::read("/proc/self/status").ok()?;
     let status = String::from_utf8_lossy(&status);
     let field = |name| status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
-    own.retain(|id| Path::new(TASKS).join(id.to_string()).exists());
     // The main thread stays in the count, as a zombie.
-    Some(field("State:")?.starts_with('Z') && field("Threads:")?.parse() == Ok(own.len() + 1))
+    let threads = field("Threads:")?.parse::<usize>().ok()?.checked_sub(1)?;
+    field("State:")?.starts_with('Z').then_some(threads)
 }

@@ -28,8 +28,7 @@ impl HostInfo {
             // SAFETY: the call has no preconditions.
             HostDetect::HostId => unsafe { libc::gethostid() }.to_string(),
         };
-        let network = std::fs::read_link("/proc/self/ns/net").unwrap_or_default();
-        Ok(Self { host_name, host, namespace: format!("{boot}{}", network.display()), config })
+        Ok(Self { host_name, host, namespace: gasnet_base::system::network_namespace(), config })
     }
 }
 

@@ -28,16 +28,22 @@ static void *finish(void *unused) {
   return unused;
 }
 
-static void *outlive_main(void *unused) {
+static void outlive_main(void) {
   REQUIRE(pthread_join(main_thread, NULL) == 0);
   usleep(300000); /* The library must not take the end of main for the end of the client. */
+}
+
+static void *finish_after_main(void *unused) {
+  outlive_main();
   return finish(unused);
 }
 
 static void *join_after_main(void *unused) {
+  outlive_main();
   join(NULL, NULL);
   attach();
-  return outlive_main(unused);
+  pass_round(1);
+  return finish(unused);
 }
 
 static void reply(gex_Token_t token, gex_AM_Arg_t index) {
@@ -85,14 +91,16 @@ static void require_closed(int descriptor) {
 int main(int argc, char **argv) {
   const char *which = argv[1];
   main_thread = pthread_self();
-  if (!strcmp(which, "late-init")) start_thread(join_after_main, 1 << 20), pthread_exit(NULL);
+  /* Much of /proc/self goes with the main thread. Rank 0 keeps its own, so that the ranks differ. */
+  if (!strcmp(which, "late-init") && atoi(getenv("_GASNET_TICKET")) != 0)
+    start_thread(join_after_main, 1 << 20), pthread_exit(NULL);
   /* Here and not in a shell, since the launcher would open them again. */
   if (!strcmp(which, "closed")) close(STDIN_FILENO), close(STDOUT_FILENO);
   join(&argc, &argv);
   if (!strcmp(which, "small-stack")) pthread_join(start_thread(use_small_stack, atoi(argv[2]) << 10), NULL);
   attach();
   pass_round(1);
-  if (!strcmp(which, "pthread_exit")) start_thread(outlive_main, 1 << 20), pthread_exit(NULL);
+  if (!strcmp(which, "pthread_exit")) start_thread(finish_after_main, 1 << 20), pthread_exit(NULL);
   /* The other ranks may be given /dev/null for input. */
   if (!strcmp(which, "closed") && rank == 0) require_closed(STDIN_FILENO);
   if (!strcmp(which, "closed")) require_closed(STDOUT_FILENO), puts("for nobody");
