@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import os
 
 from rattler import VirtualPackage, install, solve
 
@@ -17,3 +18,5 @@ parser.add_argument("--only", default="", help="leave out the packages whose nam
 parser.add_argument("prefix")
 parser.add_argument("packages", nargs="+")
 asyncio.run(main(parser.parse_args()))
+# rattler's worker threads may still call into Python, and crash while it shuts down.
+os._exit(0)
