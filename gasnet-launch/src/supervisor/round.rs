@@ -3,7 +3,7 @@
 //! Each rank and each child host contributes once. The supervisor then sends one contribution up for all of them.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
+use std::num::NonZeroU32;
 
 use gasnet_base::Rank;
 
@@ -20,7 +20,10 @@ pub(super) enum Link {
 pub(super) struct Round {
     /// Both are empty until every rank of the job has joined.
     links: Vec<Link>,
-    routes: Vec<(Range<Rank>, Link)>,
+    /// For each rank from `first_rank` on, its link's place in `links`, from 1. Runs of ranks would take four times as
+    /// much where a launcher places ranks in turns.
+    routes: Vec<Option<NonZeroU32>>,
+    first_rank: Rank,
     /// Encoded events.
     contributions: Vec<Vec<u8>>,
     /// Parcels for this subtree, which wait for the round's end.
@@ -30,19 +33,21 @@ pub(super) struct Round {
 impl Round {
     /// Takes the supervisor's own ranks, and those behind each child host.
     pub(super) fn set_links<'a>(&mut self, own: impl Iterator<Item = Rank>, below: impl Iterator<Item = &'a [Rank]>) {
-        let mut routes = Vec::from_iter(own.zip(0..).map(|(rank, index)| (rank..rank + 1, Link::Rank(index))));
-        self.links = routes.iter().map(|(_, link)| *link).collect();
-        for (ranks, link) in below.zip((0..).map(Link::ChildHost)) {
-            self.links.push(link);
-            routes.extend(ranks.chunk_by(|a, b| a + 1 == *b).map(|run| (run[0]..run[0] + run.len() as Rank, link)));
+        let (own, below) = (Vec::from_iter(own), Vec::from_iter(below));
+        self.links =
+            (0..own.len() as u32).map(Link::Rank).chain((0..below.len() as u32).map(Link::ChildHost)).collect();
+        let by_link = || own.chunks(1).chain(below.iter().copied());
+        let (Some(&first), Some(&last)) = (by_link().flatten().min(), by_link().flatten().max()) else { return };
+        (self.first_rank, self.routes) = (first, vec![None; (last - first) as usize + 1]);
+        for (ranks, place) in by_link().zip(1..) {
+            ranks.iter().for_each(|rank| self.routes[(rank - first) as usize] = NonZeroU32::new(place));
         }
-        routes.sort_unstable_by_key(|(ranks, _)| ranks.start);
-        self.routes = routes;
     }
 
-    fn link_to(&self, rank: Rank) -> Option<Link> {
-        let index = self.routes.partition_point(|(ranks, _)| ranks.end <= rank);
-        self.routes.get(index).filter(|(ranks, _)| ranks.contains(&rank)).map(|(_, link)| *link)
+    /// `None` for a rank outside this subtree.
+    pub(super) fn link_to(&self, rank: Rank) -> Option<Link> {
+        let place = (*self.routes.get(rank.checked_sub(self.first_rank)? as usize)?)?;
+        Some(self.links[place.get() as usize - 1])
     }
 
     /// Keeps the event if it is a contribution, and otherwise gives it back.
@@ -118,6 +123,17 @@ fn contribution(data: RoundData<'_>) -> Vec<u8> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn ranks_placed_in_turns_are_routed_at_four_bytes_each() {
+        let every_fourth = |first: Rank| Vec::from_iter((first..4000).step_by(4));
+        let (mut round, below) = (Round::default(), [every_fourth(2), every_fourth(3)]);
+        round.set_links(every_fourth(1).into_iter(), below.iter().map(Vec::as_slice));
+        let links = [0, 1, 5, 6, 3999, 8, 4000].map(|rank| round.link_to(rank));
+        let (rank, host) = (|index| Some(Link::Rank(index)), |index| Some(Link::ChildHost(index)));
+        assert_eq!(links, [None, rank(0), rank(1), host(0), host(1), None, None]);
+        assert!(size_of_val(&*round.routes) <= 4 * 4000);
+    }
 
     #[test]
     fn different_calls_are_a_mismatch() {
