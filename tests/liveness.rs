@@ -126,6 +126,11 @@ fn on_tcp() {
 
 #[test]
 fn on_verbs() {
+    // Rank 3 has a port of its own, to which rank 0 has no connection.
+    let apart = |case| {
+        (job_in("seq", Ibv, 8, &[case]).arg("--unconnected"))
+            .settings("IBV_CONNECT_TIMEOUT=10 IBV_PORTS_TYPE=JRank IBV_PORTS=rxe0 IBV_PORTS_3=rxe1")
+    };
     let jobs = [
         job(Ibv, 3, &[FLOODED_RANK, LARGE_AMONG_SMALL, STALLED_REQUESTER, ONLY_SENDING, NINE_LARGE].concat()),
         job(Ibv, 4, &[STALLED_PEERS, LATE_RANK, ALL_AT_ONCE, BUFFERED_FROM_EACH].concat()),
@@ -133,8 +138,13 @@ fn on_verbs() {
         job(Ibv, 2, &THREADS[1..]),
         job_in("seq", Ibv, 2, COMPUTING_SENDER),
         job_in("seq", Ibv, 8, FIRST_REQUEST).arg("--unconnected").settings("CONNECT_STATIC=0"),
+        apart("a_first_request_waits_for_a_stopped_rank"),
+        // Last, because the cut stays.
+        apart("a_first_request_over_a_cut_link")
+            .env("CUT_LINK", "PATH=/usr/sbin:/usr/bin tc qdisc add dev rail0 root netem loss 100%"),
     ];
-    for outcome in run_in_guest(&jobs.map(|job| job.env("LIVENESS_SECONDS", "200"))) {
-        println!("{}", outcome.assert_conforms());
-    }
+    let outcomes = run_in_guest(&jobs.map(|job| job.env("LIVENESS_SECONDS", "200")));
+    let (cut, others) = outcomes.split_last().unwrap();
+    others.iter().for_each(|outcome| println!("{}", outcome.assert_conforms()));
+    cut.assert_failure().assert_says(&["no answer from rank 3", "GASNET_IBV_CONNECT_TIMEOUT"]);
 }

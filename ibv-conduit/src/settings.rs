@@ -90,7 +90,7 @@ gasnet_base::settings! {
     CONNECT_STATIC: Option<bool> = "", "Connect all ranks at start-up; else only a small job that has no connection thread does.";
     CONNECT_DYNAMIC: bool = "1", "Allow connections on demand. `GASNET_CONNECT_STATIC=0` allows them in any case.";
     IBV_CONNECT_THREAD: bool = "1", "Make and close connections in a thread, and not only in polls.";
-    IBV_CONNECT_TIMEOUT: Bounded<1, 86400> = "60", "Seconds that a peer may leave a connection request unanswered.";
+    IBV_CONNECT_TIMEOUT: Bounded<1, 86400> = "60", "Seconds that a running peer may leave a connection request unanswered.";
     PHYSMEM_MAX: Amount = "2/3", "The memory that a host's ranks may pin for segments.";
     PHYSMEM_PROBE: bool = "0", "Find out by trial how much of that can be pinned, which is slow.";
     MAXIMIZE_MEMLOCK: bool = "1", "Raise the locked-memory limit as far as allowed.";

@@ -2,8 +2,10 @@
  * No case measures time. A rank waits outside GASNet for something that only the right behaviour brings about. */
 #include "outside.h"
 
+#include <signal.h>
+
 /* The shared counters. */
-enum { STALLED, FLOODING, ASKED, DONE, SENT, HANDLED, SERVED, ARRIVED, FINISHED };
+enum { STALLED, FLOODING, ASKED, DONE, SENT, HANDLED, SERVED, ARRIVED, FINISHED, PROCESS };
 enum { LARGE = 60000, NO_REPLY = -1, SEED = 7, ROUNDS = 20, FLOODED_ROUNDS = 4, MOST_UNREFUSED = 1000000 };
 
 static char pattern[65000];
@@ -327,6 +329,29 @@ LIVENESS_CASE(a_first_request_arrives_without_another_call, 4) {
   if (me != 0) return;
   POLL_UNTIL(try_request(3, asking_for(8), GEX_FLAG_IMMEDIATE));
   compute_until_arrived(1);
+}
+
+/* The same two. The stop outlasts ibv's time limit for a connection. */
+LIVENESS_CASE(a_first_request_waits_for_a_stopped_rank, 4) {
+  const int seconds = gasnett_getenv_int_withdefault("GASNET_IBV_CONNECT_TIMEOUT", 0, 0) + 2;
+  if (me == 3) add_shared(PROCESS, getpid());
+  if (me != 0) return stall_until(DONE, 1);
+  POLL_UNTIL(read_shared(STALLED) == ranks - 1);
+  CHECK_OK(kill(read_shared(PROCESS), SIGSTOP));
+  compute_for(200);
+  request(3, asking_for(8));
+  for (int tenth = 0; tenth < 10 * seconds; tenth++) gasnet_AMPoll(), compute_for(100);
+  CHECK_OK(kill(read_shared(PROCESS), SIGCONT));
+  add_shared(DONE, 1);
+}
+
+/* The same two. The command in CUT_LINK parts them, so the job has to fail. */
+LIVENESS_CASE(a_first_request_over_a_cut_link, 4) {
+  if (me != 0) return stall_until(DONE, 1);
+  POLL_UNTIL(read_shared(STALLED) == ranks - 1);
+  compute_for(2000);
+  CHECK_OK(system(getenv("CUT_LINK")));
+  round_trip(3, 8);
 }
 
 LIVENESS_CASE(requests_arrive_without_another_call, 2) {

@@ -36,6 +36,20 @@ pub trait Bootstrap {
     fn barrier(&self) -> Result<()> {
         self.minimum(&[]).map(drop)
     }
+
+    /// Local, and usable after init. `None` if no rank can be stopped without the others.
+    fn pinger(&self) -> Option<&'static dyn Pinger> {
+        None
+    }
+}
+
+/// Tells a rank that is stopped from one that the job's network cannot reach. A ping travels through the launcher, and
+/// a rank answers it even while it computes. Neither call waits for the peer.
+pub trait Pinger: Sync {
+    fn ping(&self, rank: Rank);
+
+    /// Whether `rank` has yet to answer a ping.
+    fn awaits(&self, rank: Rank) -> bool;
 }
 
 /// Collective. Every rank's value.

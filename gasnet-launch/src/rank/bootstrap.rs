@@ -2,7 +2,7 @@
 
 use std::sync::mpsc::Receiver;
 
-use gasnet_base::bootstrap::{Bootstrap, RankTable};
+use gasnet_base::bootstrap::{Bootstrap, Pinger, RankTable};
 use gasnet_base::{Error, Rank, Result};
 
 use super::uplink::Uplink;
@@ -92,5 +92,9 @@ impl Bootstrap for JobBootstrap {
             Vec::from_iter(Parcel::all_in(parcels).map(|(parcel, _)| (parcel.from, parcel.bytes.to_vec())));
         incoming.sort_by_key(|(from, _)| *from);
         Ok(incoming)
+    }
+
+    fn pinger(&self) -> Option<&'static dyn Pinger> {
+        Some(self.uplink)
     }
 }

@@ -6,6 +6,7 @@ use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::sync::OnceLock;
 
+use gasnet_base::bootstrap::Pinger;
 use gasnet_base::exit::ExitReporter;
 use gasnet_base::report::{self, Line};
 use gasnet_base::spin_lock::SpinLock;
@@ -34,6 +35,8 @@ pub(super) struct Uplink {
     pub exit_kind: OnceLock<ExitKind>,
     socket: File,
     sending: SpinLock<()>,
+    /// The ranks that have yet to answer a ping.
+    pinged: SpinLock<Vec<Rank>>,
     manager: Option<Box<dyn ProcessManager>>,
     finalizes_mpi: bool,
     had_mpi_at_init: bool,
@@ -64,6 +67,7 @@ impl Uplink {
             exit_kind: OnceLock::new(),
             socket,
             sending: SpinLock::new(()),
+            pinged: SpinLock::new(Vec::new()),
             manager: job_info.manager,
             finalizes_mpi: settings::MPI_FINALIZE
                 .read()
@@ -92,6 +96,14 @@ impl Uplink {
         self.sending.with(|()| send(&self.socket))
     }
 
+    pub(super) fn handle_ping(&self, from: Rank, is_answer: bool) {
+        if is_answer {
+            self.pinged.lock().retain(|&rank| rank != from);
+        } else {
+            self.send(&ControlEvent::Ping { from: self.rank, to: from, is_answer: true });
+        }
+    }
+
     /// Returns the file that came with the frame, if any.
     pub(super) fn receive(&self, frame: &mut Vec<u8>) -> io::Result<Option<OwnedFd>> {
         let mut reader = FileReceiver { socket: &self.socket, file: None };
@@ -114,6 +126,19 @@ impl Read for FileReceiver<'_> {
             self.file = files.next();
         }
         Ok(received.bytes)
+    }
+}
+
+impl Pinger for Uplink {
+    fn ping(&self, rank: Rank) {
+        if !self.awaits(rank) {
+            self.pinged.lock().push(rank);
+            self.send(&ControlEvent::Ping { from: self.rank, to: rank, is_answer: false });
+        }
+    }
+
+    fn awaits(&self, rank: Rank) -> bool {
+        self.pinged.lock().contains(&rank)
     }
 }
 

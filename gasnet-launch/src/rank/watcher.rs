@@ -50,6 +50,7 @@ fn watch(uplink: &Uplink, answers: &Sender<RoundResult>) {
                 let (has_polled, is_stalled) = (exit::has_polled(), system::streams::output_is_stalled());
                 uplink.send(&ControlEvent::Activity { rank: uplink.rank, has_polled, is_stalled });
             }
+            Some(ControlCommand::Ping { from, is_answer, .. }) => uplink.handle_ping(from, is_answer),
             Some(ControlCommand::Signal { signal }) => disposition::send(std::process::id(), signal),
             Some(ControlCommand::Interrupt { signal }) => {
                 // On a thread of its own, since this one has to receive the release.

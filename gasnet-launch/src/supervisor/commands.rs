@@ -19,6 +19,9 @@ impl Supervisor {
             Some(ControlCommand::Combined { data }) => self.end_round(frame, &data),
             Some(ControlCommand::Witness {}) => self.is_witness = true,
             Some(ControlCommand::Probe {}) => self.broadcast(frame),
+            Some(ControlCommand::Ping { to, .. }) => {
+                self.round.link_to(to).into_iter().for_each(|link| self.send_to(link, frame))
+            }
             Some(ControlCommand::Quit { .. }) => {
                 self.ended_badly = true;
                 self.commands_to_replay.push(frame.clone());

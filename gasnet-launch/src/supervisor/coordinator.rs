@@ -118,6 +118,9 @@ impl Coordinator {
             Some(ControlEvent::Activity { rank, has_polled, is_stalled }) => {
                 self.stragglers.iter_mut().for_each(|rest| rest.handle_event(rank, has_polled, is_stalled));
             }
+            Some(ControlEvent::Ping { from, to, is_answer }) => {
+                self.send_command(&ControlCommand::Ping { from, to, is_answer })
+            }
             Some(ControlEvent::Absent { rank, text }) => {
                 self.absence.get_or_insert_with(|| text.to_vec());
                 self.check_absence(now);

@@ -90,6 +90,12 @@ pub(crate) enum ControlEvent<'a> {
     DataLost {
         text: &'a [u8],
     },
+    /// The root passes it on to the rank `to`.
+    Ping {
+        from: Rank,
+        to: Rank,
+        is_answer: bool,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, SchemaRead, SchemaWrite)]
@@ -141,6 +147,11 @@ pub(crate) enum ControlCommand<'a> {
     Interrupt {
         signal: i32,
     },
+    Ping {
+        from: Rank,
+        to: Rank,
+        is_answer: bool,
+    },
 }
 
 #[cfg(test)]
@@ -163,7 +174,7 @@ mod tests {
         }
 
         #[test]
-        fn any_bytes_decode_to_no_more_than_they_hold(tag in 0..15u8, body in lengths_and_noise()) {
+        fn any_bytes_decode_to_no_more_than_they_hold(tag in 0..16u8, body in lengths_and_noise()) {
             fn check<'a, T: Framed<'a>>(frame: &'a [u8]) -> bool {
                 T::from_frame(frame).is_none_or(|value| value.to_frame().len() == frame.len())
             }

@@ -110,7 +110,7 @@ impl ConnTable {
 
     /// Returns the time until the next repeat.
     pub(super) fn repeat_if_due(&mut self, key: ConnKey, now: Instant) -> Result<Duration> {
-        let (shared, jitter) = (self.lanes.shared.clone(), self.entries.hasher().hash_one((key, now)) % 256);
+        let jitter = self.entries.hasher().hash_one((key, now)) % 256;
         let entry = self.entry(key);
         if entry.state == Closing && entry.pause > Duration::ZERO && entry.fins > 0 {
             // The peer knows already.
@@ -119,10 +119,8 @@ impl ConnTable {
             return Ok(entry.next_repeat - now);
         }
         // Closing has no limit: a FIN fails if the peer has ended, and a peer that is stopped holds up nothing else.
-        let (earlier, limit) = (entry.silence, shared.config.connect_timeout);
-        entry.silence += if entry.state < Established { entry.pause } else { Duration::ZERO };
-        if earlier <= limit && entry.silence > limit {
-            self.on_timeout(key)?;
+        if entry.state < Established {
+            self.count_silence(key)?;
         }
         let entry = self.entry(key);
         // Ranks that began together would overflow the peer's queue together, time after time.
@@ -132,7 +130,23 @@ impl ConnTable {
         self.send_state(key).map(|()| pause)
     }
 
-    /// A peer that is stopped does not answer, but its adapter does, on any connection to the same port.
+    /// The second half of the time limit runs only once the peer has answered a ping, so a stopped one is waited for.
+    fn count_silence(&mut self, key: ConnKey) -> Result<()> {
+        let (limit, pinger) = (self.lanes.shared.config.connect_timeout, self.pinger);
+        let entry = self.entry(key);
+        let earlier = entry.silence;
+        if earlier > limit / 2 && pinger.is_some_and(|pinger| pinger.awaits(key.peer)) {
+            return Ok(());
+        }
+        entry.silence += entry.pause;
+        let passes = |time| (earlier..entry.silence).contains(&time);
+        if let Some(pinger) = pinger.filter(|_| passes(limit / 2)) {
+            pinger.ping(key.peer);
+        }
+        if passes(limit) { self.on_timeout(key) } else { Ok(()) }
+    }
+
+    /// A peer may be too busy to answer. Its adapter still does, on any connection to the same port.
     fn on_timeout(&mut self, key: ConnKey) -> Result<()> {
         let shared = &self.lanes.shared;
         let mut others = self.admitted.iter().map(|(_, &other)| other);

@@ -19,7 +19,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
-use gasnet_base::bootstrap::Bootstrap;
+use gasnet_base::bootstrap::{Bootstrap, Pinger};
 use gasnet_base::spin_lock::SpinLock;
 use gasnet_base::{Error, Rank, Result};
 use slab::Slab;
@@ -79,6 +79,7 @@ struct ConnTable {
     owners: HashMap<PairName, ConnKey>,
     admission: Admission,
     datagrams: Datagrams,
+    pinger: Option<&'static dyn Pinger>,
     lanes: Arc<Lanes>,
     /// By lane, then rail.
     send_cqs: Vec<Vec<Arc<CompletionQueue>>>,
@@ -101,6 +102,7 @@ impl ConnectionManager {
             owners: HashMap::default(),
             admission: Admission::default(),
             datagrams,
+            pinger: bootstrap.pinger(),
             lanes: lanes.clone(),
             send_cqs: (0..lanes.len()).map(|index| lanes.with(index, |lane| lane.queues.clone())).collect(),
             fence_target: PinnedMemory::with_rights(ports, 1, IBV_ACCESS_REMOTE_READ).on(&ports[0], "pin a page")?,
