@@ -12,6 +12,7 @@ use crate::ep_state::EpState;
 use crate::fabric::Endpoint;
 use crate::network::OfiNetwork;
 use crate::settings::Tuning;
+use crate::socket_buffers::SocketBuffers;
 use crate::{environment, negotiation, resource_limits};
 
 pub(crate) struct OfiAdapter {
@@ -36,6 +37,10 @@ impl Adapter for OfiAdapter {
         let mut state = EpState::open(&choice, &tuning, host_names.clone())?;
         let names = bootstrap.all_gather(&state.endpoint.name()?)?;
         state.endpoint.set_peers(names.clone(), quirks.copies_address_table);
+        if quirks.peeks_at_headers {
+            let listeners = (0..bootstrap.size()).filter_map(|rank| state.endpoint.socket_address(rank));
+            state.socket_buffers = Some(Box::new(SocketBuffers::new(listeners.collect())));
+        }
         state.post_receives()?;
         let (mut limits, rma_limits) = negotiation::agree_on_limits(bootstrap, &choice, &tuning, &mut state.endpoint)?;
 

@@ -18,6 +18,7 @@ mod padding;
 mod providers;
 mod resource_limits;
 pub mod settings;
+mod socket_buffers;
 
 use gasnet_base::{Error, Result};
 use gasnet_core::conduit::{Adapter, RankInfo, Survey};

@@ -26,6 +26,8 @@ pub(crate) struct Quirks {
     /// Its addresses are those of listening sockets. A send that does not fit its socket moves on only in polls, so each
     /// needs a completion.
     pub uses_tcp: bool,
+    /// It leaves a header in its socket until all of it has arrived, which needs a large receive buffer.
+    pub peeks_at_headers: bool,
     /// The adapter does puts and gets, to any peer, without that peer's CPU.
     pub offloads_rma: bool,
     pub atomics: AtomicSupport,
@@ -55,6 +57,7 @@ const PLAIN: Quirks = Quirks {
     since: None,
     one_stream: false,
     uses_tcp: false,
+    peeks_at_headers: false,
     offloads_rma: false,
     atomics: AtomicSupport::Software,
     wait_object: false,
@@ -101,7 +104,7 @@ const KNOWN: &[Quirks] = &[
     Quirks { name: "net", lanes: true, ..SOCKETS },
     Quirks { name: "tcp;ofi_rxm", ..SOCKETS },
     Quirks { name: "net;ofi_rxm", ..SOCKETS },
-    Quirks { name: "sockets", multi_receive: true, ..PLAIN },
+    Quirks { name: "sockets", multi_receive: true, peeks_at_headers: true, ..PLAIN },
     Quirks {
         name: "udp;ofi_rxd",
         since: Some((Version(2, 4), "it drops sends when its queue is full, and can hang")),

@@ -13,6 +13,7 @@ use crate::buffers::EpBuffers;
 use crate::discovery::ProviderChoice;
 use crate::fabric::{Endpoint, EndpointOptions};
 use crate::settings::Tuning;
+use crate::socket_buffers::SocketBuffers;
 use contexts::OpContextPool;
 use receiving::ReceiveBuffer;
 pub(crate) use receiving::{Batch, CqEvent};
@@ -32,6 +33,7 @@ pub(crate) struct EpState {
     /// Counts polls down after `FI_EAGAIN`, whose connection may still be in the making. Each retry renews it.
     retry_polls: u8,
     pub packets_sent: u64,
+    pub socket_buffers: Option<Box<SocketBuffers>>,
 }
 
 // SAFETY: libfabric's objects and our buffers belong to no thread; the provider needs only one call at a time.
@@ -69,6 +71,7 @@ impl EpState {
             uses_tcp: quirks.uses_tcp,
             retry_polls: 0,
             packets_sent: 0,
+            socket_buffers: None,
         })
     }
 

@@ -54,6 +54,9 @@ impl EpState {
     #[inline]
     pub(crate) fn collect(&mut self, batch: &mut Batch) -> Result<bool> {
         self.retry_polls = self.retry_polls.saturating_sub(1);
+        if let Some(buffers) = &mut self.socket_buffers {
+            buffers.enlarge_if_due();
+        }
         let mut room = [const { MaybeUninit::uninit() }; LARGEST_READ];
         let completions =
             self.endpoint.completions(&mut room, |endpoint, context| match self.contexts.end(context) {

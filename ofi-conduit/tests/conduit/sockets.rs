@@ -1,4 +1,4 @@
-//! What a peer that does not read its socket does to a sender on tcp.
+//! What a peer that does not read its socket does to a sender.
 
 use std::sync::OnceLock;
 
@@ -84,4 +84,35 @@ fn stalled_peers_leave_room_for_another() {
             driver.take(PollMask::All, Class::Reply, sent);
         }
     });
+}
+
+/// Each receiver in turn finds its window closed and more data waiting. Many of the bytes are the provider's headers.
+#[test]
+fn a_window_that_closes_within_a_header_opens_again_on_sockets() {
+    const RANKS: usize = 8;
+    const REFUSALS: usize = 100;
+    static SENT: [OnceLock<usize>; RANKS] = [const { OnceLock::new() }; RANKS];
+    static ARRIVED: [OnceLock<()>; RANKS] = [const { OnceLock::new() }; RANKS];
+    let floods: Check = |driver| {
+        connect_to_all(driver);
+        if driver.rank == 0 {
+            for peer in 1..RANKS {
+                let try_send = || {
+                    driver.poll(PollMask::Nothing);
+                    reply(driver, peer as u32, 16)
+                };
+                SENT[peer].set((0..).take_while(|_| (0..REFUSALS).any(|_| try_send())).count()).unwrap();
+                driver.wait(PollMask::Nothing, || ARRIVED[peer].get().is_some());
+            }
+        } else {
+            let rank = driver.rank as usize;
+            let _release = SetOnDrop(&ARRIVED[rank]);
+            driver.take(PollMask::All, Class::Reply, *SENT[rank].wait());
+        }
+    };
+    // The sockets fill soon, and Linux does not hide the stall by growing their buffers.
+    let script = r#"ip link set lo up && cd /proc/sys/net/ipv4 && echo 4096 16384 200000 >tcp_wmem &&
+        echo 4096 65536 6291456 >tcp_rmem && echo 0 >tcp_moderate_rcvbuf && exec "$@""#;
+    let job = child(|| check(RANKS as u32, probe, &[("floods", floods)]));
+    on_both_versions(job.behind(["unshare", "-rn", "sh", "-c", script, "sh"]), "sockets");
 }
