@@ -12,6 +12,7 @@ use zerocopy::{Immutable, IntoBytes, TryFromBytes};
 
 use super::ConnKey;
 use super::entry::{ConnState, EndAddress};
+use super::resolution::with_path;
 use crate::diagnosis::{ExplainFailure, failed_receive};
 use crate::lanes::Shared;
 use crate::memory::PinnedMemory;
@@ -82,9 +83,7 @@ impl Datagrams {
         }
         let Shared { address_table, config, .. } = &*self.shared;
         let port = &address_table.ports[0];
-        let to = AddressHandle::new(&port.device, &address_table.path(key.peer, 0)).or_else(|why| {
-            Err(why).on(port, &format!("create an address handle for {}", address_table.describe(key.peer, 0)))
-        })?;
+        let to = with_path(&self.shared, key.peer, 0, |path| AddressHandle::new(&port.device, path))?;
         let (from, lane, role) = (address_table.rank, key.lane as u16, key.role as u8);
         let slot = self.slots + self.sent % self.slots;
         let message = ConnMessage { from, lane, role, state, sender, receiver_id };

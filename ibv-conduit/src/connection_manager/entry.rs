@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use arrayvec::ArrayVec;
-use gasnet_base::{Error, Result};
+use gasnet_base::Result;
 use zerocopy::{FromBytes, Immutable, IntoBytes, TryFromBytes};
 
+use super::resolution::with_path;
 use super::{ConnKey, ConnTable};
 use crate::MAX_RAILS;
-use crate::diagnosis::{ExplainFailure, unreachable_advice};
+use crate::diagnosis::ExplainFailure;
 use crate::lanes::Shared;
 use crate::ports::Port;
 use crate::send::{FenceTarget, SPARE_SLOTS};
@@ -132,16 +133,12 @@ impl ConnTable {
     }
 
     pub(super) fn connect_pairs(&mut self, key: ConnKey, theirs: EndAddress) -> Result<()> {
-        let (entry, Shared { address_table, config, .. }) = (&self.entries[&key], &*self.lanes.shared);
+        let (entry, shared @ Shared { config, .. }) = (&self.entries[&key], &*self.lanes.shared);
         // Drivers reuse the numbers of queue pairs. A late packet of an earlier one must not fit this one's sequence.
         let psns = [entry.mine.id, theirs.id]
             .map(|id| (id as u32).wrapping_mul(0x9e_3779).wrapping_add(config.qkey) % (1 << 24));
         for (rail, (pair, number)) in entry.pairs.iter().zip(theirs.numbers).enumerate() {
-            pair.connect(&address_table.path(key.peer, rail), number, psns, &config.qp_attr).map_err(|why| {
-                let (whom, advice) =
-                    (address_table.describe(key.peer, rail), unreachable_advice(&address_table.ports[rail]));
-                Error::failed(format!("cannot connect to {whom}: {why}; perhaps {advice}"))
-            })?;
+            with_path(shared, key.peer, rail, |path| pair.connect(path, number, psns, &config.qp_attr))?;
         }
         let entry = self.entry(key);
         (entry.theirs, entry.silence) = (Some(theirs), Duration::ZERO);

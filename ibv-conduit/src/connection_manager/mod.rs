@@ -10,6 +10,7 @@ mod closing;
 mod datagrams;
 mod entry;
 mod handshake;
+mod resolution;
 mod thread;
 mod wants;
 

@@ -32,7 +32,7 @@ static void describe(struct port *port, char *word) {
         {"needs_relaxed", &adapter->needs_relaxed}, {"masks_source", &adapter->masks_source},
         {"loses_acks", &adapter->loses_acks}, {"repeats_datagrams", &adapter->repeats_datagrams},
         {"counts_implicit", &adapter->counts_implicit}, {"stops_ms", &adapter->stops_ms},
-        {"fails_stopped", &adapter->fails_stopped},
+        {"fails_stopped", &adapter->fails_stopped}, {"resolves_every", &adapter->resolves_every},
     };
     const char *name = strsep(&word, "=");
     for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) {
@@ -161,6 +161,14 @@ bool path_is_valid(struct ibv_context *context, const struct ibv_ah_attr *path) 
     const struct port *port = port_of(context, path->port_num);
     if (!path->is_global) return !port->ethernet && path->dlid;
     return has_gid(port, path->grh.sgid_index) && path->grh.hop_limit;
+}
+
+/* On Ethernet the kernel looks up another port's MAC address, and does not ask again if the answer is lost. */
+bool path_resolves(struct ibv_context *context, const struct ibv_ah_attr *path) {
+    const struct port *port = port_of(context, path->port_num);
+    struct adapter *adapter = port->adapter;
+    if (!port->ethernet || !adapter->resolves_every || path_leads(port, path, port)) return true;
+    return ++adapter->lookups % adapter->resolves_every == 0;
 }
 
 bool path_leads(const struct port *from, const struct ibv_ah_attr *path, const struct port *to) {

@@ -37,6 +37,7 @@ struct adapter {
     long ignores_inline, swaps_results, fixed_queues, pins_until_sends, datagrams;
     long max_qp, taken_pairs, pair_count, creation_ms, has_srq, max_mr_size, needs_relaxed, masks_source, raises;
     long loses_acks, repeats_datagrams, counts_implicit, implicit_count, stops_ms, stopped_until, fails_stopped;
+    long resolves_every, lookups;
     struct held_write *held, **held_end;
 };
 
@@ -117,6 +118,7 @@ static inline struct context *context_of(struct ibv_context *context) { return (
 
 struct port *port_of(struct ibv_context *context, unsigned number);
 bool path_is_valid(struct ibv_context *context, const struct ibv_ah_attr *path);
+bool path_resolves(struct ibv_context *context, const struct ibv_ah_attr *path);
 bool path_leads(const struct port *from, const struct ibv_ah_attr *path, const struct port *to);
 bool is_accessible(uint64_t address, size_t len, bool for_writing);
 void complete(struct ibv_cq *cq, struct completion completion);

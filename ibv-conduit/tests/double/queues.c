@@ -127,7 +127,9 @@ int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *request, struct ibv_recv_wr
 }
 
 struct ibv_ah *ibv_create_ah(struct ibv_pd *domain, struct ibv_ah_attr *path) {
+    LOCKED;
     REQUIRE(path_is_valid(domain->context, path));
+    if (!path_resolves(domain->context, path)) return errno = ETIMEDOUT, NULL;
     struct address *address = NEW(struct address);
     *address = (struct address){{domain->context, domain, 0}, *path, 0};
     return &address->ah;
@@ -223,6 +225,7 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *new, int mask) {
     if (mask & IBV_QP_AV) {
         REQUIRE(new->ah_attr.port_num == kept->port_num && path_is_valid(qp->context, &new->ah_attr));
         REQUIRE(128 << new->path_mtu <= pair->port->mtu && new->max_dest_rd_atomic <= adapter->reads);
+        if (!path_resolves(qp->context, &new->ah_attr)) return ETIMEDOUT;
         kept->ah_attr = new->ah_attr, kept->path_mtu = new->path_mtu, kept->dest_qp_num = new->dest_qp_num;
         kept->rq_psn = new->rq_psn, kept->max_dest_rd_atomic = new->max_dest_rd_atomic;
     }

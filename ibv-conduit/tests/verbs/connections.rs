@@ -81,6 +81,15 @@ fn a_stopped_rank_is_waited_for_while_its_port_answers() {
 }
 
 #[test]
+fn a_lookup_of_a_mac_address_is_repeated_until_the_time_limit() {
+    let lossy =
+        |every| job("put and send", 2, &format!("a ethernet=1;b ethernet=1 resolves_every={every}"), OWN_ADAPTERS);
+    lossy(3).run().assert_status(0);
+    let never = lossy(i32::MAX).settings("IBV_CONNECT_TIMEOUT=1").run();
+    never.assert_failure().assert_says(&["no answer from rank", "GASNET_IBV_CONNECT_TIMEOUT", "GASNET_IBV_GID_INDEX"]);
+}
+
+#[test]
 fn a_wrong_high_byte_in_a_datagrams_source_is_ignored() {
     run("one put", 4, "a masks_source=1", "").assert_status(0);
 }
