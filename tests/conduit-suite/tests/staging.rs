@@ -146,6 +146,27 @@ fn a_declined_transfer_is_registered_or_copied_once() {
 }
 
 #[test]
+fn a_refused_immediate_transfer_registers_nothing() {
+    on_adapter(true, 0.8, |rank| {
+        let remote = Remote { flags: SendFlags { immediate: true, ..SendFlags::REQUEST }, ..rank.remote };
+        let mut refusals = 0;
+        for byte in 1..=10 {
+            let (before, mut bytes) = (rank.fabric.usage(0).registrations, vec![byte; 300_000]);
+            let source = span(&mut bytes);
+            // SAFETY: as in `Initiator::put`.
+            let put = |own: &_| unsafe { rma::put(&rank.cx, own, remote, source, LocalCompletion::WithCompletion) };
+            while rank.cx.blocking(PollMask::All, REASON(), put).is_err() {
+                refusals += 1;
+                rank.cx.poll(PollMask::All);
+            }
+            assert_eq!(rank.fabric.usage(0).registrations, before + 1);
+            assert!(rank.get(bytes.len()) == bytes);
+        }
+        assert!(refusals > 0);
+    });
+}
+
+#[test]
 fn more_copies_than_the_pool_holds_all_arrive() {
     on_adapter(true, 0.0, |rank| {
         const PIECE: usize = 20_000;

@@ -74,7 +74,7 @@ impl RdmaRequest {
     /// Posts the first piece, and returns its length. It is copied or registered once, however long it waits for room.
     fn post_piece(&self, cx: &Context, completion: &Completion) -> CallResult<usize> {
         let (engine, peer, flags) = (cx.engine, self.remote.target.peer, self.remote.flags);
-        let stage = || engine.or_fail(engine.memory.stage(peer, flags.class, self.local, self.usage));
+        let stage = || engine.or_fail(engine.memory.stage(peer, flags.class, self.local, self.usage, flags.immediate));
         let piece = stage().map_or_else(|| cx.await_room(peer, flags, stage), Ok)?;
         let Piece { span, key, .. } = piece;
         let transfer = Transfer {
