@@ -107,6 +107,11 @@ impl<C> Executor<C> {
         self.queue.is_empty()
     }
 
+    #[cfg(test)]
+    pub(super) fn kept_steps(&self) -> usize {
+        self.cursor.plans.iter().map(|plan| plan.steps.capacity()).sum()
+    }
+
     /// The running collective in words, and the member that it waits for.
     pub(crate) fn waits_for(&self, names: &'static ApiNames) -> Option<(impl fmt::Display + use<C>, Rank)> {
         let (signature, PlanCursor { plans, step, step_executor, .. }) =
@@ -145,7 +150,7 @@ impl PlanCursor {
     #[inline(always)]
     fn run(&mut self, transport: &mut impl CollTransport, collective: &Collective) -> bool {
         loop {
-            let plan = &self.plans[collective.signature.kind() as usize];
+            let plan = &mut self.plans[collective.signature.kind() as usize];
             while let Some(step) = plan.steps.get(self.step) {
                 if !self.step_executor.run(transport, plan.signature(), step) {
                     return false;
@@ -153,10 +158,12 @@ impl PlanCursor {
                 self.step += 1;
             }
             if plan.is_last {
+                plan.trim();
                 self.step_executor.buffers.trim();
                 return self.step_executor.borrowers == 0;
             }
-            self.begin_slice_outlined(collective.duplicate(), self.offset + plan.slice);
+            let next = self.offset + plan.slice;
+            self.begin_slice_outlined(collective.duplicate(), next);
         }
     }
 }

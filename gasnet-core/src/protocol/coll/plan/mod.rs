@@ -23,6 +23,8 @@ const REDUCTION_SLICE: usize = 512 << 10;
 const SHARED_REDUCTION_SHARE: usize = 64 << 10;
 /// Up to this size, waiting costs more than moving and reducing do.
 const SMALL_SLICE: usize = 4 << 10;
+/// Only a plan with a step for each member of a large team is longer, and making it costs little beside its messages.
+const KEPT_STEPS: usize = 256;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum BufferId {
@@ -104,6 +106,20 @@ impl CollPlan {
         if self.made_for != (collective.signature, offset, in_place) {
             self.make(topology, me, collective.signature, offset, in_place);
         }
+    }
+
+    /// For a plan that has run to its end.
+    #[inline(always)]
+    pub(super) fn trim(&mut self) {
+        if self.steps.len() > KEPT_STEPS {
+            self.release();
+        }
+    }
+
+    /// Leaves a plan that no collective matches, since none has a slice at this offset.
+    #[cold]
+    fn release(&mut self) {
+        (self.steps, self.made_for.1) = (Vec::new(), usize::MAX);
     }
 
     #[inline(never)]

@@ -52,3 +52,11 @@ fn no_member_sends_large_data_much_more_than_twice() {
 fn an_exchange_among_more_members_than_a_batch_works() {
     assert_eq!(simulate(100, 8, CollCase::plain(CollKind::Exchange, 0, 3)).most(|counts| counts.messages), 99);
 }
+
+#[test]
+fn a_plan_with_a_step_for_each_of_many_members_is_not_kept() {
+    let mut simulation = Simulation::new(1, (0..260).collect());
+    let exchange = CollCase::plain(CollKind::Exchange, 0, 1);
+    run_and_check(&mut simulation, &[exchange, exchange]);
+    assert!(simulation.executors.iter().all(|executor| executor.kept_steps() == 0));
+}

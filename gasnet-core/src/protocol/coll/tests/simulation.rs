@@ -103,7 +103,7 @@ impl CollTransport for SimTransport {
 
 pub(super) struct Simulation {
     pub transport: SimTransport,
-    executors: Vec<Executor<()>>,
+    pub executors: Vec<Executor<()>>,
     scripts: Vec<std::vec::IntoIter<Collective>>,
 }
 
