@@ -26,4 +26,4 @@ use loom::sync::atomic;
 pub use neighborhood::{Sender, Smp};
 pub use offer_claim::OfferClaim;
 pub use reservation::Reservation;
-pub use shared_file::JobTableEntry;
+pub use shared_file::{JobTableEntry, JobTables};

@@ -14,7 +14,7 @@ use crate::huge_pages::PageKind;
 use crate::mailbox::{CLASSES, Mailbox};
 use crate::producer::Producer;
 use crate::reservation::{OverflowRoute, Reservation, Storage};
-use crate::shared_file::{JobTableEntry, SharedFile, include_in_core_file};
+use crate::shared_file::{JobTables, SharedFile, include_in_core_file};
 use crate::socket::{Address, Socket};
 
 /// The memory that one neighborhood shares. Neighbors are numbered from 0 in rank order.
@@ -27,7 +27,7 @@ pub struct Smp {
     mailboxes: &'static [Mailbox],
     /// By neighbor and class. Like the mailboxes, they are never freed.
     routes: &'static [[OverflowRoute; 2]],
-    job_table: &'static [JobTableEntry],
+    job_tables: Box<JobTables>,
     addresses: Box<[Address]>,
     processes: Box<[NeighborProcess]>,
     socket: Socket,
@@ -83,7 +83,7 @@ impl Smp {
         } else {
             SharedFile::adopt(socket.receive_files()?, neighbors.len(), bootstrap.size() as usize)
         };
-        let (mailboxes, job_table) = shared_file.map_mailboxes()?;
+        let (mailboxes, job_tables) = shared_file.map_mailboxes()?;
         include_in_core_file(mailboxes.all.as_ptr().addr(), size_of_val(mailboxes.all), false);
         include_in_core_file((&raw const mailboxes.all[index]).addr(), size_of::<Mailbox>(), true);
         let route = |neighbor: usize, class| {
@@ -96,16 +96,15 @@ impl Smp {
             mailboxes: mailboxes.all,
             processes: mailboxes.all.iter().map(|mailbox| NeighborProcess::new(&mailbox.process)).collect(),
             routes,
-            job_table,
+            job_tables: Box::new(job_tables),
             addresses,
             socket,
             shared_file,
         })
     }
 
-    /// By job rank. It starts as zeros.
-    pub fn job_table(&self) -> &'static [JobTableEntry] {
-        self.job_table
+    pub fn job_tables(&self) -> JobTables {
+        *self.job_tables
     }
 
     pub fn sender(&self) -> Sender {

@@ -24,7 +24,12 @@ const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 /// What a neighborhood keeps, once, about a rank of the job. Core gives the words their meaning.
 pub type JobTableEntry = [AtomicU64; 7];
 
-/// The mailboxes come first in the file, then the overflow queues, the job table and the segments.
+const JOB_TABLES: usize = 34;
+
+/// Each is indexed by job rank, starts as zeros, and takes memory only where it is touched.
+pub type JobTables = [&'static [JobTableEntry]; JOB_TABLES];
+
+/// The mailboxes come first in the file, then the overflow queues, the job tables and the segments.
 pub struct SharedFile {
     file: OwnedFd,
     huge_file: Option<HugeFile>,
@@ -54,7 +59,7 @@ impl SharedFile {
     }
 
     fn mailbox_bytes(&self) -> usize {
-        self.job_table_offset() + (self.job_size * size_of::<JobTableEntry>()).next_multiple_of(PAGE)
+        self.job_table_offset() + (JOB_TABLES * self.job_size * size_of::<JobTableEntry>()).next_multiple_of(PAGE)
     }
 
     fn job_table_offset(&self) -> usize {
@@ -72,7 +77,7 @@ impl SharedFile {
         ftruncate(&self.file, bytes as u64).map_err(|cause| cannot_map("ftruncate", bytes, cause))
     }
 
-    pub fn map_mailboxes(&self) -> Result<(Mailboxes, &'static [JobTableEntry])> {
+    pub fn map_mailboxes(&self) -> Result<(Mailboxes, JobTables)> {
         let bytes = self.mailbox_bytes();
         // SAFETY: a new mapping overlaps nothing and is never unmapped. Zeros are valid in all three parts, and all that
         // other processes change in one is atomic or in a cell.
@@ -82,8 +87,11 @@ impl SharedFile {
             let all = std::slice::from_raw_parts(start.cast::<Mailbox>(), self.neighbors);
             let queues = start.byte_add(size_of_val(all)).cast();
             let queues = std::slice::from_raw_parts(queues, Mailboxes::queue_count(self.neighbors));
-            let job_table = std::slice::from_raw_parts(start.byte_add(self.job_table_offset()).cast(), self.job_size);
-            Ok((Mailboxes { all, queues }, job_table))
+            let entries = start.byte_add(self.job_table_offset()).cast();
+            let entries: &[JobTableEntry] = std::slice::from_raw_parts(entries, JOB_TABLES * self.job_size);
+            include_in_core_file(entries.as_ptr().addr(), size_of_val(entries), false);
+            let job_tables = std::array::from_fn(|table| &entries[table * self.job_size..][..self.job_size]);
+            Ok((Mailboxes { all, queues }, job_tables))
         }
     }
 

@@ -23,7 +23,7 @@ pub use remote::RemoteSegment;
 use remote::RemoteSegments;
 use segment::Endpoints;
 pub use segment::Segment;
-use smp_conduit::JobTableEntry;
+use smp_conduit::JobTables;
 pub use span::Span;
 pub(crate) use staging::{COPY_LIMIT, LocalUse, Piece};
 
@@ -70,7 +70,7 @@ impl Memory {
         rma: Option<&'static dyn Rma>,
         mode: SegmentMode,
         limit: SegmentLimit,
-        job_table: &'static [JobTableEntry],
+        job_tables: JobTables,
     ) -> Result<Self> {
         let rdma = rma.map(|rma| {
             let (limits, pins_memory, bounce) = (rma.limits(), rma.pins_memory(), BouncePool::new(rma)?);
@@ -83,7 +83,7 @@ impl Memory {
             offers: offers::Offers::new(topology.neighborhoods.mine.len()),
             rdma: rdma.transpose()?,
             endpoints: Endpoints::new(),
-            remote: RemoteSegments::new(job_table),
+            remote: RemoteSegments::new(job_tables),
         })
     }
 

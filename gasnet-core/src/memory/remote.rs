@@ -1,18 +1,19 @@
 //! What this rank knows of every endpoint's segment.
 
-use std::collections::HashMap;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{OnceLock, RwLock};
 
 use gasnet_base::bootstrap::Bootstrap;
+use gasnet_base::system::ZeroedSlice;
 use gasnet_base::{Rank, Result};
-use smp_conduit::JobTableEntry;
+use smp_conduit::{JobTableEntry, JobTables};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::segment::covers;
 use super::{Memory, Segment};
 use crate::conduit::{Access, RemoteKey};
-use crate::topology::Target;
+use crate::topology::{MAX_ENDPOINTS, Target};
 
 /// A segment as its owner describes it to other ranks.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
@@ -58,6 +59,18 @@ impl RemoteSegment {
     }
 
     #[inline]
+    fn load(entry: &JobTableEntry) -> Self {
+        Self::from_record(zerocopy::transmute!(entry.each_ref().map(|word| word.load(Relaxed))))
+    }
+
+    /// Every neighbor may store the same, so only the first takes the cache line.
+    fn store(self, entry: &JobTableEntry) {
+        let words: [u64; 7] = zerocopy::transmute!(self.to_record(0));
+        let changed = entry.iter().zip(words).filter(|(shared, word)| shared.load(Relaxed) != *word);
+        changed.for_each(|(shared, word)| shared.store(word, Relaxed));
+    }
+
+    #[inline]
     pub fn contains(&self, address: usize, len: usize) -> bool {
         covers(self.start, self.len, address, len)
     }
@@ -74,17 +87,29 @@ pub(super) struct RemoteSegments {
     records: &'static [JobTableEntry],
     /// The neighbors' primary segments, once the records are complete.
     neighbors: OnceLock<Box<[RemoteSegment]>>,
-    published: RwLock<HashMap<(Rank, u8), RemoteSegment>>,
+    /// The published segments, by endpoint. The neighborhood shares them too.
+    published: Box<[&'static [JobTableEntry]; MAX_ENDPOINTS]>,
+    /// For each rank, a bit for each endpoint that it has published to this one. A neighbor may be writing the others.
+    known_endpoints: ZeroedSlice<AtomicU64>,
 }
 
 impl RemoteSegments {
-    pub(super) fn new(records: &'static [JobTableEntry]) -> Self {
-        Self { records, neighbors: OnceLock::new(), published: Default::default() }
+    pub(super) fn new([records, published @ ..]: JobTables) -> Self {
+        const { assert!(MAX_ENDPOINTS <= u64::BITS as usize) };
+        let known_endpoints = ZeroedSlice::new(records.len());
+        Self { records, neighbors: OnceLock::new(), published: Box::new(published), known_endpoints }
     }
 
-    fn write(&self, rank: Rank, segment: RemoteSegment) {
-        let words: [u64; 7] = zerocopy::transmute!(segment.to_record(0));
-        self.records[rank as usize].iter().zip(words).for_each(|(shared, word)| shared.store(word, Relaxed));
+    fn learn(&self, rank: Rank, record: SegmentRecord) {
+        if record.len > 0 {
+            RemoteSegment::from_record(record).store(&self.published[record.endpoint as usize][rank as usize]);
+            self.known_endpoints[rank as usize].fetch_or(1 << record.endpoint, Relaxed);
+        }
+    }
+
+    fn published(&self, Target { peer, endpoint, .. }: Target) -> Option<RemoteSegment> {
+        let entry = self.published.get(usize::from(endpoint))?.get(peer as usize)?;
+        (self.known_endpoints[peer as usize].load(Relaxed) >> endpoint & 1 == 1).then(|| RemoteSegment::load(entry))
     }
 }
 
@@ -109,7 +134,7 @@ impl Memory {
         };
         let neighbors = &self.topology.neighborhoods;
         if neighbors.index == 0 {
-            (0..self.topology.size).for_each(|rank| self.remote.write(rank, address_space(rank)));
+            (0..self.topology.size).for_each(|rank| address_space(rank).store(&self.remote.records[rank as usize]));
         }
         let mapped_if_own =
             |&rank| RemoteSegment { mapped: (rank == self.topology.rank).then_some(0), ..address_space(rank) };
@@ -119,14 +144,17 @@ impl Memory {
 
     /// Neighbors can read it after a barrier.
     pub(crate) fn describe_primary_segment(&self, segment: RemoteSegment) {
-        self.remote.write(self.topology.rank, segment);
+        segment.store(&self.remote.records[self.topology.rank as usize]);
+    }
+
+    pub(crate) fn primary_records(&self) -> &'static [JobTableEntry] {
+        self.remote.records
     }
 
     /// Empty for a rank that the job does not have.
     #[inline]
     pub(crate) fn described_segment(&self, rank: Rank) -> RemoteSegment {
-        let read = |words: &JobTableEntry| zerocopy::transmute!(words.each_ref().map(|word| word.load(Relaxed)));
-        self.remote.records.get(rank as usize).map(read).map_or_else(Default::default, RemoteSegment::from_record)
+        self.remote.records.get(rank as usize).map_or_else(Default::default, RemoteSegment::load)
     }
 
     /// For when every rank's segment is described. `start_here` says where each neighbor's is mapped.
@@ -137,11 +165,9 @@ impl Memory {
         let _ = self.remote.neighbors.set(mapped.collect());
     }
 
+    /// A barrier must follow.
     pub(crate) fn learn_published_segment(&self, rank: Rank, record: SegmentRecord) {
-        if record.len > 0 {
-            let segment = RemoteSegment::from_record(record);
-            self.remote.published.write().unwrap().insert((rank, record.endpoint as u8), segment);
-        }
+        self.remote.learn(rank, record);
     }
 
     /// The segment that the rank attached, or its address space.
@@ -166,6 +192,26 @@ impl Memory {
         if target.peer == self.topology.rank {
             return RemoteSegment::of(self.bound_segment(target.endpoint));
         }
-        self.remote.published.read().unwrap().get(&(target.peer, target.endpoint)).copied().unwrap_or_default()
+        self.remote.published(target).unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn neighbors_share_a_published_record_but_each_knows_only_what_was_published_to_it() {
+        let tables: JobTables = std::array::from_fn(|_| &*Box::leak(Box::<[JobTableEntry; 3]>::default()) as _);
+        let [first, second] = [tables; 2].map(RemoteSegments::new);
+        let target = Target { endpoint: MAX_ENDPOINTS as u8 - 1, ..Target::primary(2) };
+        let record = |start| RemoteSegment { start, len: 8, ..Default::default() }.to_record(target.endpoint);
+        let start = |rank: &RemoteSegments, target| rank.published(target).map(|segment| segment.start);
+
+        first.learn(target.peer, record(4096));
+        assert_eq!([start(&first, target), start(&second, target)], [Some(4096), None]);
+        assert_eq!([0, 200].map(|endpoint| start(&first, Target { endpoint, ..target })), [None; 2]);
+        second.learn(target.peer, record(8192));
+        assert_eq!([start(&first, target), start(&second, target)], [Some(8192); 2]);
     }
 }

@@ -64,7 +64,7 @@ pub fn attach(
     barrier()?;
     if let Some(leaders) = leaders {
         // Each neighborhood's table has zeros for the ranks of the others.
-        let (table, union) = (engine.transport.smp.job_table(), Reduction::built_in(DataType::U64, Operator::Or));
+        let (table, union) = (memory.primary_records(), Reduction::built_in(DataType::U64, Operator::Or));
         let (union, start) = (union.expect("integers have it"), table.as_ptr().cast::<u8>());
         // SAFETY: the words are atomics, which no neighbor touches between these two barriers.
         leaders.run(cx, unsafe { Collective::reducing(union, None, start.cast_mut(), start, size_of_val(table)) })?;

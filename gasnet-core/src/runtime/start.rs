@@ -50,7 +50,7 @@ impl Job {
         let transport = Transport::new(topology, smp, network.map(over_network).transpose()?);
         let rma = network.and_then(Network::rma);
         let limit = SegmentLimit::agree(bootstrap, topology, config.segment_cap, config.segment_mode, rma)?;
-        let memory = Memory::new(topology, rma, config.segment_mode, limit, transport.smp.job_table())?;
+        let memory = Memory::new(topology, rma, config.segment_mode, limit, transport.smp.job_tables())?;
         let engine = Engine::new(topology, transport, memory, config.client);
         let (teams, world) = Teams::new(bootstrap, &engine)?;
         if config.segment_mode == SegmentMode::Everything {
