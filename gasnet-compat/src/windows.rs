@@ -60,3 +60,26 @@ impl Windows {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_windows_of_mapped_segments_take_memory() {
+        const NEIGHBORS: std::ops::Range<Rank> = 50_000..50_064;
+        let segment = |rank| {
+            let mut segment = RemoteSegment::default();
+            (segment.len, segment.mapped) = (8, NEIGHBORS.contains(&rank).then_some(4096));
+            Some(segment)
+        };
+        let windows = Windows::new(100_000, NEIGHBORS.start);
+        windows.open((0..100_000).map(segment));
+        let bytes = size_of_val(&*windows.later);
+        let mut pages = vec![0; bytes.div_ceil(4096)];
+        // SAFETY: the call reads only the mapping's state, and has a byte to write for each of its pages.
+        assert_eq!(unsafe { libc::mincore(windows.later.as_ptr().cast_mut().cast(), bytes, pages.as_mut_ptr()) }, 0);
+        assert!((1..=2).contains(&pages.iter().filter(|&&state| state & 1 == 1).count()));
+        assert_eq!(windows.get(NEIGHBORS.start).map(|window| window.len), Some(8));
+    }
+}

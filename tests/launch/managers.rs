@@ -49,6 +49,16 @@ fn jobs_run_under_open_mpi() {
     check_launcher(&Cluster::with_ssh(), &format!("{OPEN_MPI} -np 3"), "openmpi");
 }
 
+/// On cxi, MPI cannot start after GASNet. PALS is only its variable here.
+#[test]
+fn under_pals_the_mpi_spawner_initializes_mpi_first() {
+    let cluster = Cluster::with_ssh();
+    let rank = r#"PALS_RANKID=$OMPI_COMM_WORLD_RANK GASNET_OFI_SPAWNER=$1 exec "$0" gasnet-starts-mpi leave"#;
+    let job = cluster.launch(&format!("{OPEN_MPI} -np 3 sh -c")).arg(rank).arg(with_mpi("openmpi"));
+    job.clone().arg("mpi").run().assert_ran_on(&NODES);
+    job.arg("pmi").run().assert_failure().assert_says(&["is_initialized"]);
+}
+
 #[test]
 fn jobs_run_under_hydra() {
     let cluster = Cluster::with_ssh();

@@ -73,6 +73,17 @@ fn the_cache_limits_are_lifted_unless_they_are_set_or_emptied() {
 }
 
 #[test]
+fn cxis_rendezvous_thresholds_are_set_only_with_hybrid_matching() {
+    let job = child(|| {
+        let _ = probe(&RankInfo::ALONE);
+        println!("{:?}", ["THRESHOLD", "GET_MIN"].map(|name| std::env::var(format!("FI_CXI_RDZV_{name}")).ok()));
+    });
+    let job = on(&job, StrictDouble, "cxi");
+    finished(job.clone()).assert_says(&[r#"[Some("256"), Some("256")]"#]);
+    finished(job.env("FI_CXI_RX_MATCH_MODE", "software")).assert_says(&["[None, None]"]);
+}
+
+#[test]
 fn efa_keeps_its_cache_and_threads_get_the_lanes_that_fit() {
     let job = child(|| {
         connect(

@@ -1,4 +1,4 @@
-/* Uses MPI beside GASNet: with_mpi mpi-first|gasnet-first finalize|leave */
+/* Uses MPI beside GASNet: with_mpi mpi-first|gasnet-first|gasnet-starts-mpi finalize|leave */
 #include "job.h"
 
 #include <mpi.h>
@@ -8,6 +8,7 @@ int main(int argc, char **argv) {
   if (!strcmp(argv[1], "mpi-first")) MPI_Init(&argc, &argv);
   join(&argc, &argv);
   MPI_Initialized(&is_initialized);
+  REQUIRE(is_initialized || strcmp(argv[1], "gasnet-starts-mpi"));
   if (!is_initialized) MPI_Init(&argc, &argv);
   attach();
   pass_round(100);
