@@ -139,8 +139,9 @@ fn on_verbs() {
         job_in("seq", Ibv, 2, COMPUTING_SENDER),
         job_in("seq", Ibv, 8, FIRST_REQUEST).arg("--unconnected").settings("CONNECT_STATIC=0"),
         apart("a_first_request_waits_for_a_stopped_rank"),
-        // Last, because the cut stays.
+        // Last, because the cut stays. The credits of other ranks' periodic checks would meet it first.
         apart("a_first_request_over_a_cut_link")
+            .settings("PEER_TIMEOUT=3600")
             .env("CUT_LINK", "PATH=/usr/sbin:/usr/bin tc qdisc add dev rail0 root netem loss 100%"),
     ];
     let outcomes = run_in_guest(&jobs.map(|job| job.env("LIVENESS_SECONDS", "200")));

@@ -347,11 +347,13 @@ LIVENESS_CASE(a_first_request_waits_for_a_stopped_rank, 4) {
 
 /* The same two. The command in CUT_LINK parts them, so the job has to fail. */
 LIVENESS_CASE(a_first_request_over_a_cut_link, 4) {
+  if (me == 3) return (void)add_shared(STALLED, 1);
   if (me != 0) return stall_until(DONE, 1);
   POLL_UNTIL(read_shared(STALLED) == ranks - 1);
   compute_for(2000);
   CHECK_OK(system(getenv("CUT_LINK")));
   round_trip(3, 8);
+  add_shared(DONE, 1);
 }
 
 LIVENESS_CASE(requests_arrive_without_another_call, 2) {
