@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use gasnet_base::bootstrap::Bootstrap;
 use gasnet_base::system::ZeroedSlice;
@@ -103,13 +103,14 @@ impl RemoteSegments {
     fn learn(&self, rank: Rank, record: SegmentRecord) {
         if record.len > 0 {
             RemoteSegment::from_record(record).store(&self.published[record.endpoint as usize][rank as usize]);
-            self.known_endpoints[rank as usize].fetch_or(1 << record.endpoint, Relaxed);
+            // Pairs with the acquire in `published`, for a thread that asks before the closing barrier.
+            self.known_endpoints[rank as usize].fetch_or(1 << record.endpoint, Release);
         }
     }
 
     fn published(&self, Target { peer, endpoint, .. }: Target) -> Option<RemoteSegment> {
         let entry = self.published.get(usize::from(endpoint))?.get(peer as usize)?;
-        (self.known_endpoints[peer as usize].load(Relaxed) >> endpoint & 1 == 1).then(|| RemoteSegment::load(entry))
+        (self.known_endpoints[peer as usize].load(Acquire) >> endpoint & 1 == 1).then(|| RemoteSegment::load(entry))
     }
 }
 
