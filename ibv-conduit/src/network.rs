@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrayvec::ArrayVec;
-use gasnet_base::Result;
+use gasnet_base::{Rank, Result};
 use gasnet_core::conduit::{
-    Access, Limits, LocalKey, NativeAtomic, Network, OpId, PinLimit, PollMask, Posted, Registration, Rma, RmaLimits,
-    Route, SendBuffer, Sink, Transfer, TryWait,
+    Access, Class, Lane, Limits, LocalKey, NativeAtomic, Network, OpId, PinLimit, PollMask, Posted, Registration, Rma,
+    RmaLimits, Route, SendBuffer, Sink, Transfer, TryWait,
 };
 
 use crate::async_events;
@@ -148,6 +148,10 @@ unsafe impl Rma for VerbsNetwork {
     unsafe fn deregister(&self, key: LocalKey) {
         // SAFETY: the caller's promise.
         unsafe { self.registry.deregister(key) }
+    }
+
+    fn is_full(&self, peer: Rank, lane: Lane, precedes: Option<Class>) -> bool {
+        self.lanes.with(lane, |lane| lane.is_full(peer, precedes))
     }
 
     unsafe fn put(&self, transfer: &Transfer) -> Result<Posted> {

@@ -119,6 +119,12 @@ pub unsafe trait Rma: Send + Sync {
     /// The key came from `register`, and no pending or later transfer uses it.
     unsafe fn deregister(&self, key: LocalKey);
 
+    /// Whether a large transfer would now be declined, so that core need not register its memory in vain. It may start a
+    /// connection, as that transfer would. A conduit that cannot tell says no.
+    fn is_full(&self, _peer: Rank, _lane: Lane, _precedes: Option<Class>) -> bool {
+        false
+    }
+
     /// # Safety
     /// The local range is readable until the transfer completes, or until return for an inline put.
     unsafe fn put(&self, transfer: &Transfer) -> Result<Posted>;

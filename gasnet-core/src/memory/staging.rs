@@ -56,17 +56,9 @@ impl Piece {
 }
 
 impl Memory {
-    /// `None` when no bounce buffer is free. A piece that `may_be_refused` is never registered, since each of the client's
-    /// retries would repeat that.
+    /// `None` when no bounce buffer is free.
     #[inline]
-    pub(crate) fn stage(
-        &self,
-        peer: Rank,
-        class: Class,
-        local: Span,
-        usage: LocalUse,
-        may_be_refused: bool,
-    ) -> Result<Option<Piece>> {
+    pub(crate) fn stage(&self, peer: Rank, class: Class, local: Span, usage: LocalUse) -> Result<Option<Piece>> {
         let (rdma, is_put) = (self.rdma(), matches!(usage, LocalUse::Source | LocalUse::CopiedSource));
         let span = local.part(0, rdma.limits.max_transfer);
         let pinned_key = self.segment_key(span).or_else(|| rdma.bounce.key_of_discard(span));
@@ -81,7 +73,7 @@ impl Memory {
         if is_direct {
             return Ok(Some(Piece { span, key, stage: Stage::Direct }));
         }
-        if span.len() > COPY_LIMIT && usage != LocalUse::CopiedSource && !may_be_refused {
+        if span.len() > COPY_LIMIT && usage != LocalUse::CopiedSource {
             let access = if is_put { Access::LocalRead } else { Access::LocalWrite };
             // SAFETY: the client lends its memory until completion, which deregisters it.
             match unsafe { rdma.rma.register(span.start(), span.len(), access) } {

@@ -8,7 +8,7 @@
 //! A put that precedes a message needs no fence: the message completes at the peer only when the data is in memory.
 
 use gasnet_base::{Rank, Result};
-use gasnet_core::conduit::{NativeAtomic, OpId, Posted, Transfer};
+use gasnet_core::conduit::{Class, NativeAtomic, OpId, Posted, Transfer};
 use slab::Slab;
 
 use super::Lane;
@@ -75,6 +75,17 @@ impl Lane {
         Ok(Posted::Pending)
     }
 
+    /// Whether `transfer` would decline one that is large enough to be striped.
+    pub(crate) fn is_full(&mut self, peer: Rank, precedes: Option<Class>) -> bool {
+        let role = precedes.map_or(QpRole::Transfers, QpRole::of);
+        let Some(id) = self.reach(peer, role).filter(|&id| self.admits_transfer(id)) else { return true };
+        !if role == QpRole::Transfers { self.has_room_on_every_rail(id) } else { self.has_room(id) }
+    }
+
+    fn has_room_on_every_rail(&mut self, id: WorkQueueId) -> bool {
+        (0..self.queues.len()).all(|rail| self.has_room(WorkQueueId { rail, ..id }))
+    }
+
     #[inline]
     pub(super) fn has_room(&mut self, id: WorkQueueId) -> bool {
         self.work_queue(id).used() <= self.shared.config.depth
@@ -91,7 +102,7 @@ impl Lane {
     ) -> Result<Posted> {
         let rails = self.queues.len();
         let id = |rail| WorkQueueId { rail, ..first };
-        if !(0..rails).all(|rail| self.has_room(id(rail))) {
+        if !self.has_room_on_every_rail(first) {
             return Ok(Posted::WouldBlock);
         }
         let share = whole.len.div_ceil(rails).next_multiple_of(64);

@@ -21,7 +21,13 @@ pub fn stalled_peers(rig: Rig, first_stalled: Rank) -> Result<()> {
             let index = peer as usize;
             let is_message = load.is_some() || messages[index] < BLOCKING_MESSAGES;
             let put = Transfer { precedes: Some(Class::Request), ..rig.transfer(areas[0], areas[index], 8) };
-            let started = if is_message { rig.try_send(peer, load.unwrap_or(8)) } else { rig.try_put(&put) }?;
+            let started = if is_message {
+                rig.try_send(peer, load.unwrap_or(8))?
+            } else {
+                let has_room = !rig.rma().is_full(peer, put.lane, put.precedes);
+                assert!(!has_room || rig.try_put(&put)?, "a put was declined though there was room");
+                has_room
+            };
             messages[index] += usize::from(started && is_message);
             operations[index] += usize::from(started);
             Ok(started.into())

@@ -44,6 +44,7 @@ impl SimulatedFabric {
             serial: 0,
             loss: None,
             has_lost: false,
+            is_full: false,
         };
         Self { behaviour, state: Arc::new(Mutex::new(state)) }
     }
@@ -55,6 +56,11 @@ impl SimulatedFabric {
 
     pub fn has_lost_a_packet(&self) -> bool {
         self.state.lock().unwrap().has_lost
+    }
+
+    /// While it is full, it declines every transfer.
+    pub fn set_full(&self, is_full: bool) {
+        self.state.lock().unwrap().is_full = is_full;
     }
 
     pub fn usage(&self, rank: Rank) -> MemoryUsage {
@@ -127,6 +133,7 @@ pub(crate) struct State {
     serial: usize,
     loss: Option<Loss>,
     has_lost: bool,
+    pub is_full: bool,
 }
 
 impl State {

@@ -6,8 +6,8 @@ use std::sync::{MutexGuard, TryLockError};
 use gasnet_base::bootstrap::Bootstrap;
 use gasnet_base::{Error, Rank, Result};
 use gasnet_core::conduit::{
-    Access, Adapter, Class, HostNames, Limits, LocalKey, MESSAGE_ALIGN, NativeAtomic, Network, PinLimit, PollMask,
-    Posted, Registration, Rma, RmaLimits, Route, SendBuffer, Sink, Transfer, TryWait,
+    Access, Adapter, Class, HostNames, Lane, Limits, LocalKey, MESSAGE_ALIGN, NativeAtomic, Network, PinLimit,
+    PollMask, Posted, Registration, Rma, RmaLimits, Route, SendBuffer, Sink, Transfer, TryWait,
 };
 
 use crate::fabric::{Message, Operation, Packet, PendingTransfer, Region, SimulatedFabric, State, remote_key};
@@ -40,7 +40,7 @@ impl SimulatedNetwork {
         let mut state = self.state();
         let pending = PendingTransfer { serial: state.next_serial(), from: self.rank, transfer: *transfer, operation };
         state.check_keys(&pending);
-        if state.refuses() {
+        if state.is_full || state.refuses() {
             return Ok(Posted::WouldBlock);
         }
         let is_keyless = transfer.local_key.is_none() && !matches!(pending.operation, Operation::Put(Some(_)));
@@ -207,6 +207,10 @@ unsafe impl Rma for SimulatedNetwork {
 
     unsafe fn deregister(&self, key: LocalKey) {
         self.state().rank_state(self.rank).regions.remove(&key.0).expect("a key that is not registered");
+    }
+
+    fn is_full(&self, _: Rank, _: Lane, _: Option<Class>) -> bool {
+        self.state().is_full
     }
 
     unsafe fn put(&self, transfer: &Transfer) -> Result<Posted> {

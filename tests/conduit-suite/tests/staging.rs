@@ -74,13 +74,17 @@ impl Handler for LongCounter {
 }
 
 fn on_adapter(needs_local_key: bool, would_block_rate: f64, test: impl Fn(&Initiator) + Sync) {
+    on_network(|limits| RmaLimits { needs_local_key, ..limits }, would_block_rate, test);
+}
+
+fn on_network(adjust: impl Fn(RmaLimits) -> RmaLimits, would_block_rate: f64, test: impl Fn(&Initiator) + Sync) {
     let before_poll: fn(PollMask) = |_| {
         POLLS.set(POLLS.get() + 1);
         SPOILED.get().fill(0);
         std::thread::yield_now();
     };
     let capable = Behaviour::capable(1);
-    let rma = capable.rma.map(|limits| RmaLimits { needs_local_key, ..limits });
+    let rma = capable.rma.map(adjust);
     let (pin_limit, before_poll) = (Some(1 << 30), Some(before_poll));
     let fabric = SimulatedFabric::new(2, Behaviour { rma, would_block_rate, pin_limit, before_poll, ..capable });
     let is_over = AtomicBool::new(false);
@@ -145,25 +149,29 @@ fn a_declined_transfer_is_registered_or_copied_once() {
     });
 }
 
+/// Where transfers need the target's polls, core queues some before it refuses.
 #[test]
 fn a_refused_immediate_transfer_registers_nothing() {
-    on_adapter(true, 0.8, |rank| {
-        let remote = Remote { flags: SendFlags { immediate: true, ..SendFlags::REQUEST }, ..rank.remote };
-        let mut refusals = 0;
-        for byte in 1..=10 {
-            let (before, mut bytes) = (rank.fabric.usage(0).registrations, vec![byte; 300_000]);
+    for needs_target_polls in [false, true] {
+        let adjust = |limits| RmaLimits { needs_local_key: true, needs_target_polls, ..limits };
+        on_network(adjust, 0.0, |rank| {
+            let remote = Remote { flags: SendFlags { immediate: true, ..SendFlags::REQUEST }, ..rank.remote };
+            let (before, mut bytes) = (rank.fabric.usage(0).registrations, vec![7; 100_000]);
             let source = span(&mut bytes);
-            // SAFETY: as in `Initiator::put`.
-            let put = |own: &_| unsafe { rma::put(&rank.cx, own, remote, source, LocalCompletion::WithCompletion) };
-            while rank.cx.blocking(PollMask::All, REASON(), put).is_err() {
-                refusals += 1;
-                rank.cx.poll(PollMask::All);
-            }
-            assert_eq!(rank.fabric.usage(0).registrations, before + 1);
+            rank.complete(|own| {
+                // SAFETY: as in `Initiator::put`.
+                let put = || unsafe { rma::put(&rank.cx, own, remote, source, LocalCompletion::WithCompletion) };
+                put()?;
+                rank.fabric.set_full(true);
+                let queued = (0..300).filter(|_| put().is_ok()).count();
+                rank.fabric.set_full(false);
+                assert_eq!(queued, if needs_target_polls { 256 } else { 0 });
+                assert_eq!(rank.fabric.usage(0).registrations, before + 1 + queued);
+                Ok(())
+            });
             assert!(rank.get(bytes.len()) == bytes);
-        }
-        assert!(refusals > 0);
-    });
+        });
+    }
 }
 
 #[test]

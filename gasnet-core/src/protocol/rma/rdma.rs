@@ -4,7 +4,7 @@ use super::{LocalCompletion, Remote};
 use crate::completion::{Category, Completion};
 use crate::conduit::{Class, Posted, RemoteKey, Transfer};
 use crate::memory::{COPY_LIMIT, LocalUse, Piece, Span};
-use crate::progress::{CallResult, Context, WaitReason};
+use crate::progress::{CallError, CallResult, Context, WaitReason};
 use crate::transport::Opcode;
 
 /// One call's transfer, which goes to the network in pieces. Whoever makes one has been lent both sides.
@@ -74,7 +74,12 @@ impl RdmaRequest {
     /// Posts the first piece, and returns its length. It is copied or registered once, however long it waits for room.
     fn post_piece(&self, cx: &Context, completion: &Completion) -> CallResult<usize> {
         let (engine, peer, flags) = (cx.engine, self.remote.target.peer, self.remote.flags);
-        let stage = || engine.or_fail(engine.memory.stage(peer, flags.class, self.local, self.usage, flags.immediate));
+        // Each of the client's retries would register the memory again.
+        let may_register_in_vain = flags.immediate && self.local.len() > COPY_LIMIT;
+        if may_register_in_vain && engine.transport.network().is_full(peer, cx.sender.lane, self.precedes) {
+            return Err(CallError::WouldBlock);
+        }
+        let stage = || engine.or_fail(engine.memory.stage(peer, flags.class, self.local, self.usage));
         let piece = stage().map_or_else(|| cx.await_room(peer, flags, stage), Ok)?;
         let Piece { span, key, .. } = piece;
         let transfer = Transfer {

@@ -7,9 +7,9 @@ use super::NetworkTransport;
 use super::peer::TRANSFERS;
 use super::queue::Entry;
 use super::schedule::Urgency;
-use crate::conduit::{NativeAtomic, Posted, Rma, Transfer};
+use crate::conduit::{Class, Lane, NativeAtomic, Posted, Rma, Transfer};
 use crate::memory::Span;
-use gasnet_base::Result;
+use gasnet_base::{Rank, Result};
 
 /// In one queue.
 const MOST_TRANSFERS: usize = 256;
@@ -31,9 +31,22 @@ pub(super) struct QueuedTransfer {
 // SAFETY: the transfer's memory is lent, to any thread, until its completion.
 unsafe impl Send for QueuedTransfer {}
 
+/// A put that precedes a message waits in that message's queue.
+fn queue_index(precedes: Option<Class>) -> usize {
+    precedes.map_or(TRANSFERS, |class| class as usize)
+}
+
 impl NetworkTransport {
     fn rma(&self) -> &dyn Rma {
         self.rma.expect("only a network with RMA gives out keys")
+    }
+
+    /// Whether `post` would now decline a large transfer.
+    pub(crate) fn is_full(&self, peer: Rank, lane: Lane, precedes: Option<Class>) -> bool {
+        if !self.tracks_transfers {
+            return self.rma().is_full(peer, lane, precedes);
+        }
+        self.update(self.peer(peer), |state| state.queues[queue_index(precedes)].transfers() >= MOST_TRANSFERS)
     }
 
     /// # Safety
@@ -53,8 +66,7 @@ impl NetworkTransport {
         if !peer.has_queued_transfers.load(Relaxed) && unsafe { self.post_now(opcode, transfer) }? == Posted::Pending {
             return Ok(Posted::Pending);
         }
-        // A put that precedes a message waits in that message's queue.
-        let index = transfer.precedes.map_or(TRANSFERS, |class| class as usize);
+        let index = queue_index(transfer.precedes);
         self.update(peer, |state| {
             if state.queues[index].transfers() >= MOST_TRANSFERS {
                 return Ok(Posted::WouldBlock);
