@@ -6,7 +6,7 @@ use super::{CollPlan, DESTINATION, OnReceive, PlanStep, ReceiveOp, SOURCE, SendO
 use crate::protocol::coll::team_topology::Subgroup;
 
 /// Up to this size, a block costs less to move than a message of its own does.
-const SMALL_BLOCK: usize = 2048;
+pub(super) const SMALL_BLOCK: usize = 2048;
 /// How many small blocks of an exchange are sent before any is awaited.
 const BATCH: usize = 32;
 

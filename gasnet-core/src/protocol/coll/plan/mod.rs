@@ -5,11 +5,13 @@
 #![forbid(unsafe_code)]
 
 mod blocks;
+mod relays;
 mod rooted;
 mod symmetric;
 mod tree;
 
 pub(crate) use self::blocks::gather_all_partners;
+use self::relays::needs_relays;
 use self::tree::TreeKind;
 use super::header::Signature;
 use super::{CollKind, Collective, TeamTopology};
@@ -167,6 +169,8 @@ impl CollPlan {
                 }
                 self.fan_out(local, tree_kind, DESTINATION, self.slice);
             }
+            CollKind::Scatter if needs_relays(topology, bytes) => self.scatter_through_relays(everyone),
+            CollKind::Gather if needs_relays(topology, bytes) => self.gather_through_relays(everyone),
             CollKind::Scatter => self.scatter(everyone),
             CollKind::Gather => self.gather(everyone),
             CollKind::GatherAll => self.gather_all(everyone),

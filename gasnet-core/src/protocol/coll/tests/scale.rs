@@ -49,6 +49,24 @@ fn no_member_sends_large_data_much_more_than_twice() {
 }
 
 #[test]
+fn large_blocks_of_a_large_team_go_through_relays() {
+    // The last group is short, and the root is in turn a group's first member, a middle one and the team's last.
+    for (root, in_place) in [(0, false), (100, true), (1024, false)] {
+        for kind in [CollKind::Scatter, CollKind::Gather] {
+            let simulation = simulate(1025, 8, CollCase { in_place, ..CollCase::plain(kind, root, 3000) });
+            assert!(simulation.most(|counts| counts.partners.len()) <= 64, "{kind:?} around {root}");
+        }
+    }
+    for kind in [CollKind::Scatter, CollKind::Gather] {
+        let mut simulation = Simulation::new(1, (0..258).map(|member| member / 4).collect());
+        (simulation.transport.payload_limit, simulation.transport.least_loan) = (8192, 17);
+        run_and_check(&mut simulation, &[CollCase::plain(kind, 7, 20_000); 2]);
+        let on_one_host = simulate(300, 300, CollCase::plain(kind, 7, 3000));
+        assert_eq!(on_one_host.most(|counts| counts.partners.len()), 299);
+    }
+}
+
+#[test]
 fn an_exchange_among_more_members_than_a_batch_works() {
     assert_eq!(simulate(100, 8, CollCase::plain(CollKind::Exchange, 0, 3)).most(|counts| counts.messages), 99);
 }

@@ -1,7 +1,7 @@
 //! A test double for a team's links: a seeded network that delays, reorders and refuses.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -26,6 +26,8 @@ pub(super) struct Counts {
     pub messages: usize,
     pub bytes: usize,
     pub completed: usize,
+    /// The members that it has sent to or heard from.
+    pub partners: BTreeSet<Rank>,
 }
 
 pub(super) struct SimTransport {
@@ -72,6 +74,8 @@ impl CollTransport for SimTransport {
         let counts = &mut self.counts[self.current];
         counts.messages += 1;
         counts.bytes += payload.len();
+        counts.partners.insert(member);
+        self.counts[member as usize].partners.insert(self.current as Rank);
         self.messages_between_neighborhoods +=
             usize::from(self.neighborhoods[self.current] != self.neighborhoods[member as usize]);
         self.later(member, SimEvent::Arrival { words: header.encode(0), payload: payload.to_vec() });
