@@ -19,6 +19,9 @@ const MESSAGES_PER_POLL: usize = 128;
 const MESSAGES_PER_TURN: usize = 32;
 /// The most stalled peers whose output a poll offers again.
 const RETRIES_PER_POLL: usize = 8;
+/// With this much copied, a poll that can run some of it takes nothing new. Otherwise a rank that many flood would come
+/// to hold all their windows.
+const MOST_BACKLOG: usize = 32 << 20;
 
 /// Takes what a poll finds.
 pub(crate) trait Receiver {
@@ -62,7 +65,11 @@ impl NetworkTransport {
         let mut moved = self.flush(&self.fresh, usize::MAX)?;
         let poll = Poll { transport: self, receiver, mask, budget: MESSAGES_PER_POLL.into(), error: None.into() };
         if self.ready.iter().any(|ready| !ready.is_empty()) {
-            moved |= poll.run_unexpected()?;
+            let has_run = poll.run_unexpected()?;
+            if has_run && self.unexpected_bytes.load(Relaxed) > MOST_BACKLOG {
+                return self.flush_after_poll().map(|_| true);
+            }
+            moved |= has_run;
             poll.budget.set(MESSAGES_PER_POLL);
         }
         self.note_uncounted(1);
@@ -70,7 +77,12 @@ impl NetworkTransport {
         self.note_uncounted(-1);
         moved |= found?;
         poll.error.take().map_or(Ok(()), Err)?;
-        Ok(moved | self.flush(&self.stalled, RETRIES_PER_POLL)? | self.flush(&self.fresh, usize::MAX)?)
+        Ok(moved | self.flush_after_poll()?)
+    }
+
+    #[inline]
+    fn flush_after_poll(&self) -> Result<bool> {
+        Ok(self.flush(&self.stalled, RETRIES_PER_POLL)? | self.flush(&self.fresh, usize::MAX)?)
     }
 
     #[inline]
