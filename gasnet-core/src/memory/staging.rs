@@ -56,6 +56,13 @@ impl Piece {
 }
 
 impl Memory {
+    /// Whether [`stage`](Self::stage) could register memory for so many bytes: the client's, or a bounce buffer from the
+    /// heap.
+    pub(crate) fn may_register(&self, len: usize) -> bool {
+        let limits = &self.rdma().limits;
+        len > COPY_LIMIT || limits.needs_local_key && limits.needs_target_polls
+    }
+
     /// `None` when no bounce buffer is free.
     #[inline]
     pub(crate) fn stage(&self, peer: Rank, class: Class, local: Span, usage: LocalUse) -> Result<Option<Piece>> {

@@ -34,6 +34,13 @@ pub struct MemoryUsage {
     pub keyless_transfers: usize,
 }
 
+/// What a rank has sent as messages.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Traffic {
+    pub packets: usize,
+    pub bytes: usize,
+}
+
 impl SimulatedFabric {
     pub fn new(size: Rank, behaviour: Behaviour) -> Self {
         let ranks = (0..size).map(|_| RankState::default()).collect();
@@ -65,6 +72,10 @@ impl SimulatedFabric {
 
     pub fn usage(&self, rank: Rank) -> MemoryUsage {
         self.state.lock().unwrap().rank_state(rank).usage
+    }
+
+    pub fn traffic(&self, rank: Rank) -> Traffic {
+        self.state.lock().unwrap().rank_state(rank).traffic
     }
 
     /// Its `connect` makes no call to the bootstrap, so one thread can connect every rank.
@@ -115,6 +126,7 @@ pub(crate) struct Region {
 pub(crate) struct RankState {
     pub polls: u64,
     pub usage: MemoryUsage,
+    pub traffic: Traffic,
     /// By the poll at which each is due, then by serial number.
     pub inbox: BTreeMap<(u64, usize), Packet>,
     pub backlog: VecDeque<(Rank, Message)>,

@@ -6,8 +6,10 @@ mod behaviour;
 mod bootstrap;
 pub mod contract;
 mod fabric;
+mod job;
 mod network;
 
 pub use behaviour::Behaviour;
 pub use bootstrap::{BootstrapDouble, Contribution, Rendezvous, ThreadBootstrap, run_ranks};
-pub use fabric::{Loss, MemoryUsage, SimulatedFabric};
+pub use fabric::{Loss, MemoryUsage, SimulatedFabric, Traffic};
+pub use job::start_job;

@@ -117,6 +117,8 @@ unsafe impl Network for SimulatedNetwork {
         let (reserved, mut words) = rank_state.reserved.remove(&handle).expect("a commit without a reservation");
         assert!(len <= reserved, "{len} bytes committed of {reserved} reserved");
         words.truncate(len.div_ceil(MESSAGE_ALIGN));
+        rank_state.traffic.packets += 1;
+        rank_state.traffic.bytes += len;
 
         let precedes =
             |(_, put): &(_, &_)| **put == (route.peer, route.lane % Network::limits(self).lanes, Some(route.class));

@@ -4,23 +4,23 @@ use std::cell::Cell;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
+use gasnet_base::Rank;
 use gasnet_base::bootstrap::Bootstrap;
-use gasnet_base::settings::general::MAX_SEGSIZE;
-use gasnet_base::{Clock, Rank};
-use gasnet_conduit_suite::{Behaviour, SimulatedFabric, run_ranks};
+use gasnet_conduit_suite::{Behaviour, SimulatedFabric, run_ranks, start_job};
 use gasnet_core::completion::Completion;
 use gasnet_core::conduit::{PollMask, RmaLimits};
-use gasnet_core::memory::{SegmentMode, Span};
-use gasnet_core::progress::{ApiNames, CallResult, Client, Context, SendFlags, WaitReason};
+use gasnet_core::memory::Span;
+use gasnet_core::progress::{CallResult, Context, SendFlags, WaitReason};
 use gasnet_core::protocol::am::{AmHeader, Handler, Token};
 use gasnet_core::protocol::arithmetic::{DataType, Operator};
 use gasnet_core::protocol::atomic::{AtomicOp, Domain};
 use gasnet_core::protocol::attach;
 use gasnet_core::protocol::rma::{self, LocalCompletion, Remote};
-use gasnet_core::runtime::{Config, Job};
-use gasnet_core::topology::{HostInfo, Target};
+use gasnet_core::runtime::Job;
+use gasnet_core::topology::Target;
 
 const PEER: Rank = 1;
+const OTHER_PEER: Rank = 2;
 const REASON: fn() -> WaitReason = || WaitReason::transfer(PEER);
 
 thread_local! {
@@ -86,24 +86,14 @@ fn on_network(adjust: impl Fn(RmaLimits) -> RmaLimits, would_block_rate: f64, te
     let capable = Behaviour::capable(1);
     let rma = capable.rma.map(adjust);
     let (pin_limit, before_poll) = (Some(1 << 30), Some(before_poll));
-    let fabric = SimulatedFabric::new(2, Behaviour { rma, would_block_rate, pin_limit, before_poll, ..capable });
+    let fabric = SimulatedFabric::new(3, Behaviour { rma, would_block_rate, pin_limit, before_poll, ..capable });
     let is_over = AtomicBool::new(false);
-    run_ranks(2, |bootstrap| {
-        let config = Config {
-            host_info: HostInfo::here(String::new()).unwrap(),
-            probe: Some(Box::new(|info| Ok(fabric.adapter(info.rank)))),
-            neighborhood_cap: 1,
-            segment_mode: SegmentMode::Fast,
-            segment_cap: MAX_SEGSIZE.get(),
-            threaded: false,
-            clock: Clock::SYSTEM,
-            client: Client { fail: |error| panic!("{error}"), names: &ApiNames::PLAIN },
-        };
-        let job = Job::start(&bootstrap, config).unwrap();
+    run_ranks(3, |bootstrap| {
+        let job = start_job(&fabric, &bootstrap, 1);
         let cx = job.enter();
         job.am.register(0, 1, &LONGS).unwrap();
         attach(&cx, &job.world, 1 << 20, |_| {}, |_| {}).unwrap();
-        if bootstrap.rank() == PEER {
+        if bootstrap.rank() != 0 {
             return cx.wait_until(PollMask::All, REASON(), || is_over.load(SeqCst));
         }
         let target = Target::primary(PEER);
@@ -172,6 +162,29 @@ fn a_refused_immediate_transfer_registers_nothing() {
             assert!(rank.get(bytes.len()) == bytes);
         });
     }
+}
+
+/// A peer that holds no bounce buffer would get a registered one from the heap.
+#[test]
+fn a_refused_immediate_transfer_registers_nothing_when_the_pool_is_empty() {
+    let adjust = |limits| RmaLimits { needs_local_key: true, needs_target_polls: true, ..limits };
+    on_network(adjust, 0.0, |rank| {
+        let (before, mut bytes, mut accepted) = (rank.fabric.usage(0).registrations, vec![7; 1000], [0; 3]);
+        rank.complete(|own| {
+            rank.fabric.set_full(true);
+            accepted = [(OTHER_PEER, 1000), (PEER, 8), (PEER, 1000)].map(|(peer, len)| {
+                let (target, flags) = (Target::primary(peer), SendFlags { immediate: true, ..SendFlags::REQUEST });
+                let remote = Remote { target, address: rank.job.engine.memory.segment_of(target).start, flags };
+                let source = span(&mut bytes[..len]);
+                // SAFETY: the source is free on return.
+                let put = || unsafe { rma::put(&rank.cx, own, remote, source, LocalCompletion::OnReturn) };
+                (0..300).filter(|_| put().is_ok()).count()
+            });
+            rank.fabric.set_full(false);
+            Ok(())
+        });
+        assert_eq!((accepted, rank.fabric.usage(0).registrations), ([120, 256, 0], before));
+    });
 }
 
 #[test]

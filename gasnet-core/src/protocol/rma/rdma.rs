@@ -75,7 +75,7 @@ impl RdmaRequest {
     fn post_piece(&self, cx: &Context, completion: &Completion) -> CallResult<usize> {
         let (engine, peer, flags) = (cx.engine, self.remote.target.peer, self.remote.flags);
         // Each of the client's retries would register the memory again.
-        let may_register_in_vain = flags.immediate && self.local.len() > COPY_LIMIT;
+        let may_register_in_vain = flags.immediate && engine.memory.may_register(self.local.len());
         if may_register_in_vain && engine.transport.network().is_full(peer, cx.sender.lane, self.precedes) {
             return Err(CallError::WouldBlock);
         }

@@ -168,3 +168,21 @@ impl Teams {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A search through the list for each of them would take 10^12 steps.
+    #[test]
+    fn every_member_of_a_huge_team_is_found_by_its_job_rank() {
+        let (size, free) = (1 << 20, Mutex::new(FreeHandles { used: 0, returned: Vec::new() }));
+        let teams = Box::leak(Box::new(Teams { rows: boxed_array(), free, is_oversubscribed: false }));
+        let members = Some((0..size).map(|rank| 2 * (rank * 1023 % size)).collect());
+        let slot = Box::leak(Box::default());
+        let team = Team { size, rank: 0, members, by_job_rank: Arc::default(), handle: 0, slot, teams };
+        for (rank, job_rank) in (0..).zip(team.members()) {
+            assert_eq!([job_rank, job_rank + 1].map(|job_rank| team.rank_of(job_rank)), [Some(rank), None]);
+        }
+    }
+}

@@ -41,7 +41,7 @@ impl NetworkTransport {
         self.rma.expect("only a network with RMA gives out keys")
     }
 
-    /// Whether `post` would now decline a large transfer.
+    /// Whether `post` would now decline a transfer.
     pub(crate) fn is_full(&self, peer: Rank, lane: Lane, precedes: Option<Class>) -> bool {
         if !self.tracks_transfers {
             return self.rma().is_full(peer, lane, precedes);

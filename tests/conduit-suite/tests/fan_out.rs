@@ -1,0 +1,89 @@
+//! What core sends and takes in when a rank has many peers, on a simulated network.
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+
+use gasnet_base::Rank;
+use gasnet_base::bootstrap::Bootstrap;
+use gasnet_conduit_suite::{Behaviour, SimulatedFabric, run_ranks, start_job};
+use gasnet_core::conduit::{Class, Limits, PollMask};
+use gasnet_core::memory::Span;
+use gasnet_core::progress::{SendFlags, WaitReason};
+use gasnet_core::protocol::am::{self, AmHeader, Handler, Token};
+use gasnet_core::protocol::attach;
+use gasnet_core::topology::Target;
+
+/// One that neither delays nor refuses.
+fn prompt_fabric(size: Rank, reply_buffers: Option<u32>) -> SimulatedFabric {
+    let capable = Behaviour::capable(1);
+    let limits = Limits { reply_buffers, ..capable.limits };
+    SimulatedFabric::new(size, Behaviour { limits, would_block_rate: 0.0, longest_delay: 0, ..capable })
+}
+
+#[test]
+fn attach_takes_few_messages_and_only_from_one_rank_of_a_neighborhood() {
+    const SIZE: Rank = 64;
+    let fabric = prompt_fabric(SIZE, None);
+    run_ranks(SIZE, |bootstrap| {
+        let job = start_job(&fabric, &bootstrap, 4);
+        attach(&job.enter(), &job.world, 64 << 10, |_| {}, |_| {}).unwrap();
+    });
+    for rank in 0..SIZE {
+        let sent = fabric.traffic(rank);
+        // Four barriers and one reduction, of four rounds each.
+        let (packets, bytes) = if rank % 4 == 0 { (20..=28, 300 * SIZE as usize) } else { (0..=0, 0) };
+        assert!(packets.contains(&sent.packets) && sent.bytes <= bytes, "rank {rank}: {sent:?}");
+    }
+}
+
+/// Replies to each request. By class, how many messages it has handled.
+struct Echo([AtomicUsize; 2]);
+
+static ECHO: Echo = Echo([const { AtomicUsize::new(0) }; 2]);
+
+impl Echo {
+    fn handled(&self, class: Class) -> usize {
+        self.0[class as usize].load(SeqCst)
+    }
+}
+
+impl Handler for Echo {
+    fn run(&self, token: &Token<'_>) {
+        if token.class == Class::Request {
+            let header = AmHeader { target: token.origin(), flags: SendFlags::REPLY, handler: 1, arguments: &[] };
+            am::send_medium(token.cx, header, Span::EMPTY).unwrap();
+        }
+        self.0[token.class as usize].fetch_add(1, SeqCst);
+    }
+}
+
+/// The network gives a poll 1 to 8 packets, and none while another thread uses it.
+#[test]
+fn a_sender_that_never_polls_empties_its_reply_buffers() {
+    const PEERS: Rank = 9;
+    let fabric = prompt_fabric(PEERS + 1, Some(256));
+    run_ranks(PEERS + 1, |bootstrap| {
+        let job = start_job(&fabric, &bootstrap, 1);
+        let cx = job.enter();
+        job.am.register(0, 1, &ECHO).unwrap();
+        let send = |peer| {
+            let header =
+                AmHeader { target: Target::primary(peer), flags: SendFlags::REQUEST, handler: 1, arguments: &[] };
+            am::send_medium(&cx, header, Span::EMPTY).unwrap();
+        };
+        if bootstrap.rank() == 0 {
+            (1..=PEERS).for_each(send);
+        }
+        bootstrap.barrier().unwrap();
+        if bootstrap.rank() != 0 {
+            cx.wait_until(PollMask::All, WaitReason::transfer(0), || ECHO.handled(Class::Request) == PEERS as usize);
+        }
+        bootstrap.barrier().unwrap();
+        // The peers poll no more, so no further reply comes. A sender polls at least once in 64 requests.
+        if bootstrap.rank() == 0 {
+            (1..=PEERS).cycle().take(64).take_while(|_| ECHO.handled(Class::Reply) == 0).for_each(send);
+        }
+        bootstrap.barrier().unwrap();
+    });
+    assert_eq!(ECHO.handled(Class::Reply), PEERS as usize);
+}
