@@ -142,7 +142,7 @@ gasnet_base::settings! {
 /// There, only the scheduler's launcher gives ranks access to the network.
 pub fn is_cray_ex() -> bool {
     given("CRAYPE_NETWORK_TARGET").is_some_and(|target| target == "ofi" || target == "ucx")
-        || rustix::system::uname().release().to_string_lossy().contains("cray_shasta")
+        || std::fs::read_to_string("/proc/sys/kernel/osrelease").is_ok_and(|release| release.contains("cray_shasta"))
         || std::path::Path::new("/sys/class/cxi").exists()
 }
 

@@ -42,3 +42,18 @@ fn the_default_spawner_is_the_schedulers_unless_hosts_are_named() {
         assert!(!plan(choice).assert_success().to_string().contains("RUN_CMD"));
     }
 }
+
+#[test]
+fn a_cray_is_known_by_its_adapter_or_its_kernel() {
+    let cluster = Cluster::of_one_host();
+    cluster.write("release", "5.14.21-150500.55.65_13.0.73-cray_shasta_c\n");
+    for (disguise, is_cray) in [
+        ("true", false),
+        ("mount -t tmpfs none /sys/class && mkdir /sys/class/cxi", true),
+        ("mount --bind ~/release /proc/sys/kernel/osrelease", true),
+    ] {
+        let script = format!("{disguise} && gasnetrun_ofi -t -n 2 true");
+        let plan = cluster.launch("unshare --mount sh -c").arg(script).run();
+        assert_eq!(plan.assert_success().to_string().contains("runs: srun"), is_cray, "{plan}");
+    }
+}

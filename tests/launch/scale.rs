@@ -38,6 +38,14 @@ fn too_few_open_files_are_explained() {
 }
 
 #[test]
+fn a_supervisor_that_cannot_wait_for_events_ends_the_job() {
+    let cluster = Cluster::of_one_host();
+    let job = cluster.job(for_smp("process")).args(["no-epoll", "gasnetrun_smp", "-n", "3"]).arg(for_smp("arrival"));
+    job.run().assert_status(1).assert_says(&["cannot wait for events: epoll_wait: Cannot allocate memory"]);
+    cluster.assert_no_process_left();
+}
+
+#[test]
 fn a_chain_of_relays_ends_with_any_of_its_ranks() {
     let cluster = Cluster::with_ssh();
     let chain = cluster.launch("env GASNET_SSH_OUT_DEGREE=1 mpiexec.hydra -hosts node1,node2,node3 -ppn 2 -n 6");

@@ -1,4 +1,4 @@
-/* A job in unusual processes: process CASE [KIBIBYTES] */
+/* A job in unusual processes: process CASE [KIBIBYTES], or process no-epoll COMMAND... */
 #include "job.h"
 
 #include <errno.h>
@@ -70,16 +70,16 @@ static void *use_small_stack(void *unused) {
   return unused;
 }
 
-static void deny_membarrier(void) {
+static void deny(unsigned call, unsigned error) {
   struct sock_filter steps[] = {
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_membarrier, 0, 1),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
   };
   struct sock_fprog filter = {sizeof steps / sizeof *steps, steps};
   REQUIRE(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
-  REQUIRE(syscall(SYS_membarrier, 0, 0, 0) == -1);
+  REQUIRE(syscall(call, 0, 0, 0) == -1 && errno == (int)error);
 }
 
 static void require_closed(int descriptor) {
@@ -91,6 +91,10 @@ static void require_closed(int descriptor) {
 int main(int argc, char **argv) {
   const char *which = argv[1];
   main_thread = pthread_self();
+  if (!strcmp(which, "no-epoll")) {
+    deny(SYS_epoll_pwait, ENOMEM);
+    REQUIRE(execvp(argv[2], argv + 2) == 0);
+  }
   /* Much of /proc/self goes with the main thread. Rank 0 keeps its own, so that the ranks differ. */
   if (!strcmp(which, "late-init") && atoi(getenv("_GASNET_TICKET")) != 0)
     start_thread(join_after_main, 1 << 20), pthread_exit(NULL);
@@ -104,6 +108,6 @@ int main(int argc, char **argv) {
   /* The other ranks may be given /dev/null for input. */
   if (!strcmp(which, "closed") && rank == 0) require_closed(STDIN_FILENO);
   if (!strcmp(which, "closed")) require_closed(STDOUT_FILENO), puts("for nobody");
-  if (!strcmp(which, "membarrier")) deny_membarrier();
+  if (!strcmp(which, "membarrier")) deny(SYS_membarrier, EPERM);
   return pthread_join(start_thread(finish, 1 << 20), NULL);
 }

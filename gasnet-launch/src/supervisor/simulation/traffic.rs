@@ -237,3 +237,15 @@ fn no_process_moves_2_kb_for_each_rank_or_holds_more_than_its_own_connections() 
         }
     }
 }
+
+#[test]
+fn a_rank_of_ibv_adds_only_a_queue_pair_number_to_its_hosts_facts() {
+    if let Some((probe, _)) = case() {
+        let own_part = |call: &Arc<Vec<Contribution>>| match &call[..] {
+            [Contribution::Gather(first), Contribution::Gather(second), ..] if first != second => first.len(),
+            _ => 0,
+        };
+        return println!("figures: {}", record(probe).iter().map(own_part).sum::<usize>());
+    }
+    assert_eq!(run_case("ibv", 4), [4]);
+}
