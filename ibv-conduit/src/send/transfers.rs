@@ -50,7 +50,7 @@ impl Lane {
         local: Option<&Regions>,
     ) -> Result<Posted> {
         let role = transfer.precedes.filter(|_| rma_kind == RmaKind::Put).map_or(QpRole::Transfers, QpRole::of);
-        let Some(mut id) = self.reach(transfer.peer, role).filter(|&id| self.admits_transfer(id)) else {
+        let Some(mut id) = self.reach_for_transfer(transfer.peer, role) else {
             return Ok(Posted::WouldBlock);
         };
         if role == QpRole::Transfers && transfer.len > self.shared.config.stripe[usize::from(rma_kind == RmaKind::Get)]
@@ -78,8 +78,15 @@ impl Lane {
     /// Whether `transfer` would decline one that is large enough to be striped.
     pub(crate) fn is_full(&mut self, peer: Rank, precedes: Option<Class>) -> bool {
         let role = precedes.map_or(QpRole::Transfers, QpRole::of);
-        let Some(id) = self.reach(peer, role).filter(|&id| self.admits_transfer(id)) else { return true };
-        !if role == QpRole::Transfers { self.has_room_on_every_rail(id) } else { self.has_room(id) }
+        let Some(id) = self.reach_for_transfer(peer, role) else { return true };
+        let has_room = if role == QpRole::Transfers { self.has_room_on_every_rail(id) } else { self.has_room(id) };
+        !has_room
+    }
+
+    /// `None` while the peer is not connected, or has its share of transfers in flight.
+    #[inline(always)]
+    fn reach_for_transfer(&mut self, peer: Rank, role: QpRole) -> Option<WorkQueueId> {
+        self.reach(peer, role).filter(|&id| self.admits_transfer(id))
     }
 
     fn has_room_on_every_rail(&mut self, id: WorkQueueId) -> bool {

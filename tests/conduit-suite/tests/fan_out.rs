@@ -7,8 +7,7 @@ use gasnet_base::Rank;
 use gasnet_base::bootstrap::Bootstrap;
 use gasnet_conduit_suite::{Behaviour, SimulatedFabric, run_ranks, start_job};
 use gasnet_core::conduit::{Class, Limits, PollMask};
-use gasnet_core::memory::Span;
-use gasnet_core::progress::{SendFlags, WaitReason};
+use gasnet_core::progress::{Context, SendFlags, WaitReason};
 use gasnet_core::protocol::am::{self, AmHeader, Handler, Token};
 use gasnet_core::protocol::attach;
 use gasnet_core::topology::Target;
@@ -47,11 +46,14 @@ impl Echo {
     }
 }
 
+fn send_to_echo(cx: &Context, target: Target, flags: SendFlags) {
+    am::send_short(cx, AmHeader { target, flags, handler: 1, arguments: &[] }).unwrap();
+}
+
 impl Handler for Echo {
     fn run(&self, token: &Token<'_>) {
         if token.class == Class::Request {
-            let header = AmHeader { target: token.origin(), flags: SendFlags::REPLY, handler: 1, arguments: &[] };
-            am::send_medium(token.cx, header, Span::EMPTY).unwrap();
+            send_to_echo(token.cx, token.origin(), SendFlags::REPLY);
         }
         self.0[token.class as usize].fetch_add(1, SeqCst);
     }
@@ -66,11 +68,7 @@ fn a_sender_that_never_polls_empties_its_reply_buffers() {
         let job = start_job(&fabric, &bootstrap, 1);
         let cx = job.enter();
         job.am.register(0, 1, &ECHO).unwrap();
-        let send = |peer| {
-            let header =
-                AmHeader { target: Target::primary(peer), flags: SendFlags::REQUEST, handler: 1, arguments: &[] };
-            am::send_medium(&cx, header, Span::EMPTY).unwrap();
-        };
+        let send = |peer| send_to_echo(&cx, Target::primary(peer), SendFlags::REQUEST);
         if bootstrap.rank() == 0 {
             (1..=PEERS).for_each(send);
         }

@@ -1,13 +1,9 @@
 /* Puts and gets on a neighbor's heap, in everything mode: neighbor_memory stopped|fitful|denied */
 #include "job.h"
 
-#include <errno.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
+#include "deny.h"
+
 #include <signal.h>
-#include <stddef.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
 
 enum { WORDS = 1 << 17, ROUNDS = 20000 };
 static struct { long *words; pid_t pid; } target;
@@ -16,18 +12,6 @@ static volatile int is_finished;
 static void on_finish(gex_Token_t token) {
   (void)token;
   is_finished = 1;
-}
-
-static void deny_cross_memory(void) {
-  struct sock_filter steps[] = {
-      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 1, 0),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 0, 1),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-  };
-  struct sock_fprog filter = {sizeof steps / sizeof *steps, steps};
-  REQUIRE(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
 }
 
 static void put_and_get_back(size_t count, long value) {
@@ -51,7 +35,8 @@ int main(int argc, char **argv) {
   barrier();
   if (rank == 0) {
     if (!strcmp(argv[1], "stopped")) REQUIRE(kill(target.pid, SIGSTOP) == 0);
-    if (!strcmp(argv[1], "denied")) put_and_get_back(1, 1), deny_cross_memory();
+    if (!strcmp(argv[1], "denied"))
+      put_and_get_back(1, 1), deny(SYS_process_vm_writev, EPERM), deny(SYS_process_vm_readv, EPERM);
     each_size(2);
     /* A put whose message was overtaken by the kernel's copy must not be carried out later. */
     for (long round = 0; round < ROUNDS && !strcmp(argv[1], "fitful"); round++) put_and_get_back(1, round);

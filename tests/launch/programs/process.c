@@ -1,14 +1,11 @@
 /* A job in unusual processes: process CASE [KIBIBYTES], or process no-epoll COMMAND... */
 #include "job.h"
 
+#include "deny.h"
+
 #include <errno.h>
 #include <limits.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <pthread.h>
-#include <stddef.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
 
 static pthread_t main_thread;
 
@@ -68,18 +65,6 @@ static void *use_small_stack(void *unused) {
   printf("rank %u finished\n", rank);
   gasnet_exit(0);
   return unused;
-}
-
-static void deny(unsigned call, unsigned error) {
-  struct sock_filter steps[] = {
-      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-  };
-  struct sock_fprog filter = {sizeof steps / sizeof *steps, steps};
-  REQUIRE(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
-  REQUIRE(syscall(call, 0, 0, 0) == -1 && errno == (int)error);
 }
 
 static void require_closed(int descriptor) {
